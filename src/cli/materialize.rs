@@ -1,0 +1,66 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use stillframe::{Materialize, Mount, Result, escape};
+
+use super::console::{Text, path_line};
+use super::context::Context;
+use super::options::TrustArgs;
+
+const EXAMPLES: &str = "\
+Examples:
+  stillframe materialize snapshot runs/1
+  stillframe materialize snapshot runs/1 --only tests/hidden
+  stillframe materialize snapshot --copy-mounts --tar - | docker cp - run1:/work";
+
+/// Give one run its own writable copy of a snapshot
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A snapshot's path, or an id in the store
+    snapshot: PathBuf,
+    /// A new folder, or a clone in which each root replaces what is at its target
+    #[arg(required_unless_present = "tar")]
+    dest: Option<PathBuf>,
+    /// Write a tar archive instead; - is stdout
+    #[arg(long, value_name = "FILE", conflicts_with = "dest")]
+    tar: Option<PathBuf>,
+    /// Deliver only the root at this target (repeatable)
+    #[arg(long, value_name = "TARGET")]
+    only: Vec<PathBuf>,
+    /// Copy mount roots too, rather than leave mount points
+    #[arg(long)]
+    copy_mounts: bool,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+impl Args {
+    pub fn run(&self, context: &Context) -> Result<ExitCode> {
+        let job = Materialize::new().trust(self.trust.trust()).copy_mounts(self.copy_mounts);
+        let job = self.only.iter().fold(job, Materialize::only);
+        let snapshot = context.snapshot(&self.snapshot)?;
+        let done = context.showing("materializing", |control| match &self.tar {
+            Some(file) => {
+                context.console.with_output(file, |output| job.to_tar(&snapshot, output, control))
+            }
+            None => job.to_directory(&snapshot, self.dest.clone().unwrap_or_default(), control),
+        })?;
+        let stdout = if done.dest == Path::new("-") { Vec::new() } else { path_line(&done.dest) };
+        let summary = format!(
+            "materialized {}{}",
+            done.summary.id,
+            done.mounts.iter().map(advice).collect::<String>()
+        );
+        Ok(context.console.succeed(&done, Text { stdout, summary, warnings: &done.warnings }))
+    }
+}
+
+fn advice(mount: &Mount) -> String {
+    let scratch: String = mount
+        .scratch
+        .iter()
+        .map(|path| format!("\n  cover {} with a tmpfs", escape(path)))
+        .collect();
+    format!("\n  bind {} read-only at {}{scratch}", escape(&mount.source), escape(&mount.target))
+}

@@ -1,0 +1,91 @@
+//! Arguments in, one result out. Each command has a file of its own.
+
+mod capture;
+mod console;
+mod context;
+mod gc;
+mod key;
+mod list;
+mod materialize;
+mod options;
+mod progress;
+mod quiesce;
+mod rm;
+mod units;
+mod verify;
+
+use std::env;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use stillframe::{Code, Error, Result};
+
+use self::console::Console;
+use self::context::{Context, Globals};
+
+const EXIT_STATUSES: &str = "\
+Exit status:
+  0  it holds             3  busy: try again
+  1  a check failed       4  refused by a limit or policy
+  2  bad usage or input   5  the system failed";
+
+/// Freeze a live directory tree into a read-only copy with a signed manifest
+#[derive(Parser)]
+#[command(name = "stillframe", version, after_help = EXIT_STATUSES, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Capture(Box<capture::Args>),
+    Quiesce(quiesce::Args),
+    Verify(verify::Args),
+    Materialize(materialize::Args),
+    List(list::Args),
+    Gc(gc::Args),
+    Rm(rm::Args),
+    Key(key::Args),
+}
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return usage(&error),
+    };
+    let context = Context::new(cli.globals);
+    run(cli.command, &context).unwrap_or_else(|error| context.console.fail(&error))
+}
+
+fn run(command: Command, context: &Context) -> Result<ExitCode> {
+    match command {
+        Command::Capture(args) => args.run(context),
+        Command::Quiesce(args) => args.run(context),
+        Command::Verify(args) => args.run(context),
+        Command::Materialize(args) => args.run(context),
+        Command::List(args) => args.run(context),
+        Command::Gc(args) => args.run(context),
+        Command::Rm(args) => args.run(context),
+        Command::Key(args) => args.run(context),
+    }
+}
+
+/// With `--json`, even arguments that do not parse give one JSON object.
+fn usage(error: &clap::Error) -> ExitCode {
+    let wants_json = env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+    if !error.use_stderr() {
+        let _ = error.print();
+        return ExitCode::SUCCESS;
+    }
+    // Clap repeats the offending argument as it was given.
+    let text = error.to_string().replace(|c: char| c.is_control() && c != '\n', "?");
+    if wants_json {
+        let first = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        return Console::json_only().fail(&Error::new(Code::Usage, first.trim_end()));
+    }
+    console::to_stderr(text.trim_end());
+    ExitCode::from(Code::Usage.exit_status())
+}

@@ -1,0 +1,156 @@
+//! The groups of flags that several commands share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use stillframe::{Id, Limits, Selection, Source, Stillness, Symlinks, Trust};
+
+use super::units;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Paths {
+    /// The directory to read [default: .]
+    pub root: Option<PathBuf>,
+    /// What to take, relative to ROOT [default: all of it]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+}
+
+impl Paths {
+    pub fn source(&self) -> Source {
+        self.paths
+            .iter()
+            .fold(Source::new(self.root.clone().unwrap_or_else(|| ".".into())), Source::path)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "What to take")]
+pub struct SelectArgs {
+    /// Leave out what matches, in gitignore syntax (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<OsString>,
+    /// Leave out what git ignores
+    #[arg(long)]
+    gitignore: bool,
+    /// Take only what git tracks
+    #[arg(long)]
+    tracked: bool,
+    /// Take .git too
+    #[arg(long)]
+    include_git: bool,
+    /// Leave out FIFOs, sockets and devices rather than refuse them
+    #[arg(long)]
+    skip_special: bool,
+    /// Links are never followed; contained refuses those that lead out, reject all
+    /// [default: keep; for mounts and tasks, contained]
+    #[arg(long, value_name = "keep|contained|reject")]
+    symlinks: Option<Symlinks>,
+    /// Do not enter other file systems
+    #[arg(long)]
+    one_file_system: bool,
+}
+
+impl SelectArgs {
+    pub fn selection(&self) -> Selection {
+        let mut selection = Selection::default();
+        selection.exclude = self.exclude.clone();
+        selection.gitignore = self.gitignore;
+        selection.tracked = self.tracked;
+        selection.include_git = self.include_git;
+        selection.skip_special = self.skip_special;
+        selection.symlinks = self.symlinks;
+        selection.one_file_system = self.one_file_system;
+        selection
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "How still the tree must be")]
+pub struct StillArgs {
+    /// Keep trying for this long while the tree is busy
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    wait: Option<Duration>,
+    /// Accept files that are open for writing, and read them twice
+    #[arg(long)]
+    allow_writers: bool,
+    /// Never probe for writers; read every file twice
+    #[arg(long)]
+    no_lease: bool,
+    /// Read every file twice, and trust no cache
+    #[arg(long)]
+    reread: bool,
+    /// Refuse a git worktree that has changes (runs the repository's filters)
+    #[arg(long)]
+    clean: bool,
+    /// Refuse unless HEAD is at REV
+    #[arg(long, value_name = "REV")]
+    commit: Option<String>,
+}
+
+impl StillArgs {
+    pub fn stillness(&self) -> Stillness {
+        let mut stillness = Stillness::default();
+        stillness.wait = self.wait.unwrap_or_default();
+        stillness.allow_writers = self.allow_writers;
+        stillness.no_lease = self.no_lease;
+        stillness.reread = self.reread;
+        stillness.clean = self.clean;
+        stillness.commit = self.commit.clone();
+        stillness
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub struct LimitArgs {
+    /// The most that the files may hold in all [default: 64GiB]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    max_bytes: Option<u64>,
+    /// The most files, directories and links
+    #[arg(long, value_name = "N", default_value_t = Limits::default().max_entries)]
+    max_entries: u64,
+    /// The longest path within the tree
+    #[arg(long, value_name = "N", default_value_t = Limits::default().max_path_bytes)]
+    max_path_bytes: usize,
+}
+
+impl LimitArgs {
+    pub fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        limits.max_bytes = self.max_bytes.unwrap_or(limits.max_bytes);
+        limits.max_entries = self.max_entries;
+        limits.max_path_bytes = self.max_path_bytes;
+        limits
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Whom to trust [default: the keys in your own allowed_signers]")]
+pub struct TrustArgs {
+    /// Trust this public key instead (repeatable)
+    #[arg(long, value_name = "KEY.pub")]
+    signer: Vec<PathBuf>,
+    /// Trust the keys in this file instead, in ssh-keygen's format
+    #[arg(long, value_name = "FILE")]
+    allowed_signers: Option<PathBuf>,
+    /// Accept only the snapshot with this whole id; needs no key
+    #[arg(long)]
+    id: Option<Id>,
+    /// Accept a snapshot that has no signature
+    #[arg(long)]
+    allow_unsigned: bool,
+}
+
+impl TrustArgs {
+    pub fn trust(&self) -> Trust {
+        let mut trust = Trust::default();
+        trust.signers = self.signer.clone();
+        trust.allowed_signers = self.allowed_signers.clone();
+        trust.id = self.id;
+        trust.allow_unsigned = self.allow_unsigned;
+        trust
+    }
+}

@@ -1,0 +1,40 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use stillframe::{Quiesce, Result};
+
+use super::console::Text;
+use super::context::Context;
+use super::options::{Paths, SelectArgs, StillArgs};
+use super::units;
+
+/// Check that a tree is at rest, without copying it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stillframe quiesce app node_modules --wait 2m")]
+pub struct Args {
+    #[command(flatten)]
+    paths: Paths,
+    /// How long the tree must stay as it is
+    #[arg(long, value_name = "DURATION", default_value = "500ms", value_parser = units::duration)]
+    gap: Duration,
+    #[command(flatten)]
+    select: SelectArgs,
+    #[command(flatten)]
+    still: StillArgs,
+}
+
+impl Args {
+    pub fn run(&self, context: &Context) -> Result<ExitCode> {
+        let source = self
+            .paths
+            .source()
+            .selection(self.select.selection())
+            .stillness(self.still.stillness());
+        let quiet = context
+            .showing("watching", |control| Quiesce::new(source).gap(self.gap).run(control))?;
+        let summary = format!("at rest for {:?}: {}", self.gap, units::totals(&quiet.totals));
+        Ok(context
+            .console
+            .succeed(&quiet, Text { summary, warnings: &quiet.warnings, ..Text::default() }))
+    }
+}

@@ -1,0 +1,58 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use stillframe::{Code, Error, Result, Selection, Verify};
+
+use super::console::Text;
+use super::context::Context;
+use super::options::{SelectArgs, TrustArgs};
+use super::units;
+
+const EXAMPLES: &str = "\
+Examples:
+  stillframe verify snapshot --signer builder.pub
+  stillframe verify snapshot --tree runs/1";
+
+/// Check a snapshot's signature, then list every difference from its manifest
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A snapshot's path, or an id in the store
+    snapshot: PathBuf,
+    /// Check the snapshot's roots in this directory instead
+    #[arg(long, value_name = "DIR")]
+    tree: Option<PathBuf>,
+    /// Do not compare modes
+    #[arg(long)]
+    ignore_modes: bool,
+    #[command(flatten)]
+    trust: TrustArgs,
+    #[command(flatten)]
+    select: SelectArgs,
+}
+
+impl Args {
+    pub fn run(&self, context: &Context) -> Result<ExitCode> {
+        let mut verify = Verify::new().trust(self.trust.trust()).ignore_modes(self.ignore_modes);
+        if let Some(directory) = &self.tree {
+            verify = verify.tree(directory, self.select.selection());
+        } else if self.select.selection() != Selection::default() {
+            return Err(Error::new(
+                Code::Usage,
+                "a snapshot is verified whole: flags that select need --tree DIR",
+            ));
+        }
+        let snapshot = context.snapshot(&self.snapshot)?;
+        let verified = context.showing("verifying", |control| verify.run(&snapshot, control))?;
+        let found = &verified.summary;
+        let signer = found.signer.as_deref().unwrap_or("not checked");
+        let summary = format!(
+            "intact: {}\n  id     {}\n  signer {signer}",
+            units::totals(&found.totals),
+            found.id
+        );
+        Ok(context
+            .console
+            .succeed(&verified, Text { summary, warnings: &verified.warnings, ..Text::default() }))
+    }
+}

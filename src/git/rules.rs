@@ -1,0 +1,59 @@
+//! What `--gitignore` and `--tracked` need from outside the root.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use super::{Worktree, records};
+use crate::error::{Context, Result};
+use crate::name::RelPath;
+use crate::place;
+use crate::walk::{MAX_IGNORE_FILE_BYTES, Patterns, Repository, Selection};
+
+impl Worktree {
+    pub(crate) fn repository(&self, selection: &Selection) -> Result<Repository> {
+        let listed = self.git.ask(&["ls-files", "-z", "--cached", "--recurse-submodules"])?;
+        let mut tracked: Vec<_> = records(&listed).filter_map(RelPath::exact).collect();
+        tracked.sort_unstable();
+        tracked.dedup();
+        let mut repository =
+            Repository { prefix: self.prefix.clone(), tracked, ..Default::default() };
+        if !selection.gitignore {
+            return Ok(repository);
+        }
+
+        repository.fold_case = self.git.ask(&["config", "--bool", "core.ignoreCase"])? == b"true\n";
+        let configured = self.path(&["config", "--path", "core.excludesFile"])?;
+        let global = configured
+            .or_else(|| Some(place::xdg("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
+        let local = self.path(&["rev-parse", "--git-path", "info/exclude"])?;
+        let shared = [
+            global.map(|path| self.top.join(path)),
+            local.map(|path| self.git.directory.join(path)),
+        ];
+        let shared = shared.into_iter().flatten().map(|file| (RelPath::root(), file));
+        let above = [RelPath::root()].into_iter().chain(self.prefix.descent());
+        let above = above.filter(|directory| *directory != self.prefix).filter_map(|directory| {
+            // Git follows no link to an ignore file in the worktree.
+            let file = self.top.join(&directory).join(".gitignore");
+            (!file.is_symlink()).then_some((directory, file))
+        });
+        for (directory, file) in shared.chain(above) {
+            repository
+                .ignores
+                .push((directory, Patterns::from_file(&read(&file)?, repository.fold_case)));
+        }
+        Ok(repository)
+    }
+}
+
+fn read(file: &Path) -> Result<Vec<u8>> {
+    if !file.is_file() {
+        return Ok(Vec::new());
+    }
+    match place::read(file, MAX_IGNORE_FILE_BYTES) {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::FileTooLarge) => {
+            Ok(Vec::new())
+        }
+        text => text.cannot("read", file),
+    }
+}

@@ -1,0 +1,86 @@
+//! Starts git so that neither our environment nor the repository can redirect it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::control::Control;
+use crate::error::{Code, Error, Result};
+use crate::{program, text};
+
+/// What a hook inherits from git, and would point us at another repository.
+const REDIRECTING_VARIABLES: [&str; 14] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+/// Settings that would run a program, write in the repository or hide a change.
+const SETTINGS: [&str; 9] = [
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "core.checkStat=default",
+    "core.trustctime=true",
+    "core.fileMode=true",
+    "core.ignoreStat=false",
+    "status.renames=false",
+];
+
+#[derive(Clone)]
+pub(super) struct Git {
+    pub(super) directory: PathBuf,
+    /// An index to use in place of the repository's.
+    pub(super) index: Option<PathBuf>,
+    pub(super) control: Control,
+}
+
+impl Git {
+    pub(super) fn new(directory: &Path, control: &Control) -> Self {
+        Self { directory: directory.to_owned(), index: None, control: control.clone() }
+    }
+
+    pub(super) fn ask(&self, arguments: &[&str]) -> Result<Vec<u8>> {
+        self.tell(arguments, b"")
+    }
+
+    /// Git's stdout. A silent exit 1 is its way to say "there is none".
+    pub(super) fn tell(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let mut command = Command::new("git");
+        command.arg("--no-optional-locks").arg("-C").arg(&self.directory);
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments);
+        for variable in REDIRECTING_VARIABLES {
+            command.env_remove(variable);
+        }
+        command.envs([("LC_ALL", "C"), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_TERMINAL_PROMPT", "0")]);
+        command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
+
+        let output = program::run(&mut command, |stdin| stdin.write_all(input), &self.control);
+        self.control.check()?;
+        let problem = match output {
+            Ok(output) if output.status.success() => return Ok(output.stdout),
+            Ok(output)
+                if output.status.code() == Some(1) && !output.stderr.starts_with(b"error") =>
+            {
+                return Ok(output.stdout);
+            }
+            Ok(output) => text::one_line(&output.stderr),
+            Err(cause) => format!("it did not start: {cause}"),
+        };
+        let message = format!("git failed in {}: {problem}", text::quote(&self.directory));
+        Err(Error::new(Code::Io, message)
+            .with_paths([&self.directory])
+            .with_hint("make sure that `git status` works there"))
+    }
+}

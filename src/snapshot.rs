@@ -1,0 +1,255 @@
+//! A published snapshot: opening, authenticating and removing its folder.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::control::Control;
+use crate::difference::Difference;
+use crate::error::{Code, Context, Error, Result};
+use crate::manifest::{Digest, Id, MAX_MANIFEST_BYTES, Manifest, Totals};
+use crate::name::{Name, RelPath};
+use crate::sign::{MAX_SIGNATURE_BYTES, Trust};
+use crate::stage::{self, MANIFEST, SIGNATURE, StagingName, TREE};
+use crate::sys::{Dir, Errno, Kind, ListBuffer, Lock};
+use crate::{json, place, text};
+
+/// An exclusive lock lasts only until its holder has renamed the snapshot away.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// A snapshot's folder, held under a shared `flock` that keeps it from `gc` and `rm`.
+#[derive(Debug)]
+pub struct Snapshot {
+    path: PathBuf,
+    pub(crate) dir: Dir,
+    /// The id that it was looked up by in a store.
+    pub(crate) filed_as: Option<Id>,
+}
+
+/// What identifies a snapshot, and how much it holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Names everything but the signer.
+    pub id: Id,
+    /// Names the content alone.
+    pub digest: Digest,
+    /// The snapshot's folder, as an absolute path.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+    /// Its entries and bytes.
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// The fingerprint of the key that signed it, if that was made or checked.
+    pub signer: Option<String>,
+    /// The commit that HEAD was at, if the tree was in a git worktree.
+    pub commit: Option<String>,
+}
+
+impl Summary {
+    pub(crate) fn new(manifest: &Manifest, id: Id, path: PathBuf, signer: Option<String>) -> Self {
+        let (digest, totals, commit) =
+            (manifest.digest(), manifest.totals(), manifest.commit().map(str::to_owned));
+        Self { id, digest, path, totals, signer, commit }
+    }
+}
+
+/// A snapshot that is gone.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Removed {
+    /// Where it was, as an absolute path.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+}
+
+/// A manifest that [`Trust`] has accepted. Its tree is still to be checked.
+pub(crate) struct Trusted {
+    pub(crate) manifest: Manifest,
+    pub(crate) summary: Summary,
+}
+
+impl Trusted {
+    /// `folder` is where the two files are, or will be.
+    pub(crate) fn new(
+        manifest: Manifest,
+        signature: Option<&[u8]>,
+        folder: &Path,
+        trust: &Trust,
+    ) -> Result<Self> {
+        let id = manifest.id();
+        let signer = trust.check(&manifest, id, signature, &folder.join(SIGNATURE))?;
+        manifest.check_digests(&folder.join(MANIFEST))?;
+        Ok(Self { summary: Summary::new(&manifest, id, folder.to_owned(), signer), manifest })
+    }
+}
+
+impl Snapshot {
+    /// Opens and locks the folder at `path`. Nothing in it is trusted yet.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let dir = place::open_dir(path)?;
+        stage::lock(&dir, path, Lock::Shared, LOCK_PATIENCE, &Control::new())?;
+        // A removal may have had the lock just before us.
+        let still_there =
+            crate::sys::inode_at(path).map_err(|cause| Error::input("open", path, cause))?;
+        if still_there != dir.stat().cannot("stat", path)?.identity.inode {
+            return Err(Error::about(Code::InUse, path, "was replaced as it was opened")
+                .with_hint("try again"));
+        }
+        Ok(Self::held(place::resolve(path)?, dir))
+    }
+
+    pub(crate) fn held(path: PathBuf, dir: Dir) -> Self {
+        Self { path, dir, filed_as: None }
+    }
+
+    /// The folder, as an absolute path. The files are in `tree` below it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Reads the manifest, checking neither the signature nor the tree.
+    pub fn manifest(&self) -> Result<Manifest> {
+        Manifest::parse(&self.manifest_bytes()?, &self.path.join(MANIFEST))
+    }
+
+    /// Removes the snapshot at `path`, unless it is in use. A link is not
+    /// followed, and a folder that holds anything else is refused.
+    pub fn remove(path: impl AsRef<Path>, control: &Control) -> Result<Removed> {
+        remove(&place::resolve_parent(path.as_ref())?, false, control)
+    }
+
+    pub(crate) fn authenticate(&self, trust: &Trust) -> Result<Trusted> {
+        let manifest = Manifest::parse_claims(&self.manifest_bytes()?, &self.path.join(MANIFEST))?;
+        let trusted = Trusted::new(manifest, self.signature()?.as_deref(), &self.path, trust)?;
+        if self.filed_as.is_some_and(|id| id != trusted.summary.id) {
+            let problem = format!("holds another snapshot, {}", trusted.summary.id);
+            return Err(Error::about(Code::UnexpectedDigest, &self.path, problem)
+                .with_hint("remove it, and capture the tree again"));
+        }
+        Ok(trusted)
+    }
+
+    pub(crate) fn manifest_bytes(&self) -> Result<Vec<u8>> {
+        let bytes = self.read(MANIFEST, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
+        bytes.ok_or_else(|| not_a_snapshot(&self.path, "it has no manifest.json"))
+    }
+
+    pub(crate) fn signature(&self) -> Result<Option<Vec<u8>>> {
+        self.read(SIGNATURE, MAX_SIGNATURE_BYTES, Code::BadSignature)
+    }
+
+    pub(crate) fn tree(&self) -> Result<Dir> {
+        match self.dir.open_dir(TREE) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {
+                Err(self.damaged(vec![Difference::removed(&RelPath::root())]))
+            }
+            opened => opened.cannot("open", self.path.join(TREE)),
+        }
+    }
+
+    /// The error for a tree that is not what the manifest says.
+    pub(crate) fn damaged(&self, differences: Vec<Difference>) -> Error {
+        let way_out = "do not use it: get a fresh copy, or capture again with --reread";
+        differs(&self.path, differences, way_out)
+    }
+
+    fn read(&self, name: Name, limit: u64, invalid: Code) -> Result<Option<Vec<u8>>> {
+        let path = self.path.join(name);
+        let read = self.dir.stat_child(name).and_then(|seen| match seen.identity.kind() {
+            Kind::File => self.dir.open_file(name)?.read_whole(limit),
+            _ => Err(Errno::INVAL),
+        });
+        match read {
+            Err(Errno::NOENT) => Ok(None),
+            Err(Errno::INVAL | Errno::LOOP) => {
+                Err(Error::about(invalid, path, "is not a regular file"))
+            }
+            Err(Errno::FBIG) => Err(Error::about(invalid, path, format!("is over {limit} bytes"))),
+            read => read.map(Some).cannot("read", path),
+        }
+    }
+}
+
+/// The error for the tree at `path`, which differs from a manifest.
+pub(crate) fn differs(path: &Path, differences: Vec<Difference>, way_out: &str) -> Error {
+    let only_modes = differences.iter().all(|found| found.fields == [crate::Field::Mode]);
+    let hint = match only_modes {
+        true => "only modes differ; if they were lost in transit, verify with --ignore-modes",
+        false => way_out,
+    };
+    let places = if differences.len() == 1 { "place" } else { "places" };
+    let message = format!(
+        "{} differs from the manifest in {} {places}",
+        text::quote(path),
+        differences.len()
+    );
+    Error::new(Code::Differs, message).with_differences(differences).with_hint(hint)
+}
+
+fn not_a_snapshot(path: &Path, reason: &str) -> Error {
+    Error::about(Code::NotASnapshot, path, format!("is not a snapshot: {reason}"))
+        .with_hint("name the folder that holds manifest.json and tree")
+}
+
+/// Removes the folder at a resolved path. One that a store has filed under an
+/// id is known for a snapshot, however damaged.
+pub(crate) fn remove(path: &Path, is_filed: bool, control: &Control) -> Result<Removed> {
+    let (parent_path, name) =
+        place::split(path).ok_or_else(|| not_a_snapshot(path, "it is the root"))?;
+    let parent = place::open_dir(parent_path)?;
+    let dir = match parent.open_dir(name) {
+        Err(Errno::NOTDIR | Errno::LOOP) => {
+            return Err(not_a_snapshot(path, "it is a link or a file"));
+        }
+        opened => opened.map_err(|cause| Error::input("open", path, cause))?,
+    };
+    if !is_filed {
+        recognise(&dir, path)?;
+    }
+    stage::lock(&dir, path, Lock::Exclusive, Duration::ZERO, control)?;
+    let (trash, gone) = (StagingName::random(), || Error::input("remove", path, Errno::NOENT));
+    if !parent.still_holds(name, &dir).cannot("remove", path)? {
+        return Err(gone());
+    }
+    parent.rename_new(name, &parent, trash.as_name()).map_err(|cause| match cause {
+        Errno::XDEV => {
+            Error::io("remove", path, cause).with_hint("it is in an image's lower layer")
+        }
+        _ => Error::input("remove", path, cause),
+    })?;
+    if !parent.still_holds(trash.as_name(), &dir).cannot("remove", path)? {
+        // Something else took the name between our look and the rename.
+        parent.rename_new(trash.as_name(), &parent, name).cannot("restore", path)?;
+        return Err(gone());
+    }
+    stage::remove(&parent, trash.as_name(), control.threads())?;
+    Ok(Removed { path: path.to_owned() })
+}
+
+fn recognise(dir: &Dir, path: &Path) -> Result<()> {
+    let (mut has_tree, mut stranger) = (false, None);
+    dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
+        Kind::Directory if name == TREE => has_tree = true,
+        Kind::File if name == MANIFEST || name == SIGNATURE => {}
+        _ => stranger = Some(text::quote(name)),
+    })
+    .cannot("list", path)?;
+    if let Some(name) = stranger {
+        return Err(not_a_snapshot(path, &format!("it holds {name}")));
+    }
+    let manifest = dir.open_file(MANIFEST).and_then(|file| file.read_whole(MAX_MANIFEST_BYTES));
+    let manifest = match manifest {
+        Err(Errno::NOENT | Errno::FBIG | Errno::INVAL) => Vec::new(),
+        manifest => manifest.cannot("read", path.join(MANIFEST))?,
+    };
+    // Not parsed: a snapshot that is damaged, or of a later version, can go too.
+    let is_ours = text::decode(&manifest).is_ok_and(|text| text.contains("\"stillframe-manifest"));
+    match (is_ours, has_tree) {
+        (true, true) => Ok(()),
+        (false, _) => Err(not_a_snapshot(path, "it has no stillframe manifest")),
+        (true, false) => Err(not_a_snapshot(path, "it has no tree")),
+    }
+}

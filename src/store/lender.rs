@@ -1,0 +1,141 @@
+//! The last snapshot of a source, which lends the files that have not changed.
+//!
+//! A stored file is lent only while its inode, size, mode and mtime are as we
+//! left them. Deeper damage is for `verify` and `materialize` to find.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use super::{Cache, Note, Store};
+use crate::contents::Contents;
+use crate::control::Control;
+use crate::error::Result;
+use crate::manifest::{Algorithm, Entry, Id, Manifest};
+use crate::name::RelPath;
+use crate::snapshot::Snapshot;
+use crate::stage::{MANIFEST, Tree};
+use crate::sys::{Dir, Identity, Kind};
+use crate::walk::survey::{Content, Record};
+use crate::walk::{Cursor, Input, Reader, RootPlan, pool};
+
+/// The mark of an entry that is not there, or was never meant to be.
+const ABSENT: u64 = 0;
+
+pub(crate) struct Lender {
+    pub(crate) snapshot: Snapshot,
+    tree: Dir,
+    pub(crate) note: Note,
+    /// Every entry is as we left it.
+    is_untouched: bool,
+}
+
+impl Lender {
+    /// Gives the records to start from, in which only what can be lent counts as read.
+    pub(crate) fn open(
+        store: &Store,
+        cache: &Cache,
+        roots: &[Arc<RootPlan>],
+        control: &Control,
+    ) -> Option<(Self, Vec<Vec<Record>>)> {
+        let (note, cached) = cache.load(roots.len())?;
+        let snapshot = store.open_id(note.id).ok()?;
+        let (tree, mut is_untouched, mut all) = (snapshot.tree().ok()?, true, Vec::new());
+        for (root, mut cached) in roots.iter().zip(cached) {
+            let now = marks(&tree, root, &cached.records, control).ok()?;
+            for ((record, then), now) in cached.records.iter_mut().zip(cached.marks).zip(now) {
+                is_untouched &= then == now;
+                if (then != now || now == ABSENT) && record.identity.kind() == Kind::File {
+                    record.content = Content::Pending;
+                }
+            }
+            all.push(cached.records);
+        }
+        Some((Self { snapshot, tree, note, is_untouched }, all))
+    }
+
+    /// Notes what `snapshot` was made from, for the next capture.
+    pub(crate) fn remember(
+        cache: &Cache,
+        snapshot: &Snapshot,
+        note: Note,
+        roots: &[Arc<RootPlan>],
+        records: &[Vec<Record>],
+        control: &Control,
+    ) {
+        let Ok(tree) = snapshot.tree() else { return };
+        let marks =
+            roots.iter().zip(records).map(|(root, records)| marks(&tree, root, records, control));
+        if let Ok(marks) = marks.collect::<Result<Vec<_>>>() {
+            cache.save(note, records, &marks);
+        }
+    }
+
+    /// Whether this is the snapshot `id`, as we left it.
+    pub(crate) fn is(&self, id: Id, control: &Control) -> bool {
+        let manifest_hash = || {
+            let file = self.snapshot.dir.open_file(MANIFEST).ok()?;
+            let input = Input { file: &file, stat: &file.stat().ok()?, path: &MANIFEST.into() };
+            Reader::new(Algorithm::Sha256, control).hash(input).ok()?
+        };
+        self.note.id == id && self.is_untouched && manifest_hash() == Some(id.0)
+    }
+
+    /// Links every file that `tree` lacks, and gives those that it had already.
+    pub(crate) fn lend<'m>(&self, manifest: &'m Manifest, tree: &Tree) -> Result<Vec<&'m Entry>> {
+        let start = || (Cursor::new(&self.tree), tree.writer(), Vec::new());
+        let workers = pool::each(
+            tree.control.threads(),
+            &manifest.entries,
+            start,
+            |(ours, writer, fresh), entry| {
+                let (Some(node), path) = (entry.file(), &entry.path) else {
+                    return tree.control.check();
+                };
+                match writer.with_parent(path, |into, name| {
+                    ours.parent_of(path)?.0.hard_link(name, into, name)
+                }) {
+                    Ok(()) => {}
+                    Err(_) if writer.with_parent(path, Dir::stat_child).is_ok() => {
+                        fresh.push(entry)
+                    }
+                    // The file has too many links, or the file system has none.
+                    Err(_) => Contents::new(&self.snapshot, &self.tree, manifest, tree.control)
+                        .copy(path, node, writer)?,
+                }
+                Ok(())
+            },
+        )?;
+        Ok(workers.into_iter().flat_map(|(.., fresh)| fresh).collect())
+    }
+}
+
+/// For each record, a number that changes when its entry in `tree` is touched.
+fn marks(tree: &Dir, root: &RootPlan, records: &[Record], control: &Control) -> Result<Vec<u64>> {
+    let mut marks = vec![ABSENT; records.len()];
+    let runs = records.chunks(4 * crate::walk::BATCH).zip(marks.chunks_mut(4 * crate::walk::BATCH));
+    pool::run(
+        control.threads(),
+        runs.collect(),
+        || Cursor::new(tree),
+        |cursor, (records, marks), _| {
+            for (record, mark) in records.iter().zip(marks) {
+                let stat = |target: &RelPath| match target.is_root() {
+                    true => tree.stat(),
+                    false => cursor.parent_of(target).and_then(|(dir, name)| dir.stat_child(name)),
+                };
+                let found = root.target_of(&record.path).as_deref().map(stat).and_then(Result::ok);
+                *mark = found.map_or(ABSENT, |stat| mark_of(stat.identity));
+            }
+            control.check()
+        },
+    )?;
+    Ok(marks)
+}
+
+fn mark_of(identity: Identity) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    // Lending a file moves its ctime.
+    let stamp = if identity.kind() == Kind::File { identity.mtime } else { identity.ctime };
+    (identity.inode.number, identity.size, identity.mode, stamp.as_nanos()).hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,267 @@
+//! An open directory, and what can be done to one name inside it.
+
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, RawDir, RenameFlags};
+use rustix::io::retry_on_intr;
+
+use super::{Errno, File, Kind, Result, Stat, Volume};
+use crate::name::Name;
+
+#[derive(Debug)]
+pub(crate) struct Dir(OwnedFd);
+
+/// Room for listings, which a thread reuses.
+#[derive(Default)]
+pub(crate) struct ListBuffer(Vec<MaybeUninit<u8>>);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Lock {
+    Shared,
+    Exclusive,
+}
+
+impl Dir {
+    /// Opens one of the user's own paths, following links.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        Self::open_at(fs::CWD, path, OFlags::empty())
+    }
+
+    /// A second handle, with a position and locks of its own.
+    pub(crate) fn reopen(&self) -> Result<Self> {
+        Self::open_at(&self.0, Path::new("."), OFlags::empty())
+    }
+
+    /// A second handle that shares this one's lock.
+    pub(crate) fn share(&self) -> Result<Self> {
+        rustix::io::fcntl_dupfd_cloexec(&self.0, 0).map(Self)
+    }
+
+    /// Gives `NOTDIR` for anything else, a link to a directory included.
+    pub(crate) fn open_dir(&self, name: Name) -> Result<Self> {
+        Self::open_at(&self.0, name.as_ref(), OFlags::NOFOLLOW)
+    }
+
+    /// A directory that may not be read still gets a handle, good for all but
+    /// listing: a named path may lead through one, and its owner may chmod it.
+    fn open_at(parent: impl AsFd, path: &Path, flags: OFlags) -> Result<Self> {
+        let flags = flags | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let open = |flags| retry_on_intr(|| fs::openat(&parent, path, flags, Mode::empty()));
+        match open(flags) {
+            Err(Errno::ACCESS) => open(flags | OFlags::PATH),
+            opened => opened,
+        }
+        .map(Self)
+    }
+
+    /// Opens for reading. Whatever is there, this neither blocks, follows a
+    /// link nor takes a terminal; the caller checks what it got.
+    pub(crate) fn open_file(&self, name: Name) -> Result<File> {
+        self.open_file_with(name, OFlags::empty())
+    }
+
+    /// As [`Self::open_file`], leaving atime alone if the owner is us.
+    pub(crate) fn open_file_of(&self, name: Name, owner: u32) -> Result<File> {
+        if [0, owner].contains(&super::process::user()) {
+            match self.open_file_with(name, OFlags::NOATIME) {
+                Err(Errno::PERM) => {}
+                opened => return opened,
+            }
+        }
+        self.open_file(name)
+    }
+
+    fn open_file_with(&self, name: Name, extra: OFlags) -> Result<File> {
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC | extra;
+        retry_on_intr(|| fs::openat(&self.0, name.as_bytes(), flags, Mode::empty())).map(File)
+    }
+
+    /// Creates a file that must not exist. The umask applies to `mode`.
+    pub(crate) fn create_file(&self, name: Name, mode: u32) -> Result<File> {
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mode = Mode::from_raw_mode(mode);
+        retry_on_intr(|| fs::openat(&self.0, name.as_bytes(), flags, mode)).map(File)
+    }
+
+    /// The umask applies to `mode`.
+    pub(crate) fn create_dir(&self, name: Name, mode: u32) -> Result<()> {
+        fs::mkdirat(&self.0, name.as_bytes(), Mode::from_raw_mode(mode))
+    }
+
+    pub(crate) fn create_symlink(&self, name: Name, text: &[u8]) -> Result<()> {
+        fs::symlinkat(text, &self.0, name.as_bytes())
+    }
+
+    pub(crate) fn hard_link(&self, name: Name, into: &Self, new: Name) -> Result<()> {
+        fs::linkat(&self.0, name.as_bytes(), &into.0, new.as_bytes(), AtFlags::empty())
+    }
+
+    pub(crate) fn read_link(&self, name: Name) -> Result<Box<[u8]>> {
+        Ok(fs::readlinkat(&self.0, name.as_bytes(), Vec::new())?.into_bytes().into())
+    }
+
+    pub(crate) fn stat(&self) -> Result<Stat> {
+        fs::fstat(&self.0).map(Stat::from)
+    }
+
+    /// Describes a link itself, not what it leads to.
+    pub(crate) fn stat_child(&self, name: Name) -> Result<Stat> {
+        fs::statat(&self.0, name.as_bytes(), AtFlags::SYMLINK_NOFOLLOW).map(Stat::from)
+    }
+
+    /// Whether `name` still is the directory that `child` has open.
+    pub(crate) fn still_holds(&self, name: Name, child: &Self) -> Result<bool> {
+        match self.stat_child(name) {
+            Ok(named) => Ok(named.identity.inode == child.stat()?.identity.inode),
+            Err(Errno::NOENT) => Ok(false),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// Calls `found` with each name, its kind and its inode number.
+    pub(crate) fn list(
+        &self,
+        buffer: &mut ListBuffer,
+        mut found: impl FnMut(Name, Kind, u64),
+    ) -> Result<()> {
+        match fs::seek(&self.0, fs::SeekFrom::Start(0)) {
+            Err(Errno::BADF) => Err(Errno::ACCESS),
+            rewound => rewound,
+        }?;
+        buffer.0.resize(32 << 10, MaybeUninit::uninit());
+        let mut listing = RawDir::new(&self.0, &mut buffer.0);
+        while let Some(entry) = listing.next() {
+            let entry = entry?;
+            let Some(name) = Name::new(entry.file_name().to_bytes()) else { continue };
+            let kind = match entry.file_type() {
+                FileType::Unknown => match self.stat_child(name) {
+                    Err(Errno::NOENT) => continue,
+                    stat => stat?.identity.kind(),
+                },
+                known => known.into(),
+            };
+            found(name, kind, entry.ino());
+        }
+        Ok(())
+    }
+
+    /// Gives `ISDIR` for a directory.
+    pub(crate) fn remove_file(&self, name: Name) -> Result<()> {
+        fs::unlinkat(&self.0, name.as_bytes(), AtFlags::empty())
+    }
+
+    pub(crate) fn remove_dir(&self, name: Name) -> Result<()> {
+        fs::unlinkat(&self.0, name.as_bytes(), AtFlags::REMOVEDIR)
+    }
+
+    /// Replaces what is at `new`, as `rename` does.
+    pub(crate) fn rename_over(&self, name: Name, into: &Self, new: Name) -> Result<()> {
+        fs::renameat(&self.0, name.as_bytes(), &into.0, new.as_bytes())
+    }
+
+    /// Gives `EXIST` rather than replace anything.
+    pub(crate) fn rename_new(&self, name: Name, into: &Self, new: Name) -> Result<()> {
+        let (from, to) = (name.as_bytes(), new.as_bytes());
+        match fs::renameat_with(&self.0, from, &into.0, to, RenameFlags::NOREPLACE) {
+            // NFS and 9p have no flags. Looking first leaves a moment's gap, in
+            // which a directory could still replace only an empty directory.
+            Err(Errno::INVAL | Errno::NOSYS) => match into.stat_child(new) {
+                Ok(_) => Err(Errno::EXIST),
+                Err(Errno::NOENT) => match self.rename_over(name, into, new) {
+                    Err(Errno::NOTEMPTY) => Err(Errno::EXIST),
+                    renamed => renamed,
+                },
+                Err(other) => Err(other),
+            },
+            renamed => renamed,
+        }
+    }
+
+    /// Swaps two entries: at once where the file system can, and otherwise by
+    /// way of the unused name `spare`, leaving `other` absent for a moment.
+    pub(crate) fn exchange(&self, name: Name, other: Name, spare: Name) -> Result<()> {
+        let (left, right) = (name.as_bytes(), other.as_bytes());
+        match fs::renameat_with(&self.0, left, &self.0, right, RenameFlags::EXCHANGE) {
+            Err(Errno::INVAL | Errno::NOSYS) => {
+                self.rename_over(other, self, spare)?;
+                if let Err(cause) = self.rename_over(name, self, other) {
+                    return self.rename_over(spare, self, other).and(Err(cause));
+                }
+                self.rename_over(spare, self, name)
+            }
+            exchanged => exchanged,
+        }
+    }
+
+    pub(crate) fn set_mode(&self, mode: u32) -> Result<()> {
+        let mode = Mode::from_raw_mode(mode);
+        match fs::fchmod(&self.0, mode) {
+            Err(Errno::BADF) => fs::chmod(self.magic_link(), mode),
+            set => set,
+        }
+    }
+
+    /// Sets mtime to now.
+    pub(crate) fn touch(&self) -> Result<()> {
+        let now = fs::Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
+        fs::futimens(&self.0, &fs::Timestamps { last_access: now, last_modification: now })
+    }
+
+    /// Stops new entries from inheriting access for named users and groups.
+    pub(crate) fn drop_inherited_acls(&self) {
+        for attribute in ["system.posix_acl_default", "system.posix_acl_access"] {
+            // Most directories have none, and many file systems no ACLs at all.
+            let _ = fs::fremovexattr(&self.0, attribute);
+        }
+    }
+
+    /// Takes `flock` if nobody holds it against us.
+    pub(crate) fn try_lock(&self, lock: Lock) -> Result<bool> {
+        let operation = match lock {
+            Lock::Shared => FlockOperation::NonBlockingLockShared,
+            Lock::Exclusive => FlockOperation::NonBlockingLockExclusive,
+        };
+        match fs::flock(&self.0, operation) {
+            Ok(()) => Ok(true),
+            Err(Errno::WOULDBLOCK) => Ok(false),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// Makes the names in this directory durable.
+    pub(crate) fn sync(&self) -> Result<()> {
+        match fs::fsync(&self.0) {
+            // Some file systems cannot sync a directory, nor can a handle to an unreadable one.
+            Err(Errno::INVAL | Errno::BADF) => Ok(()),
+            synced => synced,
+        }
+    }
+
+    /// Syncs the whole file system, and reports errors since this was opened.
+    pub(crate) fn sync_volume(&self) -> Result<()> {
+        fs::syncfs(&self.0)
+    }
+
+    pub(crate) fn volume(&self) -> Result<Volume> {
+        Volume::of(self.0.as_fd())
+    }
+
+    /// Whether something is mounted here. Before Linux 5.8, a bind mount from
+    /// the same device cannot be told.
+    pub(crate) fn is_mounted_on(&self, parent: &Self) -> Result<bool> {
+        let mount_root = fs::StatxAttributes::MOUNT_ROOT;
+        match fs::statx(&self.0, "", AtFlags::EMPTY_PATH, fs::StatxFlags::empty()) {
+            Ok(found) if found.stx_attributes_mask.contains(mount_root) => {
+                Ok(found.stx_attributes.contains(mount_root))
+            }
+            _ => Ok(self.stat()?.identity.inode.device != parent.stat()?.identity.inode.device),
+        }
+    }
+
+    /// A path to this very directory, for calls that take no descriptor.
+    pub(super) fn magic_link(&self) -> String {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+    }
+}

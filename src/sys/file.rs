@@ -1,0 +1,149 @@
+//! An open regular file.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
+
+use rustix::fs::{self, Mode, Timespec};
+use rustix::io::retry_on_intr;
+
+use super::{Errno, Result, Stat, Volume, checked};
+use crate::time::Timestamp;
+
+/// The same on every Linux architecture, and missing from the libc crate.
+const F_SETSIG: libc::c_int = 10;
+
+#[derive(Debug)]
+pub(crate) struct File(pub(super) OwnedFd);
+
+/// What a read lease tells of a file's writers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Probe {
+    NoWriter,
+    Writer,
+    /// Leases are for the owner or `CAP_LEASE`, and some kernels have none.
+    Unknown,
+}
+
+impl File {
+    pub(crate) fn stat(&self) -> Result<Stat> {
+        fs::fstat(&self.0).map(Stat::from)
+    }
+
+    pub(crate) fn volume(&self) -> Result<Volume> {
+        Volume::of(self.0.as_fd())
+    }
+
+    /// Takes a read lease and drops it at once. The kernel refuses one while
+    /// anyone has the file open or mapped for writing.
+    pub(crate) fn probe(&self) -> Probe {
+        let fcntl = |command, argument: libc::c_int| {
+            // SAFETY: the descriptor is open, and these commands take an integer.
+            checked(unsafe { libc::fcntl(self.0.as_raw_fd(), command, argument) })
+        };
+        // A writer that breaks the lease has us sent SIGIO, which kills; SIGURG
+        // is ignored by default. Unlocking resets the choice.
+        if fcntl(F_SETSIG, libc::SIGURG).is_err() {
+            return Probe::Unknown;
+        }
+        match fcntl(libc::F_SETLEASE, libc::F_RDLCK) {
+            Ok(()) => {
+                // If this fails, closing the file drops the lease.
+                let _ = fcntl(libc::F_SETLEASE, libc::F_UNLCK);
+                Probe::NoWriter
+            }
+            Err(Errno::AGAIN) => Probe::Writer,
+            Err(_) => Probe::Unknown,
+        }
+    }
+
+    pub(crate) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        retry_on_intr(|| rustix::io::pread(&self.0, &mut *buffer, offset))
+    }
+
+    pub(crate) fn write_all_at(&self, mut bytes: &[u8], mut offset: u64) -> Result<()> {
+        while !bytes.is_empty() {
+            match retry_on_intr(|| rustix::io::pwrite(&self.0, bytes, offset))? {
+                0 => return Err(Errno::IO),
+                written => (bytes, offset) = (&bytes[written..], offset + written as u64),
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes this file a reflink of `source`.
+    pub(crate) fn clone_from(&self, source: &Self) -> Result<()> {
+        fs::ioctl_ficlone(&self.0, &source.0)
+    }
+
+    pub(crate) fn set_len(&self, size: u64) -> Result<()> {
+        retry_on_intr(|| fs::ftruncate(&self.0, size))
+    }
+
+    pub(crate) fn set_mode(&self, mode: u32) -> Result<()> {
+        fs::fchmod(&self.0, Mode::from_raw_mode(mode))
+    }
+
+    pub(crate) fn set_mtime(&self, mtime: Timestamp) -> Result<()> {
+        let times = fs::Timestamps {
+            last_access: Timespec { tv_sec: 0, tv_nsec: fs::UTIME_OMIT },
+            last_modification: Timespec { tv_sec: mtime.seconds, tv_nsec: mtime.nanos as _ },
+        };
+        fs::futimens(&self.0, &times)
+    }
+
+    /// Asks the disk to start on a range. Only a hint: the sync reports errors.
+    pub(crate) fn start_writeback(&self, offset: u64, length: u64) {
+        let (fd, flags) = (self.0.as_raw_fd(), libc::SYNC_FILE_RANGE_WRITE);
+        // SAFETY: the descriptor is open, and the call takes no pointers.
+        unsafe { libc::sync_file_range(fd, offset as _, length as _, flags) };
+    }
+
+    pub(crate) fn sync(&self) -> Result<()> {
+        fs::fsync(&self.0)
+    }
+
+    /// Unlike a drop, reports the failed writes that NFS and FUSE hold back until now.
+    pub(crate) fn close(self) -> Result<()> {
+        // SAFETY: we own the descriptor, and give it up here.
+        match checked(unsafe { libc::close(self.0.into_raw_fd()) }) {
+            Err(Errno::INTR) => Ok(()),
+            closed => closed,
+        }
+    }
+
+    /// The whole of a small file; `FBIG` past `limit` bytes, and `INVAL` for
+    /// anything that is not a regular file.
+    pub(crate) fn read_whole(&self, limit: u64) -> Result<Vec<u8>> {
+        let identity = self.stat()?.identity;
+        if identity.kind() != super::Kind::File {
+            return Err(Errno::INVAL);
+        } else if identity.size > limit {
+            return Err(Errno::FBIG);
+        }
+        let mut bytes = vec![0; identity.size as usize];
+        let mut filled = 0;
+        while filled < bytes.len() {
+            match self.read_at(&mut bytes[filled..], filled as u64)? {
+                0 => bytes.truncate(filled),
+                count => filled += count,
+            }
+        }
+        Ok(bytes)
+    }
+}
+
+impl io::Read for &File {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(rustix::io::read(&self.0, buffer)?)
+    }
+}
+
+impl io::Write for &File {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(rustix::io::write(&self.0, bytes)?)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

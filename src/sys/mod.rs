@@ -1,0 +1,37 @@
+//! Every system call that touches a tree, and all the crate's `unsafe`.
+//!
+//! A [`Dir`] opens only single checked names and follows no link, so code
+//! built on it cannot be led outside the directory that it started from.
+
+#![allow(unsafe_code)]
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("stillframe supports only Linux");
+
+pub(crate) mod clock;
+mod dir;
+mod file;
+pub(crate) mod holders;
+pub(crate) mod inotify;
+mod memory_file;
+pub(crate) mod process;
+pub(crate) mod signal;
+mod stat;
+mod volume;
+
+pub(crate) use dir::{Dir, ListBuffer, Lock};
+pub(crate) use file::{File, Probe};
+pub(crate) use memory_file::MemoryFile;
+pub(crate) use rustix::io::Errno;
+pub(crate) use stat::{Identity, Inode, Kind, Stat, inode_at};
+pub(crate) use volume::Volume;
+
+pub(crate) type Result<T> = rustix::io::Result<T>;
+
+/// The outcome of a libc call that returns -1 on failure.
+fn checked(status: libc::c_int) -> Result<()> {
+    match status {
+        -1 => Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)),
+        _ => Ok(()),
+    }
+}
