@@ -30,11 +30,15 @@
 //! - A writer that opens a file in the microseconds of our probe causes a
 //!   `SIGURG`, which is ignored unless the process handles it.
 
+mod archive;
 mod capture;
 mod contents;
+mod contract;
 mod control;
+mod diff;
 mod difference;
 mod error;
+mod export;
 mod git;
 mod json;
 mod manifest;
@@ -44,6 +48,7 @@ mod place;
 mod program;
 mod publish;
 mod quiesce;
+mod scan;
 #[cfg(test)]
 mod seam;
 mod sign;
@@ -59,14 +64,19 @@ mod time;
 mod verify;
 mod walk;
 
+pub use archive::*;
 pub use capture::{Capture, Captured, Expect};
+pub use contract::*;
 pub use control::{Control, Progress};
+pub use diff::*;
 pub use difference::{Change, Difference, Field};
 pub use error::{Code, Error, Result};
+pub use export::*;
 pub use manifest::{Algorithm, Digest, Id, Manifest, Totals};
 pub use materialize::{Materialize, Materialized, Mount};
 pub use publish::Destination;
 pub use quiesce::{Quiesce, Quiescent};
+pub use scan::*;
 pub use sign::{Key, Signing, Trust};
 pub use snapshot::{Removed, Snapshot, Summary};
 pub use source::{Evidence, Source, Stillness};

@@ -1,17 +1,25 @@
 //! Arguments in, one result out. Each command has a file of its own.
 
 mod capture;
+mod completions;
 mod console;
 mod context;
+mod diff;
+mod export;
 mod gc;
 mod key;
 mod list;
+mod man;
 mod materialize;
 mod options;
+mod pack;
 mod progress;
 mod quiesce;
 mod rm;
+mod run;
+mod scan;
 mod units;
+mod unpack;
 mod verify;
 
 use std::env;
@@ -45,6 +53,14 @@ enum Command {
     Quiesce(quiesce::Args),
     Verify(verify::Args),
     Materialize(materialize::Args),
+    Scan(scan::Args),
+    Diff(diff::Args),
+    Run(run::Args),
+    Pack(pack::Args),
+    Unpack(unpack::Args),
+    Export(export::Args),
+    Man(man::Args),
+    Completions(completions::Args),
     List(list::Args),
     Gc(gc::Args),
     Rm(rm::Args),
@@ -66,6 +82,14 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Quiesce(args) => args.run(context),
         Command::Verify(args) => args.run(context),
         Command::Materialize(args) => args.run(context),
+        Command::Scan(args) => args.run(context),
+        Command::Diff(args) => args.run(context),
+        Command::Run(args) => args.run(context),
+        Command::Pack(args) => args.run(context),
+        Command::Unpack(args) => args.run(context),
+        Command::Export(args) => args.run(context),
+        Command::Man(args) => args.run(context),
+        Command::Completions(args) => args.run(context),
         Command::List(args) => args.run(context),
         Command::Gc(args) => args.run(context),
         Command::Rm(args) => args.run(context),

@@ -1,0 +1,263 @@
+//! A temporary folder with its own home, in which commands run.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+use super::{chmod, is_root, write};
+
+const NOBODY: u32 = 65534;
+
+/// Arguments of mixed types: `args!["verify", path]`.
+macro_rules! args {
+    ($($argument:expr),* $(,)?) => { [$(std::ffi::OsString::from(&$argument)),*] };
+}
+pub(crate) use args;
+
+pub struct World {
+    root: PathBuf,
+    /// Set if commands drop to another user.
+    user: Option<u32>,
+}
+
+impl World {
+    /// Beside the build, which is on a real disk more often than `/tmp` is.
+    pub fn new() -> Self {
+        Self::under(Path::new(env!("CARGO_TARGET_TMPDIR")))
+    }
+
+    pub fn under(parent: &Path) -> Self {
+        let root = tempfile::tempdir_in(parent).unwrap().keep().canonicalize().unwrap();
+        chmod(&root, 0o755);
+        for folder in ["home", "src"] {
+            fs::create_dir(root.join(folder)).unwrap();
+        }
+        Self { root, user: None }
+    }
+
+    /// A world whose commands do not run as root, and own all its files when they start.
+    pub fn unprivileged() -> Self {
+        let mut world = Self::under(Path::new("/var/tmp"));
+        if is_root() {
+            // The build may be in a folder that only root can enter. `cp` holds
+            // the copy open for writing, so that no fork of ours does.
+            Command::new("cp")
+                .arg(env!("CARGO_BIN_EXE_stillframe"))
+                .arg(world.path("stillframe"))
+                .succeeds();
+            world.user = Some(NOBODY);
+        }
+        world
+    }
+
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.root.join(relative)
+    }
+
+    /// Writes a file, and its parents.
+    pub fn write(&self, relative: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        write(&self.path(&relative), content);
+        self.path(relative)
+    }
+
+    pub fn read(&self, relative: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(relative)).unwrap()
+    }
+
+    /// Fills `src` with one entry of each kind.
+    pub fn with_sample(self) -> Self {
+        self.write("src/data.txt", "hello");
+        chmod(&self.write("src/bin/run", "#!/bin/sh\necho hi\n"), 0o755);
+        chmod(&self.path("src/data.txt"), 0o644);
+        chmod(&self.path("src/bin"), 0o755);
+        super::symlink("bin/run", &self.path("src/latest"));
+        self
+    }
+
+    pub fn binary(&self) -> PathBuf {
+        self.user.map_or(env!("CARGO_BIN_EXE_stillframe").into(), |_| self.path("stillframe"))
+    }
+
+    /// Any program, run in this world with nothing of the real environment but `PATH`.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.root).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("HOME", self.path("home")).env("STILLFRAME", self.binary());
+        command
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_CEILING_DIRECTORIES", self.root.parent().unwrap());
+        for role in ["AUTHOR", "COMMITTER"] {
+            command
+                .env(format!("GIT_{role}_NAME"), "test")
+                .env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
+        }
+        if let Some(user) = self.user {
+            Command::new("chown")
+                .arg("-hR")
+                .arg(format!("{user}:{user}"))
+                .arg(&self.root)
+                .succeeds();
+            command.uid(user).gid(user);
+        }
+        command
+    }
+
+    pub fn stillframe(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
+        let mut command = self.command(self.binary());
+        command.args(arguments);
+        command
+    }
+
+    /// Runs stillframe with `--json` and the words of `line`.
+    pub fn run(&self, line: &str) -> Outcome {
+        self.run_args(line.split_whitespace())
+    }
+
+    pub fn run_args(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Outcome {
+        self.stillframe(["--json"]).args(arguments).outcome()
+    }
+
+    /// Runs a script that must succeed, and gives its stdout. `$STILLFRAME` is the binary.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        self.command("bash").args(["-euo", "pipefail", "-c", script]).succeeds()
+    }
+
+    /// Captures `src` to `snap`.
+    #[track_caller]
+    pub fn capture(&self) -> Value {
+        self.run("capture src -o snap --no-sync").ok()
+    }
+
+    /// The paths in a snapshot's manifest, in its order.
+    pub fn manifest_paths(&self, snapshot: impl AsRef<Path>) -> Vec<String> {
+        let entries = self.manifest(snapshot)["entries"].as_array().unwrap().clone();
+        entries.iter().map(|entry| entry["path"].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub fn manifest(&self, snapshot: impl AsRef<Path>) -> Value {
+        serde_json::from_str(&self.read(snapshot.as_ref().join("manifest.json"))).unwrap()
+    }
+
+    /// Asserts that there is nothing at `out`, and no staging anywhere.
+    #[track_caller]
+    pub fn assert_nothing_at(&self, out: &str) {
+        assert!(self.path(out).symlink_metadata().is_err(), "{out} exists");
+        self.assert_no_staging();
+    }
+
+    #[track_caller]
+    pub fn assert_no_staging(&self) {
+        let found =
+            Command::new("find").arg(&self.root).args(["-name", ".stillframe-*"]).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&found.stdout), "");
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if fs::remove_dir_all(&self.root).is_err() {
+            let _ = Command::new("chmod").args(["-R", "u+rwx"]).arg(&self.root).output();
+            let _ = Command::new("rm").arg("-rf").arg(&self.root).output();
+        }
+    }
+}
+
+/// Ways to finish a command.
+pub trait Run {
+    /// Gives the stdout of a command that must succeed.
+    fn succeeds(&mut self) -> String;
+
+    /// For stillframe with `--json`.
+    fn outcome(&mut self) -> Outcome;
+}
+
+impl Run for Command {
+    #[track_caller]
+    fn succeeds(&mut self) -> String {
+        let output = self.output().unwrap();
+        let (stdout, stderr) =
+            (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{:?}: {}\n{stdout}{stderr}",
+            self.get_args(),
+            output.status
+        );
+        stdout.into_owned()
+    }
+
+    fn outcome(&mut self) -> Outcome {
+        self.output().unwrap().into()
+    }
+}
+
+/// How a run with `--json` ended.
+#[derive(Debug)]
+pub struct Outcome {
+    pub status: Option<i32>,
+    pub json: Value,
+    pub stderr: String,
+}
+
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
+        let json = serde_json::from_slice(&output.stdout);
+        let json = json.unwrap_or_else(|_| panic!("stdout is not one JSON object: {output:?}"));
+        Self {
+            status: output.status.code(),
+            json,
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn ok(self) -> Value {
+        assert!(self.status == Some(0) && self.json["ok"] == true, "{self:#?}");
+        self.json
+    }
+
+    #[track_caller]
+    pub fn fails(self, status: i32, code: &str) -> Self {
+        assert!(
+            self.status == Some(status)
+                && self.json["ok"] == false
+                && self.json["error"]["code"] == code,
+            "{self:#?}"
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn naming(self, paths: &[&str]) -> Self {
+        assert_eq!(self.json["error"]["paths"], serde_json::json!(paths), "{self:#?}");
+        self
+    }
+
+    /// Asserts that the message or the hint holds `words`.
+    #[track_caller]
+    pub fn saying(self, words: &str) -> Self {
+        let says =
+            |key: &str| self.json["error"][key].as_str().is_some_and(|text| text.contains(words));
+        assert!(says("message") || says("hint"), "no {words:?} in {self:#?}");
+        self
+    }
+
+    /// Each difference as `modified a content,size`.
+    pub fn differences(&self) -> Vec<String> {
+        let line = |found: &Value| {
+            let fields: Vec<_> =
+                found["fields"].as_array().unwrap().iter().map(|f| f.as_str().unwrap()).collect();
+            let (change, path) =
+                (found["change"].as_str().unwrap(), found["path"].as_str().unwrap());
+            format!("{change} {path} {}", fields.join(",")).trim_end().to_owned()
+        };
+        self.json["differences"].as_array().map_or(Vec::new(), |all| all.iter().map(line).collect())
+    }
+}
