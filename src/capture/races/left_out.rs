@@ -1,0 +1,63 @@
+//! Directories whose stamps move because of names that are left out.
+
+use super::*;
+
+fn churn(race: Race, passes: std::ops::RangeInclusive<usize>) -> Race {
+    passes.fold(race, |race, nth| {
+        race.at(Moment::Pass, ".", nth, move |h| h.write(&format!("d/{nth}.log"), ""))
+    })
+}
+
+#[test]
+fn excluded_names_may_come_and_go_in_every_pass() {
+    let race = churn(Race::new().excluding("*.log"), 2..=3);
+    assert_eq!(race.succeeds().summary.totals.files, 4);
+}
+
+#[test]
+fn a_new_watch_moves_the_instant_so_all_is_confirmed_again() {
+    let race = churn(Race::new().excluding("*.log"), 2..=2);
+    race.at(Moment::Listed, "d", 2, |h| h.write("a", "new"))
+        .fails(Code::ChangedAfterCopying, &["a"]);
+}
+
+#[test]
+fn selected_name_that_comes_and_goes_under_a_watch_is_busy() {
+    let race = churn(Race::new().excluding("*.log"), 2..=2).at(Moment::Pass, ".", 3, |h| {
+        h.rename("../outside/x", "d/visitor");
+        h.rename("d/visitor", "../outside/x");
+    });
+    race.fails(Code::ChangedAfterCopying, &["d/visitor"]);
+}
+
+#[test]
+fn siblings_of_a_named_path_may_come_and_go() {
+    let mut race = churn(Race::new(), 2..=3);
+    race.paths = vec!["d/x"];
+    assert_eq!(race.succeeds().summary.totals.files, 1);
+}
+
+#[test]
+fn named_paths_whose_parents_take_turns_are_never_both_captured() {
+    let mut race = Race::new();
+    race.paths = vec!["d/x", "e/y"];
+    race.hands().rename("e", "../e");
+    for nth in 1..=3 {
+        for (coming, going) in [("d", "e"), ("e", "d")] {
+            race = race.at(Moment::Looking, coming, nth, move |h| {
+                let _ = fs::rename(h.path(going), h.path("..").join(going));
+                let _ = fs::rename(h.path("..").join(coming), h.path(coming));
+            });
+        }
+    }
+    let capture = Capture::new(race.source()).destination(race.destination.clone());
+    assert!(capture.signing(Signing::Unsigned).run(&race.control).unwrap_err().code().is_busy());
+}
+
+#[test]
+fn an_ignore_file_is_confirmed_even_if_it_ignores_itself() {
+    let mut race = Race::new().between(|h| h.write("d/.gitignore", ".gitignore\nnothing\n"));
+    race.hands().write("d/.gitignore", ".gitignore\n");
+    race.selection.gitignore = true;
+    race.fails(Code::ChangedAfterCopying, &["d/.gitignore"]);
+}
