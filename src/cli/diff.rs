@@ -1,14 +1,49 @@
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use stillframe::{Code, Error, Result};
+use stillframe::{Code, Diff, Error, Result, Side};
 
-use super::context::Context;
+use super::console::Text;
+use super::context::{Context, id_in};
+use super::options::SelectArgs;
 
+const EXAMPLES: &str = "\
+Examples:
+  stillframe diff snapshot runs/1 --exclude __pycache__
+  stillframe diff before.json app";
+
+/// List what was added, removed and modified between two trees
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A directory, a snapshot's path or id, or a manifest; - is stdin
+    #[arg(value_name = "A")]
+    before: PathBuf,
+    /// What to compare it with, likewise
+    #[arg(value_name = "B")]
+    after: PathBuf,
+    #[command(flatten)]
+    select: SelectArgs,
+}
 
 impl Args {
-    pub fn run(&self, _: &Context) -> Result<ExitCode> {
-        Err(Error::new(Code::Usage, "not built yet"))
+    pub fn run(&self, context: &Context) -> Result<ExitCode> {
+        if self.before == Path::new("-") && self.after == self.before {
+            return Err(Error::new(Code::Usage, "only one side can be read from stdin"));
+        }
+        let open = |argument: &Path| match id_in(argument) {
+            Some(_) => Side::from_snapshot(context.snapshot(argument)?),
+            None => Side::open(argument),
+        };
+        let (before, after) = (open(&self.before)?, open(&self.after)?);
+        let diff = Diff::new().selection(self.select.selection());
+        let compared =
+            context.showing("comparing", |control| diff.run(&before, &after, control))?;
+        let text = Text {
+            stdout: context.console.differences(&compared.differences),
+            summary: "no differences".to_owned(),
+            warnings: &compared.warnings,
+        };
+        Ok(context.console.finish(&compared, text, compared.check().err().as_ref()))
     }
 }

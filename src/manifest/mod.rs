@@ -15,6 +15,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use decode::Rows;
+pub(crate) use encode::write_entry;
 pub(crate) use entry::{Entry, FileNode, Modes, Node, Placed, SUPPLIED_MODE};
 pub use hash::{Algorithm, Digest, Id};
 pub(crate) use hash::{Hash, Hasher};

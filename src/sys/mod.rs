@@ -10,9 +10,12 @@ compile_error!("stillframe supports only Linux");
 
 pub(crate) mod clock;
 mod dir;
+mod fence;
 mod file;
 pub(crate) mod holders;
 pub(crate) mod inotify;
+mod job;
+mod keeper;
 mod memory_file;
 pub(crate) mod process;
 pub(crate) mod signal;
@@ -20,7 +23,9 @@ mod stat;
 mod volume;
 
 pub(crate) use dir::{Dir, ListBuffer, Lock};
+pub(crate) use fence::Fence;
 pub(crate) use file::{File, Probe};
+pub(crate) use job::{Job, News, Straggler};
 pub(crate) use memory_file::MemoryFile;
 pub(crate) use rustix::io::Errno;
 pub(crate) use stat::{Identity, Inode, Kind, Stat, inode_at};

@@ -1,29 +1,78 @@
 //! Interrupts: note the signal, let the job clean up, then die by it.
 
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::Relaxed};
 use std::{mem, ptr};
 
-use libc::c_int;
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
+
+/// What a [`Relay`] passes on. The first three are interrupts.
+const RELAYED: [c_int; 6] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2];
+
+type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 static CAUGHT: AtomicI32 = AtomicI32::new(0);
+static ARRIVALS: [AtomicUsize; RELAYED.len()] = [const { AtomicUsize::new(0) }; RELAYED.len()];
+static RELAYS: AtomicUsize = AtomicUsize::new(0);
 
-extern "C" fn note(signal: c_int) {
-    CAUGHT.store(signal, Relaxed);
+extern "C" fn note(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
+    // SAFETY: under `SA_SIGINFO` the kernel passes a valid pointer.
+    let is_from_kernel = unsafe { (*info).si_code } == libc::SI_KERNEL;
+    // A terminal sends these to the whole process group, so a command has its own.
+    let is_typed = is_from_kernel && matches!(signal, SIGINT | SIGQUIT);
+    if let Some(index) = RELAYED.iter().position(|&relayed| relayed == signal) {
+        ARRIVALS[index].fetch_add(usize::from(!is_typed), Relaxed);
+    }
+    if matches!(signal, SIGINT | SIGTERM | SIGHUP) || is_typed {
+        CAUGHT.store(signal, Relaxed);
+    }
+    if matches!(signal, SIGQUIT | SIGUSR1 | SIGUSR2) && RELAYS.load(Relaxed) == 0 {
+        die_by(signal);
+    }
 }
 
-extern "C" fn disregard(_: c_int) {}
+extern "C" fn disregard(_: c_int, _: *mut siginfo_t, _: *mut c_void) {}
 
 pub(crate) fn catch() {
-    let note = note as extern "C" fn(c_int) as libc::sighandler_t;
-    set_action(libc::SIGINT, note);
-    set_action(libc::SIGTERM, note);
-    if set_action(libc::SIGHUP, note) == libc::SIG_IGN {
-        // We run under nohup.
-        set_action(libc::SIGHUP, libc::SIG_IGN);
+    let note = note as Handler as libc::sighandler_t;
+    for signal in RELAYED {
+        let was_ignored = set_action(signal, note) == libc::SIG_IGN;
+        if was_ignored && !matches!(signal, SIGINT | SIGTERM) {
+            // As SIGHUP is under nohup.
+            set_action(signal, libc::SIG_IGN);
+        }
     }
     // Past `ulimit -f` a write should fail, not kill. Unlike SIG_IGN, a handler
     // is not passed on to child processes.
-    set_action(libc::SIGXFSZ, disregard as extern "C" fn(c_int) as libc::sighandler_t);
+    wake_on(libc::SIGXFSZ);
+}
+
+/// Makes `signal` end a blocked call, and do nothing else.
+pub(super) fn wake_on(signal: c_int) {
+    set_action(signal, disregard as Handler as libc::sighandler_t);
+}
+
+/// Collects the signals that this process gets on a command's behalf.
+pub(crate) struct Relay([usize; RELAYED.len()]);
+
+impl Relay {
+    pub(crate) fn new() -> Self {
+        RELAYS.fetch_add(1, Relaxed);
+        Self(ARRIVALS.each_ref().map(|count| count.load(Relaxed)))
+    }
+
+    /// Those that have come since the last call.
+    pub(crate) fn arrived(&mut self) -> impl Iterator<Item = c_int> {
+        let counts = self.0.iter_mut().zip(&ARRIVALS).zip(RELAYED);
+        counts.filter_map(|((seen, count), signal)| {
+            (mem::replace(seen, count.load(Relaxed)) != *seen).then_some(signal)
+        })
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        RELAYS.fetch_sub(1, Relaxed);
+    }
 }
 
 pub(crate) fn caught() -> Option<c_int> {
@@ -33,19 +82,23 @@ pub(crate) fn caught() -> Option<c_int> {
 /// Dying by the signal, not exiting, is what makes a calling shell stop too.
 pub(crate) fn die_if_caught() {
     if let Some(signal) = caught() {
-        set_action(signal, libc::SIG_DFL);
-        // SAFETY: `raise` takes no pointers.
-        unsafe { libc::raise(signal) };
+        die_by(signal);
     }
+}
+
+fn die_by(signal: c_int) {
+    set_action(signal, libc::SIG_DFL);
+    // SAFETY: `raise` takes no pointers.
+    unsafe { libc::raise(signal) };
 }
 
 /// Returns the old action. Without `SA_RESTART`, a blocked call returns.
 fn set_action(signal: c_int, handler: libc::sighandler_t) -> libc::sighandler_t {
     // SAFETY: all zeroes is a valid `sigaction`, both pointers outlive the call,
-    // and our handlers do nothing but store to an atomic.
+    // and our handlers use only atomics and async-signal-safe calls.
     unsafe {
         let (mut new, mut old): (libc::sigaction, libc::sigaction) = mem::zeroed();
-        new.sa_sigaction = handler;
+        (new.sa_sigaction, new.sa_flags) = (handler, libc::SA_SIGINFO);
         libc::sigaction(signal, ptr::from_ref(&new), ptr::from_mut(&mut old));
         old.sa_sigaction
     }

@@ -1,0 +1,103 @@
+//! Turns two states of a sandbox into effects that hold on any machine.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::effect::{Action, Effect};
+use crate::error::{Code, Error, Result};
+use crate::manifest::diff::{self, Pair};
+use crate::manifest::{Entry, Node};
+use crate::name::{Name, RelPath};
+use crate::walk::Patterns;
+
+/// Stands for the sandbox's own path at the start of a link's text.
+const SANDBOX: &[u8] = b"<sandbox>";
+
+/// Patterns for random names, each with the name that stands for its matches.
+pub(super) struct Leftovers<'a>(Vec<(Patterns, Name<'a>)>);
+
+impl<'a> Leftovers<'a> {
+    pub(super) fn new(globs: &'a [OsString]) -> Result<Self> {
+        let one = |glob: &'a OsString| {
+            let bytes = glob.as_bytes();
+            let last = bytes.strip_suffix(b"/").unwrap_or(bytes).rsplit(|&b| b == b'/').next();
+            match last.and_then(Name::new).filter(|_| !bytes.starts_with(b"!")) {
+                Some(name) => Ok((Patterns::from_globs(&[bytes])?, name)),
+                None => Err(Error::about(Code::Usage, glob, "is not a pattern for a name")
+                    .with_hint("write it as in --leftover 'rpt_*.partial', without a leading !")),
+            }
+        };
+        globs.iter().map(one).collect::<Result<_>>().map(Self)
+    }
+
+    fn stand_in(&self, entry: &Entry) -> Option<Name<'a>> {
+        let matches = |patterns: &Patterns| {
+            patterns.excludes(entry.path.as_bytes(), entry.is_directory()) == Some(true)
+        };
+        self.0.iter().find(|(patterns, _)| matches(patterns)).map(|(_, name)| *name)
+    }
+}
+
+/// What turned `before` into `after`, in [`Effect::order`]. `sandbox` is resolved.
+pub(super) fn effects(
+    before: &[Entry],
+    after: &[Entry],
+    leftovers: &Leftovers,
+    sandbox: &Path,
+) -> Vec<Effect> {
+    let mut effects = Vec::new();
+    // The leftover directories around the current entry, and what stands for each.
+    let mut around: Vec<(&RelPath, RelPath)> = Vec::new();
+    for pair in diff::pairs(before, after, |old, new| old.path.cmp(&new.path)) {
+        let (action, entry) = match pair {
+            Pair::Both(old, new) if diff::fields(&old.node, &new.node).is_empty() => continue,
+            Pair::Both(_, new) => (Action::Modified, new),
+            Pair::Left(old) => (Action::Deleted, old),
+            Pair::Right(new) => (Action::Created, new),
+        };
+        let node = portable(&entry.node, sandbox);
+        let mut effect = Effect::new(action, Entry { path: entry.path.clone(), node });
+        if let (Action::Created, Some((parent, name))) = (action, entry.path.split_last()) {
+            while around.pop_if(|(directory, _)| !entry.path.is_within(directory)).is_some() {}
+            let masked = match (around.last(), leftovers.stand_in(entry)) {
+                (Some((_, outer)), stand_in) => Some(outer.child(stand_in.unwrap_or(name))),
+                (None, stand_in) => stand_in.map(|name| parent.to_path().child(name)),
+            };
+            if let Some(masked) = masked {
+                around.extend(entry.is_directory().then(|| (&entry.path, masked.clone())));
+                (effect.action, effect.entry.path) = (Action::Leftover, masked);
+            }
+        }
+        effects.push(effect);
+    }
+    effects.sort_by(Effect::order);
+    effects.dedup_by(|next, kept| {
+        let is_alike = next.order(kept).is_eq();
+        kept.count += u64::from(is_alike);
+        is_alike
+    });
+    effects
+}
+
+/// Without its mtime, or the place where this sandbox happens to be.
+fn portable(node: &Node, sandbox: &Path) -> Node {
+    let mut node = node.clone();
+    match &mut node {
+        Node::File(file) => file.mtime = None,
+        Node::Symlink { link } => match link.strip_prefix(sandbox.as_os_str().as_bytes()) {
+            Some(rest @ ([] | [b'/', ..])) => *link = [SANDBOX, rest].concat().into(),
+            _ => {}
+        },
+        Node::Directory { .. } => {}
+    }
+    node
+}
+
+/// The text of a link that names a place on this machine.
+pub(super) fn absolute_link(effect: &Effect) -> Option<&OsStr> {
+    match &effect.entry.node {
+        Node::Symlink { link } if link.starts_with(b"/") => Some(OsStr::from_bytes(link)),
+        _ => None,
+    }
+}

@@ -1,0 +1,111 @@
+//! A command and everything that it starts, held together by a [`keeper`].
+
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
+use std::{fs, net};
+
+use libc::{c_int, pid_t};
+use rustix::fs::Mode;
+
+use super::{Fence, fence, keeper};
+use crate::text;
+
+/// Dropping it kills the command, if that still runs.
+pub(crate) struct Job {
+    keeper: Child,
+    socket: UnixStream,
+}
+
+pub(crate) enum News {
+    None,
+    /// The command has ended. What it started may not have.
+    Ended(ExitStatus),
+    /// The last process of the job has ended.
+    AllEnded,
+}
+
+/// A process of the job that has outlived its parent.
+pub(crate) struct Straggler {
+    pub(crate) pid: pid_t,
+    pub(crate) name: String,
+}
+
+impl Job {
+    /// The command stays in our process group, so that it can use the terminal.
+    pub(crate) fn start(
+        mut command: Command,
+        umask: u32,
+        fence: Option<Fence>,
+    ) -> io::Result<Self> {
+        let ruleset = fence.map(Fence::into_ruleset).transpose()?;
+        let (socket, theirs) = UnixStream::pair()?;
+        let prepare = move || {
+            keeper::split(theirs.as_raw_fd())?;
+            rustix::process::umask(Mode::from_raw_mode(umask));
+            ruleset.as_ref().map_or(Ok(()), fence::enter)
+        };
+        // SAFETY: `prepare` makes only system calls, and neither allocates nor locks.
+        unsafe { command.pre_exec(prepare) };
+        Ok(Self { keeper: command.spawn()?, socket })
+    }
+
+    /// Waits for at most `patience`, which is not zero, or until a signal comes.
+    pub(crate) fn news(&mut self, patience: Duration) -> io::Result<News> {
+        use io::ErrorKind::{ConnectionReset, Interrupted, WouldBlock};
+        let mut status = [0; 4];
+        self.socket.set_read_timeout(Some(patience))?;
+        match self.socket.read(&mut status).map_err(|cause| cause.kind()) {
+            Ok(4) => Ok(News::Ended(ExitStatus::from_raw(c_int::from_ne_bytes(status)))),
+            Err(Interrupted | WouldBlock) => Ok(News::None),
+            // The reset means that the keeper left an order unread.
+            Ok(_) | Err(ConnectionReset) => match self.keeper.wait()?.success() {
+                true => Ok(News::AllEnded),
+                false => Err(io::Error::other("the process that watched it was killed")),
+            },
+            Err(kind) => Err(kind.into()),
+        }
+    }
+
+    /// Signals the command, unless it has ended.
+    pub(crate) fn signal(&self, signal: c_int) {
+        self.order(keeper::COMMAND, signal);
+    }
+
+    pub(crate) fn kill(&self) {
+        self.signal(libc::SIGKILL);
+    }
+
+    /// Kills the keeper's children, as far as `/proc` shows them. Theirs then
+    /// become the keeper's, for the next call.
+    pub(crate) fn kill_stragglers(&self) -> Vec<Straggler> {
+        let straggler = |process: fs::DirEntry| {
+            let pid = process.file_name().to_str()?.parse().ok()?;
+            // It reads `pid (name) state parent …`, and a name may hold anything.
+            let stat = fs::read(process.path().join("stat")).ok()?;
+            let stat = String::from_utf8_lossy(&stat);
+            let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
+            let parent: u32 = rest.split_ascii_whitespace().nth(1)?.parse().ok()?;
+            (parent == self.keeper.id())
+                .then(|| Straggler { pid, name: text::one_line(name.as_bytes()) })
+        };
+        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+        processes.filter_map(straggler).inspect(|s| self.order(s.pid, libc::SIGKILL)).collect()
+    }
+
+    fn order(&self, pid: pid_t, signal: c_int) {
+        let order: keeper::Order = [pid, signal].map(c_int::to_ne_bytes);
+        // This fails only if the keeper has gone, which `news` will tell.
+        let _ = io::Write::write_all(&mut &self.socket, order.as_flattened());
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        let _ = self.socket.shutdown(net::Shutdown::Both);
+        let _ = self.keeper.wait();
+    }
+}
