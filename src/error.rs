@@ -87,6 +87,8 @@ pub enum Code {
     WrongCommit,
     /// The path is not a snapshot.
     NotASnapshot,
+    /// The kernel cannot confine a command.
+    CannotConfine,
 
     /// The system failed in some other way.
     Io,
@@ -112,7 +114,7 @@ impl Code {
             | NotQuiescent | GitBusy | InUse => 3,
             ByteLimit | EntryLimit | PathLimit | Symlink | SpecialFile | OutputExists
             | OutputInsideSource | KeyInsideSource | GitPointer | DirtyWorktree | WrongCommit
-            | NotASnapshot => 4,
+            | NotASnapshot | CannotConfine => 4,
             Io | PermissionDenied | NoSpace | Interrupted => 5,
         }
     }

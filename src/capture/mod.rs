@@ -21,7 +21,7 @@ use crate::snapshot::{Snapshot, Summary};
 use crate::source::{Confirmed, Evidence, Live, Source};
 use crate::stage::{Draft, Sealed, Writer};
 use crate::store::Store;
-use crate::sys::Kind;
+use crate::sys::{Dir, File, Kind};
 use crate::time::Timestamp;
 use crate::walk::survey::Sink;
 use crate::walk::{Input, Reader};
@@ -186,6 +186,10 @@ impl Sink for Copier<'_> {
         let source = input.stat.identity;
         let mtime = if self.times { source.mtime } else { Timestamp::FIXED };
         self.writer.copy(target, (source.permissions(), mtime), input, reader)
+    }
+
+    fn copy_of(&mut self, target: &RelPath) -> Option<File> {
+        self.writer.with_parent(target, Dir::open_file).ok()
     }
 
     fn discard(&mut self, target: &RelPath, is_directory: bool) -> Result<()> {

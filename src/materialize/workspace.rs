@@ -139,7 +139,7 @@ fn build_and_swap(
                 moved,
                 modes: Modes::Thawed,
                 umask,
-                will_sync: false,
+                flusher: None,
                 control,
             };
             delivery.write(part.entries, &tree)?;

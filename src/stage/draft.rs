@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::flusher::Flusher;
 use super::{Site, Staging, StagingName, Tree, sweep};
 use crate::control::{Control, seam};
 use crate::error::{Context, Result};
@@ -24,6 +25,7 @@ pub(crate) struct Draft<'a> {
     shown: PathBuf,
     umask: u32,
     sync: bool,
+    flusher: Flusher,
     control: &'a Control,
 }
 
@@ -45,7 +47,15 @@ impl<'a> Draft<'a> {
         let staging = Staging::create(site, control.threads())?;
         staging.dir.drop_inherited_acls();
         let (tree, umask) = staging.create_dir(TREE)?;
-        Ok(Self { staging, tree, shown: shown.join(TREE), umask, sync, control })
+        Ok(Self {
+            staging,
+            tree,
+            shown: shown.join(TREE),
+            umask,
+            sync,
+            flusher: Flusher::default(),
+            control,
+        })
     }
 
     pub(crate) fn folder(&self) -> &Dir {
@@ -58,14 +68,14 @@ impl<'a> Draft<'a> {
 
     pub(crate) fn tree(&self) -> Tree<'_> {
         let Self { umask, control, .. } = *self;
-        let (dir, shown, will_sync) = (&self.tree, &*self.shown, self.sync);
-        Tree { dir, shown, moved: None, modes: Modes::Frozen, umask, will_sync, control }
+        let (dir, shown, flusher) = (&self.tree, &*self.shown, self.sync.then_some(&self.flusher));
+        Tree { dir, shown, moved: None, modes: Modes::Frozen, umask, flusher, control }
     }
 
     /// Freezes a tree that holds every file of `manifest`, and adds the manifest
     /// and the signature that `sign` gives for its id. `mode` is the folder's own.
     pub(crate) fn seal(
-        self,
+        mut self,
         manifest: &Manifest,
         mode: u32,
         sign: impl FnOnce(Id) -> Result<Option<Vec<u8>>>,
@@ -83,6 +93,7 @@ impl<'a> Draft<'a> {
             tree.sync_each(&manifest.entries)?;
             self.tree.sync().and_then(|()| self.folder().sync()).cannot("sync", site)?;
         } else if self.sync {
+            self.flusher = Flusher::default();
             // Through a handle that is older than our writes, or their errors are lost.
             self.folder().sync_volume().cannot("sync", site)?;
         }

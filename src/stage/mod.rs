@@ -6,6 +6,7 @@
 //! no lock was left by a crash, and anyone may sweep it.
 
 mod draft;
+mod flusher;
 mod lock;
 mod output;
 mod remove;

@@ -4,13 +4,14 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use super::flusher::Flusher;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::manifest::{Entry, Hash, Modes, Node, Placed};
 use crate::name::{Name, RelPath};
-use crate::sys::{self, Dir, Errno, File};
+use crate::sys::{self, Dir, Errno, File, Volume};
 use crate::time::Timestamp;
-use crate::walk::{Cursor, Input, Reader, pool};
+use crate::walk::{Cursor, Input, Reader, SOLO_FROM, pool};
 
 /// A clone has no cached pages, so hashing it reads the disk: too slow a price
 /// for the little space that a smaller file would save.
@@ -19,6 +20,9 @@ const REFLINK_FROM: u64 = 64 << 10;
 const HOLE: usize = 4096;
 /// How much of a file may pile up before the disk is told to start on it.
 const WRITEBACK_STEP: u64 = 8 << 20;
+
+/// A writer that has made this many files is taken to have many more to make.
+const FLUSH_FROM: usize = 256;
 
 pub(crate) struct Tree<'a> {
     pub(crate) dir: &'a Dir,
@@ -29,13 +33,19 @@ pub(crate) struct Tree<'a> {
     pub(crate) modes: Modes,
     /// The bits that creating an entry here leaves out of its mode.
     pub(crate) umask: u32,
-    pub(crate) will_sync: bool,
+    /// Set if the tree will be synced.
+    pub(crate) flusher: Option<&'a Flusher>,
     pub(crate) control: &'a Control,
 }
 
 impl Tree<'_> {
     pub(crate) fn writer(&self) -> Writer<'_> {
-        Writer { tree: self, cursor: Cursor::creating(self.dir, self.umask), can_reflink: true }
+        Writer {
+            tree: self,
+            cursor: Cursor::creating(self.dir, self.umask),
+            can_reflink: true,
+            created: 0,
+        }
     }
 
     /// Completes the tree, given that every file among `entries` is written.
@@ -99,6 +109,7 @@ pub(crate) struct Writer<'a> {
     tree: &'a Tree<'a>,
     cursor: Cursor<'a>,
     can_reflink: bool,
+    created: usize,
 }
 
 impl<'a> Writer<'a> {
@@ -108,6 +119,10 @@ impl<'a> Writer<'a> {
         'a: 'f,
     {
         let (tree, mode) = (self.tree, self.tree.modes.of_file(mode));
+        self.created += 1;
+        if let Some(flusher) = tree.flusher.filter(|_| self.created == FLUSH_FROM) {
+            flusher.start(tree.dir);
+        }
         let created = self.with_parent(path, |dir, name| {
             let file = dir.create_file(name, mode)?;
             if mode & tree.umask != 0 {
@@ -136,6 +151,9 @@ impl<'a> Writer<'a> {
             // Zeroes are found by reading, since file systems have called fresh data a hole.
             reader.copy(input, &mut |offset, chunk| new.write_sparse(offset, chunk))?
         } else {
+            if input.size() >= SOLO_FROM && new.file.volume() == Ok(Volume::Stamping) {
+                new.file.reserve(input.size());
+            }
             reader.copy(input, &mut |offset, chunk| new.write(offset, chunk))?
         };
         new.close(input.size(), mtime).map(|()| hash)
@@ -200,7 +218,7 @@ impl NewFile<'_> {
     fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.file.write_all_at(bytes, offset).map_err(self.tree.failure("write", self.path))?;
         self.end = offset + bytes.len() as u64;
-        if self.tree.will_sync && self.end - self.flushed >= WRITEBACK_STEP {
+        if self.tree.flusher.is_some() && self.end - self.flushed >= WRITEBACK_STEP {
             self.file.start_writeback(self.flushed, self.end - self.flushed);
             self.flushed = self.end;
         }

@@ -60,6 +60,23 @@ impl File {
         retry_on_intr(|| rustix::io::pread(&self.0, &mut *buffer, offset))
     }
 
+    /// Reads until `buffer` is full or the file ends, and gives the count.
+    pub(crate) fn fill_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match self.read_at(&mut buffer[filled..], offset + filled as u64)? {
+                0 => break,
+                count => filled += count,
+            }
+        }
+        Ok(filled)
+    }
+
+    /// Sets blocks aside for `size` bytes. Only a hint: the writes report errors.
+    pub(crate) fn reserve(&self, size: u64) {
+        let _ = fs::fallocate(&self.0, fs::FallocateFlags::KEEP_SIZE, 0, size);
+    }
+
     pub(crate) fn write_all_at(&self, mut bytes: &[u8], mut offset: u64) -> Result<()> {
         while !bytes.is_empty() {
             match retry_on_intr(|| rustix::io::pwrite(&self.0, bytes, offset))? {
@@ -121,13 +138,8 @@ impl File {
             return Err(Errno::FBIG);
         }
         let mut bytes = vec![0; identity.size as usize];
-        let mut filled = 0;
-        while filled < bytes.len() {
-            match self.read_at(&mut bytes[filled..], filled as u64)? {
-                0 => bytes.truncate(filled),
-                count => filled += count,
-            }
-        }
+        let length = self.fill_at(&mut bytes, 0)?;
+        bytes.truncate(length);
         Ok(bytes)
     }
 }

@@ -9,6 +9,7 @@ mod filter;
 mod patterns;
 pub(crate) mod pool;
 mod read;
+mod stripes;
 pub(crate) mod survey;
 
 pub(crate) use cursor::Cursor;
@@ -22,5 +23,5 @@ pub(crate) use read::{Input, Reader};
 /// The entries of a wide directory are shared among threads in batches of this size.
 pub(crate) const BATCH: usize = 64;
 
-/// A file to be read gets a task of its own from this size on.
+/// From this size on, a file is a task by itself, and repays a second thread.
 pub(crate) const SOLO_FROM: u64 = 4 << 20;

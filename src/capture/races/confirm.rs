@@ -124,3 +124,22 @@ fn a_cached_reading_is_not_the_first_of_two() {
     let race = race.at(Moment::Closing, "a", 1, |h| h.rewrite("a", "new"));
     assert_eq!(race.run().unwrap_err().code(), Code::ChangedAfterCopying);
 }
+
+#[test]
+fn a_second_reading_sees_one_byte_anywhere_in_a_file_of_any_size() {
+    for (size, at) in [(100, 99), (300 << 10, 0), (300 << 10, (300 << 10) - 1), (5 << 20, 3 << 20)]
+    {
+        let mut race = Race::new();
+        race.control = Control::with_threads(3.try_into().unwrap());
+        race = race.between(move |h| {
+            let file = h.open("a");
+            let mtime = file.metadata().unwrap().modified().unwrap();
+            file.write_all_at(b"!", at).and_then(|()| file.set_modified(mtime)).unwrap();
+        });
+        race.hands().open("a").set_len(size).unwrap();
+        race.fails(Code::ChangedAfterCopying, &["a"]);
+
+        race.stillness.reread = true;
+        race.succeeds();
+    }
+}

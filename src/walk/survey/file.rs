@@ -16,6 +16,9 @@ use crate::walk::Input;
 /// Longer than a timer tick. Where stamps are coarser, reading twice is cheaper.
 const TICK_PATIENCE: Duration = Duration::from_millis(40);
 
+/// A smaller file is hashed in less time than it takes to open its copy.
+const COMPARE_FROM: u64 = 8 << 10;
+
 /// How long another process's write lease may keep us from opening a file.
 const LEASE_RETRIES: u32 = 50;
 const LEASE_PAUSE: Duration = Duration::from_millis(10);
@@ -24,8 +27,8 @@ const LEASE_PAUSE: Duration = Duration::from_millis(10);
 enum Purpose {
     /// Send the content to the sink.
     Take,
-    /// Hash the content, to compare it with an earlier reading.
-    Compare,
+    /// Compare the content with an earlier reading, which had this hash.
+    Compare(Option<Hash>),
     /// Only find out whether it could be read.
     Probe,
 }
@@ -104,7 +107,7 @@ impl<S: Sink> Examiner<'_, S> {
         (then, first): (Identity, Option<Hash>),
     ) -> Result<bool> {
         let Reading::Whole { identity, hash, proven } =
-            self.read(dir, name, subject, seen, Purpose::Compare)?
+            self.read(dir, name, subject, seen, Purpose::Compare(first))?
         else {
             return Ok(false);
         };
@@ -163,6 +166,12 @@ impl<S: Sink> Examiner<'_, S> {
                 return Ok(Reading::Whole { identity, hash: None, proven });
             }
             (Purpose::Take, Some(target)) => self.sink.take(&target, input, &mut self.reader)?,
+            (Purpose::Compare(Some(first)), Some(target)) if identity.size >= COMPARE_FROM => {
+                match self.sink.copy_of(&target) {
+                    Some(copy) => self.reader.equals(input, &copy)?.then_some(first),
+                    None => self.reader.hash(input)?,
+                }
+            }
             _ => self.reader.hash(input)?,
         };
 

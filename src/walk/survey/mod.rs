@@ -31,13 +31,18 @@ use crate::control::Control;
 use crate::error::Result;
 use crate::manifest::{Algorithm, Hash};
 use crate::name::RelPath;
-use crate::sys::{Dir, Inode};
+use crate::sys::{Dir, File, Inode};
 
 /// Where one thread of a pass sends the files that it reads.
 pub(crate) trait Sink: Send {
     /// Reads `input` to its end. Gives no hash if it is not of its size.
     fn take(&mut self, target: &RelPath, input: Input, reader: &mut Reader)
     -> Result<Option<Hash>>;
+
+    /// What it made of a file that it took, to compare a second reading with.
+    fn copy_of(&mut self, _target: &RelPath) -> Option<File> {
+        None
+    }
 
     /// Drops whatever was made for an entry. Children go before their parent.
     fn discard(&mut self, target: &RelPath, is_directory: bool) -> Result<()>;
