@@ -26,7 +26,7 @@ const ALWAYS_WRITABLE: [&str; 10] = [
 /// A fence around all but `writable`. Made early, so that a refusal changes nothing.
 pub(super) fn fence(writable: &[PathBuf]) -> Result<Fence> {
     let mut fence = Fence::new().map_err(|_| {
-        Error::new(Code::Io, "this kernel cannot confine writes, so nothing was run")
+        Error::new(Code::CannotConfine, "this kernel cannot confine writes, so nothing was run")
             .with_hint("--confine needs Linux 6.2 or later, with Landlock enabled and permitted")
     })?;
     for path in ALWAYS_WRITABLE {

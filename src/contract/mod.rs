@@ -113,7 +113,8 @@ impl<'a> Run<'a> {
         }
 
         let mut sandbox = Sandbox::open(&self.sandbox, &rules.exclude, control)?;
-        sandbox.overlook(&self.contract)?;
+        let place = place::resolve(&self.contract)?;
+        sandbox.overlook(&place)?;
         let before = match &self.start {
             Start::Scanned(manifest) => sandbox.recall(manifest),
             _ => sandbox.scan(),
@@ -131,10 +132,7 @@ impl<'a> Run<'a> {
         }
         if self.update {
             warnings.extend(not_portable(&found.effects));
-            Output::File(self.contract.clone()).write(Existing::Replace, control, |out| {
-                let written = found.to_bytes().and_then(|bytes| out.write_all(&bytes));
-                written.cannot("write", &self.contract)
-            })?;
+            self.record(&found, &place, control)?;
         }
         Ok(Ran {
             ending,
@@ -164,6 +162,20 @@ impl<'a> Run<'a> {
             // Even to update it: the path may be a slip that names another file.
             bytes => Contract::parse(&bytes?, path).map(Some),
         }
+    }
+
+    /// `place` is where the contract's path led before the command ran.
+    fn record(&self, contract: &Contract, place: &Path, control: &Control) -> Result<()> {
+        let path = &self.contract;
+        // Or a confined command could have us write outside for it.
+        if place::resolve(path)? != place {
+            let problem = "leads elsewhere since the command ran, so nothing was recorded";
+            return Err(Error::about(Code::Symlink, path, problem)
+                .with_hint("keep the contract outside the sandbox"));
+        }
+        Output::File(path.clone()).write(Existing::Replace, control, |out| {
+            contract.to_bytes().and_then(|bytes| out.write_all(&bytes)).cannot("write", path)
+        })
     }
 
     /// The contract's patterns, to which only an update may add.

@@ -41,6 +41,8 @@ pub(crate) fn catch() {
             set_action(signal, libc::SIG_IGN);
         }
     }
+    // If this came to us ignored, no child's status could be had.
+    set_action(libc::SIGCHLD, libc::SIG_DFL);
     // Past `ulimit -f` a write should fail, not kill. Unlike SIG_IGN, a handler
     // is not passed on to child processes.
     wake_on(libc::SIGXFSZ);
