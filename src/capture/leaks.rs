@@ -2,9 +2,9 @@
 //! one executes the original worktree's code instead of its own.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::manifest::{Entry, Manifest, Role};
+use crate::manifest::{Entry, Manifest, Role, Root};
 use crate::snapshot::Snapshot;
 use crate::text;
 use crate::walk::Cursor;
@@ -24,8 +24,7 @@ pub(super) fn warnings(snapshot: &Snapshot, manifest: &Manifest, root: &Path) ->
     let Some(tree) = mounts.peek().and_then(|_| snapshot.tree().ok()) else { return Vec::new() };
     // As it was typed, and with its links resolved.
     let spellings = [std::path::absolute(root), root.canonicalize()].into_iter().flatten();
-    let spellings: Vec<std::path::PathBuf> =
-        spellings.map(|path| path.components().collect()).collect();
+    let spellings: Vec<PathBuf> = spellings.map(|path| path.components().collect()).collect();
     let (mut cursor, mut buffer) = (Cursor::new(&tree), vec![0; HEAD]);
     let mut leak = |entry: &Entry| {
         let search = search_for(entry)?;
@@ -37,7 +36,7 @@ pub(super) fn warnings(snapshot: &Snapshot, manifest: &Manifest, root: &Path) ->
         }
         spellings.iter().find(|path| mentions(head, path.as_os_str().as_bytes()))
     };
-    let warning = |mount: &crate::manifest::Root| {
+    let warning = |mount: &Root| {
         let found: Vec<_> = manifest
             .subtree(&mount.target)
             .iter()

@@ -1,14 +1,13 @@
+mod tasks;
+
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use serde::Serialize;
-use stillframe::{
-    Algorithm, Capture, Captured, Code, Evidence, Expect, Result, Signing, Source, TaskFile, escape,
-};
+use stillframe::{Algorithm, Capture, Captured, Evidence, Expect, Result, Signing, Source};
 
-use super::console::{Envelope, Text, path_line};
+use super::console::{Text, path_line};
 use super::context::Context;
 use super::options::{LimitArgs, Paths, SelectArgs, StillArgs};
 use super::units;
@@ -66,40 +65,13 @@ pub struct Args {
     limits: LimitArgs,
 }
 
-#[derive(Serialize)]
-struct OfTask<'a, T> {
-    task: &'a str,
-    #[serde(flatten)]
-    outcome: T,
-}
-
-#[derive(Serialize)]
-struct OfTasks<'a> {
-    tasks: Vec<OfTask<'a, Envelope<'a, Option<&'a Captured>>>>,
-    warnings: &'a [String],
-}
-
 impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
-        let Some(file) = &self.tasks else {
-            let captured = self.capture(self.source(), context)?;
-            return Ok(context.console.succeed(&captured, text(&captured)));
-        };
-        let Some(id) = &self.task else {
-            if self.out.is_some() || self.expect.is_some() {
-                return Err(stillframe::Error::new(
-                    Code::Usage,
-                    "-o and --expect are for one snapshot: add --task ID",
-                ));
-            }
-            return self.every_task(&TaskFile::read(file)?, context);
-        };
-        let file = TaskFile::read(file)?;
-        let captured = self.capture(file.task(id)?.source(self.paths.root.as_deref()), context);
-        let mut captured = captured
-            .inspect_err(|_| file.warnings().iter().for_each(|w| context.console.warn(w)))?;
-        captured.warnings.extend_from_slice(file.warnings());
-        Ok(context.console.succeed(&OfTask { task: id, outcome: &captured }, text(&captured)))
+        if let Some(file) = &self.tasks {
+            return tasks::run(self, file, context);
+        }
+        let captured = self.capture(self.source(), context)?;
+        Ok(context.console.succeed(&captured, text(&captured)))
     }
 
     fn source(&self) -> Source {
@@ -131,52 +103,6 @@ impl Args {
             capture = capture.expect(Expect::parse(expect)?);
         }
         context.showing("capturing", |control| capture.run(control))
-    }
-
-    /// One task's failure does not stop the others. The first gives the exit status.
-    fn every_task(&self, file: &TaskFile, context: &Context) -> Result<ExitCode> {
-        let (mut sources, mut outcomes, mut indices) = (Vec::new(), Vec::new(), Vec::new());
-        for task in file.tasks() {
-            let source = task.source(self.paths.root.as_deref());
-            indices
-                .push(sources.iter().position(|known| *known == source).unwrap_or(sources.len()));
-            if indices.last() == Some(&sources.len()) {
-                match self.capture(source.clone(), context) {
-                    Err(error) if error.code() == Code::Interrupted => return Err(error),
-                    outcome => outcomes.push(outcome),
-                }
-                sources.push(source);
-            }
-        }
-
-        let (mut tasks, mut stdout, mut failed) = (Vec::new(), Vec::new(), Vec::new());
-        for (task, index) in file.tasks().iter().zip(indices) {
-            let outcome = outcomes[index].as_ref();
-            tasks.push(OfTask {
-                task: task.id(),
-                outcome: Envelope::new(outcome.ok(), outcome.err()),
-            });
-            match outcome {
-                Ok(captured) => stdout.extend(
-                    [escape(task.id()).as_bytes(), b"\t", &path_line(&captured.summary.path)]
-                        .concat(),
-                ),
-                Err(error) => failed.push((task.id(), error)),
-            }
-        }
-        for (id, error) in &failed {
-            context.console.warn(&format!("task {} failed: {error}", escape(id)));
-        }
-        let own_warnings = outcomes.iter().flatten().flat_map(|captured| &captured.warnings);
-        let warnings: Vec<_> = file.warnings().iter().chain(own_warnings).cloned().collect();
-        let summary = format!(
-            "captured {} in {}",
-            units::counted(tasks.len() as u64, "task", "tasks"),
-            units::counted(outcomes.len() as u64, "snapshot", "snapshots")
-        );
-        let text = Text { stdout, summary, warnings: &warnings };
-        let first_error = failed.first().map(|(_, error)| *error);
-        Ok(context.console.finish(&OfTasks { tasks, warnings: file.warnings() }, text, first_error))
     }
 }
 

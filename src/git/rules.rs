@@ -26,18 +26,18 @@ impl Worktree {
         let global = configured
             .or_else(|| Some(place::xdg("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
         let local = self.path(&["rev-parse", "--git-path", "info/exclude"])?;
-        let shared = [
-            global.map(|path| self.top.join(path)),
-            local.map(|path| self.git.directory.join(path)),
-        ];
-        let shared = shared.into_iter().flatten().map(|file| (RelPath::root(), file));
+        if let Some(path) = global {
+            repository.global_ignores =
+                Patterns::from_file(&read(&self.top.join(path))?, repository.fold_case);
+        }
+        let local = local.map(|path| (RelPath::root(), self.git.directory.join(path)));
         let above = [RelPath::root()].into_iter().chain(self.prefix.descent());
         let above = above.filter(|directory| *directory != self.prefix).filter_map(|directory| {
             // Git follows no link to an ignore file in the worktree.
             let file = self.top.join(&directory).join(".gitignore");
             (!file.is_symlink()).then_some((directory, file))
         });
-        for (directory, file) in shared.chain(above) {
+        for (directory, file) in local.into_iter().chain(above) {
             repository
                 .ignores
                 .push((directory, Patterns::from_file(&read(&file)?, repository.fold_case)));

@@ -1,7 +1,7 @@
 //! Starts git so that neither our environment nor the repository can redirect it.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use crate::control::Control;
 use crate::error::{Code, Error, Result};
@@ -26,7 +26,7 @@ const REDIRECTING_VARIABLES: [&str; 14] = [
 ];
 
 /// Settings that would run a program, write in the repository or hide a change.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 11] = [
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
     "core.splitIndex=false",
@@ -34,7 +34,9 @@ const SETTINGS: [&str; 9] = [
     "core.checkStat=default",
     "core.trustctime=true",
     "core.fileMode=true",
+    "core.symlinks=true",
     "core.ignoreStat=false",
+    "core.useReplaceRefs=false",
     "status.renames=false",
 ];
 
@@ -55,7 +57,8 @@ impl Git {
         self.tell(arguments, b"")
     }
 
-    /// Git's stdout. A silent exit 1 is its way to say "there is none".
+    /// Git's stdout. Exit 1 is how a look-up says "there is none"; from any other
+    /// command it is a failure, which must not read as an empty list of changes.
     pub(super) fn tell(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let mut command = Command::new("git");
         command.arg("--no-optional-locks").arg("-C").arg(&self.directory);
@@ -68,13 +71,11 @@ impl Git {
 
         let output = program::run(&mut command, |stdin| stdin.write_all(input), &self.control);
         self.control.check()?;
+        let is_look_up = matches!(arguments, ["rev-parse" | "config", ..]);
         let problem = match output {
             Ok(output) if output.status.success() => return Ok(output.stdout),
-            Ok(output)
-                if output.status.code() == Some(1) && !output.stderr.starts_with(b"error") =>
-            {
-                return Ok(output.stdout);
-            }
+            Ok(output) if is_look_up && finds_none(&output) => return Ok(output.stdout),
+            Ok(output) if output.stderr.is_empty() => output.status.to_string(),
             Ok(output) => text::one_line(&output.stderr),
             Err(cause) => format!("it did not start: {cause}"),
         };
@@ -83,4 +84,8 @@ impl Git {
             .with_paths([&self.directory])
             .with_hint("make sure that `git status` works there"))
     }
+}
+
+fn finds_none(output: &Output) -> bool {
+    output.status.code() == Some(1) && !output.stderr.starts_with(b"error")
 }

@@ -26,6 +26,9 @@ impl Worktree {
             };
             // Each submodule gets its own turn, under the same settings.
             let status = [
+                // Or a new `A` would pass for the tracked `a`.
+                "-c",
+                "core.ignoreCase=false",
                 "status",
                 "--porcelain",
                 "-z",

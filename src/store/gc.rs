@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Cache, Store};
 use crate::control::Control;
 use crate::error::{Code, Result};
-use crate::manifest::{Digest, Entry, Id, Manifest, Totals};
+use crate::manifest::{Digest, Entry, FileNode, Id, Manifest, Totals};
 use crate::snapshot::{self, Snapshot};
 use crate::sys::{Dir, Lock, clock};
 use crate::time::Timestamp;
@@ -85,9 +85,7 @@ impl Store {
             if keep_bytes.is_some_and(|limit| bytes <= limit) {
                 let own =
                     manifest.iter().flat_map(|manifest| &manifest.entries).filter_map(Entry::file);
-                let key = |file: &crate::manifest::FileNode| {
-                    (file.hash, file.mode, file.mtime_on_disk().as_nanos())
-                };
+                let key = |file: &FileNode| (file.hash, file.mode, file.mtime_on_disk().as_nanos());
                 let unshared: Vec<_> = own.filter(|file| !files.contains(&key(file))).collect();
                 bytes = bytes.saturating_add(unshared.iter().map(|file| file.size).sum());
                 files.extend(unshared.into_iter().map(key));
@@ -96,7 +94,8 @@ impl Store {
             let is_past = keep.is_some_and(|count| rank >= count)
                 || keep_bytes.is_some_and(|limit| bytes > limit)
                 || older_than.is_some_and(|limit| age >= limit.as_nanos());
-            if !is_past {
+            // Removals take long, and a capture may have returned this one meanwhile.
+            if !is_past || self.was_captured_since(id, time) {
                 collected.kept += 1;
             } else if self.collect(&stored, dry_run, control)? {
                 collected.removed.push(stored);
@@ -110,6 +109,11 @@ impl Store {
             Cache::prune(self);
         }
         Ok(collected)
+    }
+
+    fn was_captured_since(&self, id: Id, time: Timestamp) -> bool {
+        let stat = Dir::open(&self.path_of(id)).and_then(|folder| folder.stat());
+        stat.is_ok_and(|stat| stat.identity.mtime > time)
     }
 
     /// False if the snapshot is in use.

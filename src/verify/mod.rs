@@ -16,7 +16,7 @@ use crate::name::RelPath;
 use crate::sign::Trust;
 use crate::snapshot::{self, Snapshot, Summary, Trusted};
 use crate::stage::TREE;
-use crate::sys::{Dir, ListBuffer};
+use crate::sys::{Dir, Kind, ListBuffer};
 use crate::walk::{Cursor, DOT_GIT, Selection};
 use crate::{place, source};
 
@@ -108,7 +108,8 @@ impl Verify {
                 filter: Some(&filter),
                 control,
             };
-            differences.extend(comparison.run(&root.target)?);
+            let found = comparison.run(&root.target)?.into_iter();
+            differences.extend(found.filter(|difference| !is_scratch(root, &difference.path)));
         }
         if differences.is_empty() {
             return Ok(unbound);
@@ -136,6 +137,11 @@ pub(crate) fn check(
     if differences.is_empty() { Ok(()) } else { Err(snapshot.damaged(differences)) }
 }
 
+/// Capture takes nothing from a scratch directory, and runs are meant to write there.
+fn is_scratch(root: &Root, path: &Path) -> bool {
+    root.scratch.iter().any(|scratch| path.starts_with(root.target.join(scratch.borrowed())))
+}
+
 fn is_empty_mount_point(top: &Dir, root: &Root) -> bool {
     let mut cursor = Cursor::new(top);
     let mut is_empty = root.role == Role::Mount;
@@ -146,9 +152,8 @@ fn is_empty_mount_point(top: &Dir, root: &Root) -> bool {
         Err(_) => {
             let stat = cursor.parent_of(&root.target).and_then(|(dir, name)| dir.stat_child(name));
             is_empty
-                && stat.is_ok_and(|stat| {
-                    stat.identity.kind() == crate::sys::Kind::File && stat.identity.size == 0
-                })
+                && stat
+                    .is_ok_and(|stat| stat.identity.kind() == Kind::File && stat.identity.size == 0)
         }
     }
 }

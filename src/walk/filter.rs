@@ -103,7 +103,9 @@ impl RootPlan {
 pub(crate) struct Repository {
     /// The root's path from the top of the worktree.
     pub(crate) prefix: RelPath,
-    /// Ignore files outside the root, weakest first, each with its directory.
+    /// The user's own ignore file, which binds nested repositories too.
+    pub(crate) global_ignores: Patterns,
+    /// The other ignore files outside the root, weakest first, each with its directory.
     pub(crate) ignores: Vec<(RelPath, Patterns)>,
     /// Relative to the root, and sorted.
     pub(crate) tracked: Vec<RelPath>,
@@ -148,12 +150,14 @@ impl Filter {
 
     /// The rules from outside the tree, from which to [`Self::enter`] its top.
     pub(crate) fn scope(&self, root: &Arc<RootPlan>) -> Scope {
-        let ignores = self.repository.ignores.iter().cloned().map(Arc::new).collect();
+        let global = (RelPath::root(), self.repository.global_ignores.clone());
+        let own = self.repository.ignores.iter().cloned();
+        let ignores = [global].into_iter().chain(own).map(Arc::new).collect();
         Scope { root: Arc::clone(root), ignores, ignored: false }
     }
 
     /// The rules in the directory at `path`, if it exists yet, and a token that
-    /// changes when its own ignore file does.
+    /// changes when its own ignore file does, or it becomes a repository.
     pub(crate) fn enter(
         &self,
         outer: &Scope,
@@ -168,8 +172,11 @@ impl Filter {
         scope.ignored = !is_named && self.is_ignored(outer, path, true);
         let Some(dir) = dir else { return Ok((scope, 0)) };
         // A submodule or nested repository is not bound by the rules around it.
-        if !path.is_root() && dir.stat_child(DOT_GIT).is_ok() {
-            (scope.ignores, scope.ignored) = (Arc::default(), false);
+        let from_top = self.repository.prefix.join(path.borrowed());
+        let is_nested = !path.is_root() && holds_repository(dir);
+        if is_nested {
+            let global = (from_top.clone(), self.repository.global_ignores.clone());
+            (scope.ignores, scope.ignored) = (Arc::new([Arc::new(global)]), false);
         }
         let read = || {
             let seen = dir.stat_child(IGNORE_FILE)?.identity;
@@ -179,14 +186,16 @@ impl Filter {
             Ok((seen, dir.open_file(IGNORE_FILE)?.read_whole(MAX_IGNORE_FILE_BYTES)?))
         };
         let (seen, text) = match read() {
-            Err(Errno::NOENT | Errno::LOOP | Errno::INVAL | Errno::FBIG) => return Ok((scope, 0)),
+            Err(Errno::NOENT | Errno::LOOP | Errno::INVAL | Errno::FBIG) => {
+                return Ok((scope, is_nested.into()));
+            }
             found => found.cannot("read", path.child(IGNORE_FILE))?,
         };
         let patterns = Patterns::from_file(&text, self.repository.fold_case);
-        let level = Arc::new((self.repository.prefix.join(path.borrowed()), patterns));
+        let level = Arc::new((from_top, patterns));
         scope.ignores = scope.ignores.iter().cloned().chain([level]).collect();
         let token = blake3::hash(&[&seen.mtime.as_nanos().to_le_bytes(), &text[..]].concat());
-        Ok((scope, u64::from_le_bytes(token.as_bytes().as_chunks().0[0])))
+        Ok((scope, u64::from_le_bytes(token.as_bytes().as_chunks().0[0]) ^ u64::from(is_nested)))
     }
 
     /// The scope of the directory that holds `path`, if all on the way is taken.
@@ -257,5 +266,13 @@ impl Filter {
             level.1.excludes(full.below(&level.0)?.as_bytes(), is_directory)
         };
         scope.ignored || scope.ignores.iter().rev().find_map(verdict) == Some(true)
+    }
+}
+
+/// To git, a `.git` folder that has no HEAD is no repository.
+fn holds_repository(dir: &Dir) -> bool {
+    match dir.open_dir(DOT_GIT) {
+        Ok(git) => git.stat_child(Name::literal("HEAD")).is_ok(),
+        Err(cause) => cause != Errno::NOENT,
     }
 }

@@ -1,1 +1,195 @@
+//! The store: what a second capture reuses, and what it must not.
 
+mod crowd;
+mod retention;
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::support::*;
+
+const STORE: &str = "home/.local/share/stillframe";
+
+/// Captures into the store, and gives the snapshot's folder and whether it was there.
+#[track_caller]
+fn store(world: &World, arguments: &str) -> (PathBuf, bool) {
+    let captured = world.run(&format!("capture {arguments} --no-sync")).ok();
+    (captured["path"].as_str().unwrap().into(), captured["reused"] == true)
+}
+
+fn verify(world: &World, snapshot: &Path) -> Outcome {
+    world.run_args(args!["verify", snapshot])
+}
+
+fn inode(snapshot: &Path, path: &str) -> u64 {
+    snapshot.join("tree").join(path).metadata().unwrap().ino()
+}
+
+/// The names of the sample's files that a capture opens, in the source or the store.
+fn opened(world: &World) -> Vec<&'static str> {
+    world.sh("strace -fo trace -e trace=openat,openat2 $STILLFRAME capture src --no-sync");
+    let trace = world.read("trace");
+    ["data.txt", "run"].into_iter().filter(|name| trace.contains(&format!("\"{name}\""))).collect()
+}
+
+#[test]
+fn capture_needs_no_arguments_and_the_store_can_be_named() {
+    let world = World::new().with_sample();
+    for (prefix, flags, place) in [
+        ("", "", STORE),
+        ("XDG_DATA_HOME=$top/data", "", "data/stillframe"),
+        ("XDG_DATA_HOME=$top/data STILLFRAME_STORE=../env", "", "env"),
+        ("STILLFRAME_STORE=../env", "--store ../flag", "flag"),
+    ] {
+        let path =
+            world.sh(&format!("top=$PWD; cd src; {prefix} $STILLFRAME capture --no-sync {flags}"));
+        assert_eq!(Path::new(path.trim()).parent().unwrap(), world.path(place).join("snapshots"));
+    }
+}
+
+#[test]
+fn only_what_changed_is_opened_and_the_rest_is_shared() {
+    let world = World::new().with_sample();
+    let evidence = world.run("capture src --no-sync").ok()["evidence"].take();
+    if evidence != "stamps" {
+        return skip("stamps are no proof on this file system");
+    }
+    if !has("strace") {
+        return;
+    }
+    let (first, reused) = store(&world, "src");
+    assert!(reused && opened(&world).is_empty());
+    world.write("src/data.txt", "other");
+    assert_eq!(opened(&world), ["data.txt"]);
+    let (second, _) = store(&world, "src");
+    assert_eq!(inode(&second, "bin/run"), inode(&first, "bin/run"));
+    world.run_args(args!["rm", first]).ok();
+    verify(&world, &second).ok();
+}
+
+#[test]
+fn a_file_that_had_to_be_read_twice_is_not_cached() {
+    let world = World::new();
+    let Some(_mount) = Mounted::tmpfs(&world, "src", "1m").filter(|_| has("strace")) else {
+        return;
+    };
+    world.write("src/data.txt", "hello");
+    store(&world, "src");
+    assert_eq!(opened(&world), ["data.txt"]);
+}
+
+#[test]
+fn every_kind_of_change_gives_what_a_fresh_capture_gives() {
+    let world = World::unprivileged().with_sample();
+    store(&world, "src");
+    let changes = [
+        "cp -p data.txt ../old; printf HELLO > data.txt; touch -r ../old data.txt",
+        "chmod 600 data.txt",
+        "touch -d 2001-01-01 bin/run",
+        "ln -sf data.txt latest",
+        "mv bin moved",
+        "mv data.txt x; mv moved data.txt; mv x moved",
+        "mkdir -p new/empty; chmod 555 data.txt",
+        "rm moved",
+    ];
+    for (n, change) in changes.into_iter().enumerate() {
+        world.sh(&format!("cd src; {change}"));
+        let (stored, reused) = store(&world, "src");
+        let (fresh, _) = store(&world, &format!("src -o fresh{n}"));
+        assert!(!reused, "{change}");
+        assert_eq!(world.manifest(&stored), world.manifest(&fresh), "{change}");
+        assert_eq!(listing(&stored.join("tree")), listing(&fresh.join("tree")), "{change}");
+    }
+    world.assert_no_staging();
+}
+
+#[test]
+fn the_cache_excuses_no_limit_or_pin() {
+    let world = World::new().with_sample();
+    store(&world, "src");
+    world.run("capture src --max-bytes 5").fails(4, "byte_limit");
+    world.run("capture src --max-entries 2").fails(4, "entry_limit");
+    world.run("capture src --max-path-bytes 6").fails(4, "path_limit");
+    world.run("capture src --symlinks reject").fails(4, "symlink");
+    world.run(&format!("capture src --expect {}", "0".repeat(64))).fails(1, "unexpected_digest");
+}
+
+#[test]
+fn equal_files_of_another_source_are_shared_unless_damaged() {
+    let world = World::new().with_sample();
+    let (first, _) = store(&world, "src");
+    tamper(&first.join("tree/data.txt"), |path| write(path, "HELLO"));
+    world.sh("mkdir other; cp -a src other/inner");
+    let (second, _) = store(&world, "other");
+    assert_eq!(inode(&second, "inner/bin/run"), inode(&first, "bin/run"));
+    verify(&world, &second).ok();
+}
+
+#[test]
+fn a_cache_that_is_lost_or_garbled_costs_only_time() {
+    let world = World::new().with_sample();
+    let (snapshot, _) = store(&world, "src");
+    for harm in [
+        "rm -r cache",
+        "truncate -s 50 cache/*",
+        "sed -i s/data.txt/date.txt/ cache/*",
+        "rm -r cache; touch cache",
+    ] {
+        world.sh(&format!("cd {STORE}; {harm}"));
+        assert_eq!(store(&world, "src"), (snapshot.clone(), true), "{harm}");
+    }
+}
+
+#[test]
+fn a_stored_snapshot_that_was_touched_is_made_again() {
+    let world = World::unprivileged().with_sample();
+    let (snapshot, _) = store(&world, "src");
+    for harm in [
+        "chmod u+w tree/data.txt",
+        "chmod u+w tree/data.txt; printf HELLO > tree/data.txt; chmod u-w tree/data.txt",
+        "chmod u+w tree; cd tree; printf HELLO > x; touch -r data.txt x; chmod 444 x; mv -f x data.txt; chmod u-w .",
+        "chmod u+w tree/bin; touch tree/bin/extra; chmod u-w tree/bin",
+        "chmod u+w tree; rm tree/latest; chmod u-w tree",
+        "chmod u+w manifest.json; echo > manifest.json",
+        "chmod -R u+w .; rm -r tree",
+    ] {
+        world.sh(&format!("cd {}; {harm}", snapshot.display()));
+        assert_eq!(store(&world, "src"), (snapshot.clone(), false), "{harm}");
+        verify(&world, &snapshot).ok();
+    }
+    world.assert_no_staging();
+}
+
+#[test]
+fn reread_replaces_a_snapshot_with_deeper_damage() {
+    let world = World::new().with_sample();
+    let (snapshot, _) = store(&world, "src");
+    tamper(&snapshot.join("tree/data.txt"), |path| write(path, "HELLO"));
+    verify(&world, &snapshot).fails(1, "differs").saying("--reread");
+    let user = fs::File::open(&snapshot).unwrap();
+    user.lock_shared().unwrap();
+    assert_eq!(store(&world, "src --reread"), (snapshot.clone(), false));
+    verify(&world, &snapshot).ok();
+    world.run("gc").ok();
+    assert_eq!(world.sh(&format!("cat {STORE}/snapshots/.stillframe-*/tree/data.txt")), "HELLO");
+    user.unlock().unwrap();
+    world.run("gc").ok();
+    world.assert_no_staging();
+}
+
+#[test]
+fn the_last_capture_decides_the_signature() {
+    let world = World::unprivileged().with_sample();
+    world.sh("ssh-keygen -qt ed25519 -N '' -f other");
+    let (snapshot, _) = store(&world, "src --unsigned");
+    assert_eq!(store(&world, "src"), (snapshot.clone(), true));
+    verify(&world, &snapshot).ok();
+    store(&world, "src --key other");
+    verify(&world, &snapshot).fails(1, "unknown_signer");
+    world.run_args(args!["verify", snapshot, "--signer", "other.pub"]).ok();
+    store(&world, "src --unsigned");
+    verify(&world, &snapshot).fails(1, "unsigned");
+    assert!(is_frozen_tree(&snapshot));
+    world.assert_no_staging();
+}

@@ -1,0 +1,69 @@
+//! Destinations on file systems that fill up, refuse renames or share blocks.
+
+use super::with_roots;
+use crate::support::*;
+
+#[test]
+fn a_swap_that_fails_undoes_those_before_it() {
+    let world = with_roots(World::new());
+    world.write("run/file/mine", "mine");
+    let Some(_mount) = Mounted::tmpfs(&world, "run/z", "1m") else { return };
+    let before = listing(&world.path("run"));
+    world.run("materialize snap run").fails(5, "io").saying("unmount");
+    assert_eq!(listing(&world.path("run")), before);
+}
+
+#[test]
+fn a_mount_below_a_target_keeps_its_files() {
+    let world = with_roots(World::new());
+    world.write("precious/file", "stays");
+    let Some(mut mount) = Mounted::bind(&world, "precious", "run/z/bound") else { return };
+    let outcome = world.run("materialize snap run");
+    mount.0 = world.path(world.sh("find run -name bound").trim());
+    assert!(outcome.ok()["warnings"][0].as_str().unwrap().contains("left beside it"));
+    assert_eq!(world.read("precious/file"), "stays");
+}
+
+#[test]
+fn a_full_disk_leaves_the_destination_as_it_was() {
+    let world = World::new().with_sample();
+    world.write("src/large", vec![1; 2 << 20]);
+    world.run("capture src bin large -o snap --no-sync").ok();
+    let Some(_mount) = Mounted::tmpfs(&world, "run", "1m") else { return };
+    world.write("run/bin/mine", "mine");
+    let before = listing(&world.path("run"));
+    world.run("materialize snap run").fails(5, "no_space");
+    assert_eq!(listing(&world.path("run")), before);
+}
+
+#[test]
+fn directories_in_an_overlays_lower_layer_are_replaced() {
+    let world = with_roots(World::new());
+    world.sh("mkdir -p lower/{a/deep/stale,file,z}; touch lower/{kept,a/kept,z/stale}");
+    let Some(_mount) = Mounted::overlay(&world, "lower", "run") else { return };
+    assert_eq!(world.run("materialize snap run").ok()["warnings"], serde_json::json!([]));
+    world.run("verify snap --tree run").ok();
+    assert_eq!(names(&world.path("run")), ["a", "file", "kept", "z"]);
+    assert_eq!(names(&world.path("run/a")), ["deep", "kept"]);
+}
+
+#[test]
+fn reflinks_take_no_space_and_share_no_write() {
+    let world = World::new();
+    let Some(_mount) = Mounted::image(&world, "xfs", 320, "mkfs.xfs -q") else { return };
+    world.write("src/large", vec![7; 16 << 20]);
+    world.run("capture src -o xfs/snap").ok();
+    let free = || {
+        world.sh("sync -f xfs");
+        let volume = rustix::fs::statvfs(world.path("xfs")).unwrap();
+        volume.f_bfree * volume.f_frsize
+    };
+    let before = free();
+    world.run("materialize xfs/snap xfs/run").ok();
+    assert!(before.saturating_sub(free()) < 1 << 20);
+    world.run("verify xfs/snap --tree xfs/run").ok();
+    world.sh("echo x | dd of=xfs/run/large conv=notrunc");
+    world.run("verify xfs/snap").ok();
+    tamper(&world.path("xfs/snap/tree/large"), |path| write(path, vec![8; 16 << 20]));
+    world.run("materialize xfs/snap xfs/other").fails(1, "differs");
+}
