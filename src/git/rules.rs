@@ -11,7 +11,11 @@ use crate::walk::{MAX_IGNORE_FILE_BYTES, Patterns, Repository, Selection};
 
 impl Worktree {
     pub(crate) fn repository(&self, selection: &Selection) -> Result<Repository> {
-        let listed = self.git.ask(&["ls-files", "-z", "--cached", "--recurse-submodules"])?;
+        let mut listed = self.git.ask(&["ls-files", "-z", "--cached", "--recurse-submodules"])?;
+        if selection.tracked && self.top.join(".gitmodules").exists() {
+            // That list lacks a submodule that has no files.
+            listed.extend(self.git.ask(&["ls-files", "-z", "--cached"])?);
+        }
         let mut tracked: Vec<_> = records(&listed).filter_map(RelPath::exact).collect();
         tracked.sort_unstable();
         tracked.dedup();

@@ -87,5 +87,8 @@ impl Git {
 }
 
 fn finds_none(output: &Output) -> bool {
-    output.status.code() == Some(1) && !output.stderr.starts_with(b"error")
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    // A revision that names a tree or a blob gets a complaint even under `-q`.
+    output.status.code() == Some(1)
+        && (!complaint.starts_with("error") || complaint.contains("expected commit type"))
 }

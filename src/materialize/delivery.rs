@@ -78,14 +78,12 @@ impl<'a> Delivery<'a> {
 
     /// A run sees a mount as it is on disk, so every bit of it must be right.
     pub(super) fn check_mounts(&self) -> Result<()> {
-        self.bound.iter().try_for_each(|root| self.check(root, true))
+        self.check(self.bound.iter().copied(), true)
     }
 
     pub(super) fn check_copies(&self) -> Result<()> {
-        self.roots
-            .iter()
-            .filter(|root| !self.is_mount_point(&root.target))
-            .try_for_each(|root| self.check(root, false))
+        let copies = self.roots.iter().copied().filter(|root| !self.is_mount_point(&root.target));
+        self.check(copies, false)
     }
 
     /// Writes `entries`, which are some of ours.
@@ -127,8 +125,9 @@ impl<'a> Delivery<'a> {
         Contents::new(self.snapshot, &self.tree, self.manifest, self.control)
     }
 
-    fn check(&self, root: &Root, modes: bool) -> Result<()> {
-        verify::check(self.snapshot, self.manifest, &root.target, modes, self.control)
+    fn check(&self, roots: impl Iterator<Item = &'a Root>, modes: bool) -> Result<()> {
+        let targets = roots.map(|root| &root.target);
+        verify::check_each(self.snapshot, self.manifest, targets, modes, self.control)
     }
 
     fn is_mount_point(&self, path: &RelPath) -> bool {

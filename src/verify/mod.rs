@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use self::compare::Comparison;
 use crate::control::Control;
-use crate::difference::Difference;
 use crate::error::Result;
 use crate::manifest::{Manifest, Modes, Node, Role, Root};
 use crate::name::RelPath;
@@ -130,10 +129,24 @@ pub(crate) fn check(
     modes: bool,
     control: &Control,
 ) -> Result<()> {
+    check_each(snapshot, manifest, [target], modes, control)
+}
+
+/// As [`check`], with the differences at all of `targets` in one error.
+pub(crate) fn check_each<'t>(
+    snapshot: &Snapshot,
+    manifest: &Manifest,
+    targets: impl IntoIterator<Item = &'t RelPath>,
+    modes: bool,
+    control: &Control,
+) -> Result<()> {
     let (top, shown, modes) =
         (&snapshot.tree()?, &snapshot.path().join(TREE), modes.then_some(Modes::Frozen));
-    let differences: Vec<Difference> =
-        Comparison { manifest, top, shown, modes, filter: None, control }.run(target)?;
+    let comparison = Comparison { manifest, top, shown, modes, filter: None, control };
+    let mut differences = Vec::new();
+    for target in targets {
+        differences.extend(comparison.run(target)?);
+    }
     if differences.is_empty() { Ok(()) } else { Err(snapshot.damaged(differences)) }
 }
 

@@ -135,6 +135,10 @@ pub(crate) struct Scope {
     ignores: Arc<[Arc<(RelPath, Patterns)>]>,
     /// Git ignores this directory, so only tracked entries are taken from it.
     ignored: bool,
+    /// Under `one_file_system`, the device that the root is on.
+    device: Option<u64>,
+    /// This directory is on another device, so nothing is taken from it.
+    is_foreign: bool,
 }
 
 impl Filter {
@@ -153,7 +157,7 @@ impl Filter {
         let global = (RelPath::root(), self.repository.global_ignores.clone());
         let own = self.repository.ignores.iter().cloned();
         let ignores = [global].into_iter().chain(own).map(Arc::new).collect();
-        Scope { root: Arc::clone(root), ignores, ignored: false }
+        Scope { root: Arc::clone(root), ignores, ignored: false, device: None, is_foreign: false }
     }
 
     /// The rules in the directory at `path`, if it exists yet, and a token that
@@ -165,10 +169,15 @@ impl Filter {
         path: &RelPath,
     ) -> Result<(Scope, u64)> {
         let mut scope = outer.clone();
+        let is_named = scope.root.source.is_within(path);
+        if let Some(dir) = dir.filter(|_| self.selection.one_file_system) {
+            let device = Some(dir.stat().cannot("stat", path)?.identity.inode.device);
+            scope.device = if is_named { device } else { scope.device };
+            scope.is_foreign = scope.device.is_some() && scope.device != device;
+        }
         if !self.selection.gitignore {
             return Ok((scope, 0));
         }
-        let is_named = scope.root.source.is_within(path);
         scope.ignored = !is_named && self.is_ignored(outer, path, true);
         let Some(dir) = dir else { return Ok((scope, 0)) };
         // A submodule or nested repository is not bound by the rules around it.
@@ -229,6 +238,7 @@ impl Filter {
         let is_staging = self.staging_in.as_ref().is_some_and(|dir| dir.borrowed() == parent)
             && name.as_bytes().starts_with(STAGING_PREFIX.as_bytes());
         let left_out = is_staging
+            || scope.is_foreign
             || (name == DOT_GIT && !self.selection.include_git)
             || (kind == Kind::Special && self.selection.skip_special)
             || self.excludes.excludes(path.as_bytes(), is_directory) == Some(true)

@@ -125,7 +125,7 @@ fn damage_is_never_handed_out() {
     let before = listing(&world.path(""));
     for dest in ["run", "new/run"] {
         let outcome = world.run(&format!("materialize snap {dest}")).fails(1, "differs");
-        outcome.naming(&["file"]);
+        outcome.naming(&["file", "z/locked/two"]);
     }
     world.run("materialize snap --tar x.tar").fails(1, "differs");
     let piped = world.stillframe(["materialize", "snap", "--tar", "-"]).output().unwrap();

@@ -208,4 +208,5 @@ fn one_file_system_keeps_a_mount_point_empty() {
     assert_eq!(world.manifest_paths("snap"), ["a", "other"]);
     assert!(captured["warnings"][0].as_str().unwrap().contains("another file system"));
     world.run("verify snap --tree src --one-file-system").ok();
+    world.run("capture src -o src/other/snap --one-file-system --no-sync").ok();
 }
