@@ -1,0 +1,41 @@
+"""Finds the command that was installed with this package. PATH is never searched."""
+
+import csv
+import functools
+import os
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+from stillframe._errors import SystemFailure
+
+
+@functools.cache
+def find_binary() -> Path:
+    """The path of the `stillframe` command that belongs to this package."""
+    tried = []
+    for candidate in _candidates():
+        if os.access(candidate, os.X_OK):
+            return Path(os.path.normpath(candidate))
+        tried.append(Path(candidate))
+    raise SystemFailure(
+        "io",
+        f"the stillframe command is not at {' or '.join(map(str, tried))}",
+        paths=tuple(tried),
+        hint="install the stillframe package again",
+    )
+
+
+def _candidates() -> Iterator[str]:
+    # No os.path.join here: the first call may come from a test that has mocked it.
+    site = __file__.rsplit("/", 2)[0]
+    # `pip install --target` moves the command here after it has written RECORD.
+    yield f"{site}/bin/stillframe"
+    for name in os.listdir(site):
+        record = f"{site}/{name}/RECORD"
+        if name.startswith("stillframe-") and os.access(record, os.R_OK):
+            for row in csv.reader(Path(record).read_text("utf-8").splitlines()):
+                if row and row[0].endswith("/stillframe"):
+                    yield row[0] if row[0].startswith("/") else f"{site}/{row[0]}"
+    # An editable install, or a system package without a RECORD.
+    yield f"{sysconfig.get_path('scripts')}/stillframe"

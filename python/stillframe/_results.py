@@ -1,0 +1,145 @@
+"""What the command reports, as frozen dataclasses."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypeVar
+
+Json: TypeAlias = dict[str, Any]
+Evidence: TypeAlias = Literal["stamps", "reread"]
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Difference:
+    """An entry that is not what was expected."""
+
+    path: Path
+    change: Literal["added", "removed", "modified"]
+    fields: tuple[str, ...] = ()
+    """What differs in a modified entry: content, size, mode, kind or target."""
+    expected: Json | None = dataclasses.field(default=None, compare=False)
+    """For a contract, its row for this path, as the command's JSON has it."""
+    found: Json | None = dataclasses.field(default=None, compare=False)
+    """Likewise, the run's row."""
+
+    def __str__(self) -> str:
+        fields = f" ({', '.join(self.fields)})" if self.fields else ""
+        return f"{self.change} {str(self.path)!r}{fields}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals:
+    files: int
+    directories: int
+    symlinks: int
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quiescent(Totals):
+    """A tree that stayed as it was for a whole gap."""
+
+    commit: str | None
+    evidence: Evidence
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scanned(Totals):
+    """A tree that was read but not copied."""
+
+    digest: str
+    commit: str | None
+    evidence: Evidence
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mount:
+    """A root to bind read-only. `target` and `scratch` are relative to the destination."""
+
+    source: Path
+    target: Path
+    scratch: tuple[Path, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Materialized:
+    """A writable copy of the snapshot `id`."""
+
+    id: str
+    digest: str
+    dest: Path
+    mounts: tuple[Mount, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ran:
+    """A command that kept its contract, or whose contract was recorded."""
+
+    exit_code: int | None
+    """None if `signal` killed it."""
+    signal: int | None
+    updated: bool
+    effects: int
+    """How many paths it created, modified or deleted."""
+    differences: tuple[Difference, ...]
+    """After an update, how the run differed from the contract that it replaced."""
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored(Totals):
+    """A snapshot as its store lists it. Nothing about it has been checked."""
+
+    id: str
+    digest: str | None
+    """None if the manifest cannot be read."""
+    path: Path
+    commit: str | None
+    captured_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collected:
+    """What `gc` did."""
+
+    removed: tuple[Stored, ...]
+    in_use: tuple[Stored, ...]
+    kept: int
+    dry_run: bool
+
+
+def path_from(name: str | Json) -> Path:
+    """A name in JSON is text, or hex if it is not UTF-8. The locale may be neither."""
+    return Path(os.fsdecode(name.encode() if isinstance(name, str) else bytes.fromhex(name["hex"])))
+
+
+def differences_in(result: Json) -> tuple[Difference, ...]:
+    return tuple(decode(Difference, row) for row in result.get("differences", ()))
+
+
+def decode(kind: type[_T], result: Json) -> _T:
+    """Fills the dataclass `kind`, leaving out what it has no field for."""
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: _value(name, result[name]) for name in names & result.keys()})
+
+
+def _value(name: str, value: Any) -> Any:
+    convert = _CONVERSIONS.get(name, lambda plain: plain)
+    return tuple(map(convert, value)) if isinstance(value, list) else convert(value)
+
+
+_CONVERSIONS: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(("path", "dest", "source", "target", "scratch"), path_from),
+    **dict.fromkeys(("removed", "in_use"), lambda row: decode(Stored, row)),
+    "differences": lambda row: decode(Difference, row),
+    "mounts": lambda row: decode(Mount, row),
+    "captured_at": lambda seconds: datetime.fromtimestamp(seconds, timezone.utc),
+}
