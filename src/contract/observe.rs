@@ -85,10 +85,13 @@ fn portable(node: &Node, sandbox: &Path) -> Node {
     let mut node = node.clone();
     match &mut node {
         Node::File(file) => file.mtime = None,
-        Node::Symlink { link } => match link.strip_prefix(sandbox.as_os_str().as_bytes()) {
-            Some(rest @ ([] | [b'/', ..])) => *link = [SANDBOX, rest].concat().into(),
-            _ => {}
-        },
+        Node::Symlink { link } => {
+            if let Some(rest @ ([] | [b'/', ..])) =
+                link.strip_prefix(sandbox.as_os_str().as_bytes())
+            {
+                *link = [SANDBOX, rest].concat().into();
+            }
+        }
         Node::Directory { .. } => {}
     }
     node
