@@ -16,12 +16,17 @@ const RENAME_PAUSE: Duration = Duration::from_millis(100);
 /// Retries slow down by this much each, up to ten times it.
 const BACKOFF: Duration = Duration::from_millis(10);
 
+/// After so many, a refusal stands even though the directories above it never rest.
+const REFUSALS_IN_A_ROW: u32 = 10;
+
 /// What earlier rounds found.
 #[derive(Default)]
 struct History {
     passes: u32,
     /// For each path, its last disturbance and how many passes had one.
     disturbed: BTreeMap<RelPath, (Disturbance, u32)>,
+    /// What the last pass refused, and how many passes in a row have.
+    refused: BTreeMap<(RelPath, Refusal), u32>,
     escaping_links: Vec<RelPath>,
     dirt: Vec<RelPath>,
 }
@@ -51,7 +56,7 @@ impl Live {
         let patient = !wait.is_zero() || gap.is_some();
         let mut round =
             Round { is_first: true, relist: self.filter.asks_git(), dry: false, patient };
-        let (mut history, mut is_fresh) = (History::default(), true);
+        let (mut history, mut is_fresh, mut pause) = (History::default(), true, Duration::ZERO);
         loop {
             let moved = match self.ask_git(&mut round, &mut history, is_fresh, has_time()) {
                 Ok(Some(moved)) => moved,
@@ -68,7 +73,7 @@ impl Live {
             if !round.is_first {
                 report.disturbances.extend(moved);
             }
-            history.note(&report);
+            history.note(&mut report);
 
             let (is_refused, is_disturbed) =
                 (!report.refused.is_empty(), !report.disturbances.is_empty());
@@ -84,12 +89,15 @@ impl Live {
                 let waited = patient.then_some(wait);
                 return Err(failure::busy(history.restless(&report), waited));
             }
-            control.pause(match gap {
+            pause = match gap {
                 Some(gap) => gap,
                 _ if is_refused && patient => RENAME_PAUSE,
-                _ if is_disturbed && patient => BACKOFF * history.passes.min(10),
+                // The pass after a pause only catches up. Confirm it at once, or
+                // the tree would have to stay still through the next pause too.
+                _ if is_disturbed && patient && pause.is_zero() => BACKOFF * history.passes.min(10),
                 _ => Duration::ZERO,
-            })?;
+            };
+            control.pause(pause)?;
             round = Round { is_first: false, relist: false, dry: is_refused, patient };
             is_fresh = false;
         }
@@ -154,8 +162,22 @@ impl Live {
 }
 
 impl History {
-    fn note(&mut self, report: &Report) {
+    fn note(&mut self, report: &mut Report) {
         self.passes += 1;
+        let before = std::mem::take(&mut self.refused);
+        // A rename in flight can make a path missing, or count it twice, any number of times.
+        let is_of_the_entry = |refused: &&mut Refused| {
+            !matches!(
+                refused.refusal,
+                Refusal::Missing | Refusal::TooManyBytes | Refusal::TooManyEntries
+            )
+        };
+        for refused in report.refused.iter_mut().filter(is_of_the_entry) {
+            let key = (refused.path.clone(), refused.refusal);
+            let run = before.get(&key).unwrap_or(&0) + 1;
+            refused.stands |= run >= REFUSALS_IN_A_ROW;
+            self.refused.insert(key, run);
+        }
         for found in &report.disturbances {
             let count = self.disturbed.get(&found.path).map_or(0, |(_, count)| *count);
             self.disturbed.insert(found.path.clone(), (found.clone(), count + 1));

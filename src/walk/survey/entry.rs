@@ -153,15 +153,15 @@ impl<S: Sink> Examiner<'_, S> {
             Err(errno) if was_swapped(errno) || errno == Errno::INVAL => return self.lose(subject),
             text => Content::Link(text.cannot("read the link", subject.path)?),
         };
-        match old {
-            Some(old) if old.identity.is_same_but_for_ctime(&now) && old.content == content => {
-                self.amend(subject, now, content);
-                Ok(())
-            }
-            // No descriptor ties the text to the stat, so stat again.
-            _ if dir.stat_child(name).is_ok_and(|s| s.identity.is_same_but_for_ctime(&now)) => {
-                self.replace(subject, now, content)
-            }
+        let is_same = |other: &Identity| other.is_same_but_for_ctime(&now);
+        if old.is_some_and(|old| is_same(&old.identity) && old.content == content) {
+            self.amend(subject, now, content);
+            return Ok(());
+        }
+        // No descriptor ties the text to the stat, so stat again.
+        match dir.stat_child(name) {
+            Ok(after) if is_same(&after.identity) => self.replace(subject, now, content),
+            Err(errno) if !was_swapped(errno) => Err(errno).cannot("stat", subject.path),
             _ => {
                 self.disturb(subject.path, Cause::WhileOpening, None);
                 self.replace(subject, now, Content::Pending)
