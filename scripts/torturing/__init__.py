@@ -1,0 +1,1 @@
+"""The parts of scripts/torture: one module for each section, and what they share."""

@@ -1,0 +1,147 @@
+"""The binary under test, and the folders and users that it runs with."""
+
+import json
+import math
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from typing import Any, TypeVar
+
+from . import trees
+
+T = TypeVar("T")
+Words = Sequence[str | Path]
+
+FORK = multiprocessing.get_context("fork")
+LANES = 2
+HANG_SECONDS = 120
+IS_ROOT = os.geteuid() == 0
+# Root would get every lease, so it hands the work to two users with no privilege.
+OWNER = 65534 if IS_ROOT else os.geteuid()
+STRANGER = 65533
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended. The status is negative for a signal, and None for a hang."""
+
+    status: int | None
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def json(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self.stdout))
+        except ValueError:
+            return {}
+
+    @property
+    def code(self) -> str:
+        return str(self.json.get("error", {}).get("code"))
+
+    def __str__(self) -> str:
+        ending = "a hang" if self.status is None else f"status {self.status}"
+        return f"{ending}: {(self.stdout + self.stderr).decode(errors='replace').strip()[:400]}"
+
+
+@dataclass(frozen=True)
+class Rig:
+    binary: Path
+    work: Path
+    volumes: dict[str, Path]
+    seed: int
+    scale: float
+
+    @staticmethod
+    def create(
+        binary: Path, work: Path, volumes: dict[str, Path], seed: int, scale: float
+    ) -> "Rig":
+        work.chmod(0o755)
+        # The build may be in a folder that other users cannot enter.
+        rig = Rig(Path(shutil.copy(binary, work / "stillframe")), work, volumes, seed, scale)
+        for user in {OWNER, STRANGER, os.geteuid()} if IS_ROOT else {OWNER}:
+            rig.home(user).mkdir()
+            hand_over(rig.home(user), user)
+            made = rig.run(["key"], user)
+            if made.status != 0:
+                raise SystemExit(f"{binary} cannot make a key: {made}")
+        return rig
+
+    @property
+    def disk(self) -> Path:
+        """For the sections that need only one file system."""
+        return next(iter(self.volumes.values()))
+
+    def home(self, user: int) -> Path:
+        return self.work / f"home-{user}"
+
+    def random(self, *purpose: object) -> Random:
+        return Random(repr((self.seed, *purpose)))
+
+    def shares(self, full: int, parts: int) -> list[int]:
+        """Scales a count, and splits it into parts of at least one."""
+        count = max(math.ceil(full * self.scale), parts)
+        return [(count + part) // parts for part in range(parts)]
+
+    def start(
+        self, arguments: Words, user: int | None = None, under: Words = ()
+    ) -> subprocess.Popen[bytes]:
+        home = self.home(os.geteuid() if user is None else user)
+        other = None if user == os.geteuid() else user
+        return subprocess.Popen(
+            [*under, self.binary, "--json", *arguments],
+            env={"HOME": str(home), "PATH": os.environ["PATH"]},
+            cwd=self.work,
+            user=other,
+            group=other,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+
+    def run(self, arguments: Words, user: int | None = None, under: Words = ()) -> Outcome:
+        return finish(self.start(arguments, user, under))
+
+
+def finish(process: subprocess.Popen[bytes]) -> Outcome:
+    try:
+        stdout, stderr = process.communicate(timeout=HANG_SECONDS)
+        return Outcome(process.returncode, stdout, stderr)
+    except subprocess.TimeoutExpired:
+        process.send_signal(signal.SIGKILL)
+        return Outcome(None, *process.communicate())
+
+
+def hand_over(folder: Path, user: int) -> None:
+    if IS_ROOT:
+        for path in (folder, *folder.rglob("*")):
+            os.lchown(path, user, user)
+
+
+@contextmanager
+def scratch(volume: Path) -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(dir=volume))
+    folder.chmod(0o755)
+    try:
+        yield folder
+    finally:
+        trees.remove(folder)
+
+
+def in_lanes(trials: Sequence[Callable[[], T]]) -> list[T]:
+    """Runs trials side by side, and gives their results in order."""
+    pool = ProcessPoolExecutor(LANES, FORK)
+    try:
+        return [future.result() for future in [pool.submit(trial) for trial in trials]]
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,79 @@
+"""Makes, reads and removes trees, with nothing of stillframe's."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from random import Random
+
+# For each path: a file's bytes, a link's text, or None for a directory.
+Tree = dict[str, bytes | str | None]
+
+
+def read(root: Path) -> Tree:
+    tree: Tree = {}
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        for entry in os.scandir(f"{root}/{prefix}"):
+            path = prefix + entry.name
+            if entry.is_symlink():
+                tree[path] = os.readlink(entry)
+            elif entry.is_dir():
+                tree[path] = None
+                pending.append(f"{path}/")
+            else:
+                with open(entry, "rb", buffering=0) as file:
+                    tree[path] = file.readall()
+    return tree
+
+
+def write(root: Path, tree: Tree) -> None:
+    """Creates entries in the order given, which is then the order of their inodes."""
+    for name, content in tree.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            path.mkdir()
+        elif isinstance(content, str):
+            path.symlink_to(content)
+        else:
+            path.write_bytes(content)
+
+
+def sample(random: Random, files: int) -> Tree:
+    """Entries of every kind, with a file large enough for several reads."""
+    tree: Tree = {"empty": None, "link": "large", "large": random.randbytes(300_000)}
+    for number in range(files):
+        folder = f"d{number // 8}"
+        tree |= {folder: None, f"{folder}/f{number}": random.randbytes(random.randrange(9000))}
+    return tree
+
+
+def matches_manifest(snapshot: Path, tree: Tree) -> bool:
+    entries = json.loads((snapshot / "manifest.json").read_bytes())["entries"]
+    listed = {entry["path"]: entry.get("sha256", entry.get("link")) for entry in entries}
+    return listed == {
+        path: hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else content
+        for path, content in tree.items()
+    }
+
+
+def staging_in(folder: Path) -> list[str]:
+    """Leaves out a store's cache, where half-written notes are for `gc` to remove."""
+    places = (folder, *folder.glob("store"), *folder.glob("store/*"))
+    found = (path for place in places if place.is_dir() for path in place.glob(".stillframe-*"))
+    return [str(path.relative_to(folder)) for path in found if path.parent.name != "cache"]
+
+
+def remove(path: Path) -> None:
+    """Removes a tree, frozen or not, if it is there."""
+    if not path.exists():
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        subprocess.run(["chmod", "-R", "u+rwx", path], check=True)
+        shutil.rmtree(path)
