@@ -21,6 +21,8 @@ pub struct Console {
     pub json: bool,
     quiet: bool,
     color: ColorChoice,
+    /// stdout was given to an archive or the like, and no text may follow it.
+    carries_data: AtomicBool,
     pipe_closed: AtomicBool,
 }
 
@@ -57,7 +59,8 @@ impl<'a, T> Envelope<'a, T> {
 
 impl Console {
     pub fn new(json: bool, quiet: bool, color: ColorChoice) -> Self {
-        Self { json, quiet, color, pipe_closed: AtomicBool::new(false) }
+        let (carries_data, pipe_closed) = Default::default();
+        Self { json, quiet, color, carries_data, pipe_closed }
     }
 
     pub fn json_only() -> Self {
@@ -73,7 +76,10 @@ impl Console {
     }
 
     pub fn fail(&self, error: &Error) -> ExitCode {
-        let stdout = self.differences(error.differences());
+        let mut stdout = self.differences(error.differences());
+        if self.carries_data.load(Relaxed) {
+            let _ = io::stderr().write_all(&std::mem::take(&mut stdout));
+        }
         self.finish(&(), Text { stdout, ..Text::default() }, Some(error))
     }
 
@@ -147,6 +153,7 @@ impl Console {
                 "with --json, stdout holds the result: name a file for the data",
             ))
         } else {
+            self.carries_data.store(true, Relaxed);
             job(Output::Stream(&mut DataOut(&self.pipe_closed)))
         }
     }

@@ -134,6 +134,10 @@ impl Live {
             self.witness.refuse_wrong_commit()?;
             Arc::make_mut(&mut self.filter).repository = self.witness.repository();
             round.relist = true;
+            if round.is_first && may_confirm && self.stillness.clean {
+                // This pass could be the last, and the verdict was on another HEAD.
+                return Ok(None);
+            }
         }
         Ok(Some(moved))
     }

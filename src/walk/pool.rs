@@ -162,13 +162,24 @@ mod tests {
     #[test]
     fn all_threads_work_at_once() {
         let together = Barrier::new(8);
-        let meet = |(): &mut (), (), _: &mut Vec<()>| Ok(_ = together.wait());
+        let meet = |(): &mut (), (), _: &mut Vec<()>| {
+            together.wait();
+            Ok(())
+        };
         assert_eq!(run(8, vec![(); 8], || (), meet).unwrap().len(), 8);
     }
 
     #[test]
     #[should_panic]
     fn a_panic_ends_the_walk() {
-        let _ = each(4, &[0, 1, 2, 3, 4, 5], || (), |(), &n| Ok(assert_ne!(n, 5)));
+        let _ = each(
+            4,
+            &[0, 1, 2, 3, 4, 5],
+            || (),
+            |(), &n| {
+                assert_ne!(n, 5);
+                Ok(())
+            },
+        );
     }
 }

@@ -181,7 +181,9 @@ impl<S: Sink> Examiner<'_, S> {
             Some(_) if after.is_same_but_for_ctime(&identity) => {
                 Reading::Whole { identity, hash, proven: proven && after == identity }
             }
-            None if after == identity => Reading::Refused(Refusal::PseudoFile),
+            None if after == identity && volume == Volume::Other => {
+                Reading::Refused(Refusal::PseudoFile)
+            }
             _ => Reading::Disturbed(Cause::WhileReading),
         })
     }
