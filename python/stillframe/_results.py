@@ -132,7 +132,7 @@ def decode(kind: type[_T], result: Json) -> _T:
 
 
 def _value(name: str, value: Any) -> Any:
-    convert = _CONVERSIONS.get(name, lambda plain: plain)
+    convert: Callable[[Any], object] = _CONVERSIONS.get(name, lambda plain: plain)
     return tuple(map(convert, value)) if isinstance(value, list) else convert(value)
 
 

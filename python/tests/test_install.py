@@ -61,6 +61,9 @@ def pip_install(python, *arguments):
         "CARGO_TARGET_DIR": str(CHECKOUT / "target"),
         **os.environ,
         "MATURIN_PEP517_ARGS": "--profile dev",
+        # Quicker, and cargo then keeps this build apart from the checkout's own.
+        "CARGO_INCREMENTAL": "0",
+        "CARGO_PROFILE_DEV_DEBUG": "false",
     }
     pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--python", python]
     subprocess.run([*pip, "install", "--quiet", "--no-compile", *arguments], env=env, check=True)

@@ -203,3 +203,6 @@ def test_a_contract_starts_from_what_the_root_held(pytester):
     assert '"path":"deleted"' in contract
     assert not [name for name in ("given", "a.log", '"path":".git"') if name in contract]
     pytester.runpytest().assert_outcomes(passed=2)
+
+    (pytester.path / "it.json").write_text(contract.replace("*.log", "*.txt"))
+    pytester.runpytest().stdout.fnmatch_lines(["E*not have the pattern*", "E*--stillframe-update*"])

@@ -17,7 +17,12 @@ from stillframe.testing import _callers, _paths
 
 
 class SandboxViolation(PermissionError):
-    """A write outside the sandbox, which was refused. `filename` is where it would have gone."""
+    """A write outside the sandbox, which was refused."""
+
+    @classmethod
+    def of(cls, target: str, reason: str) -> "SandboxViolation":
+        # Not in `filename`, which shutil overwrites with the path that it was given.
+        return cls(errno.EACCES, f"{target!r}: {reason}")
 
 
 class _Operand(NamedTuple):
@@ -120,9 +125,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         if caller is not None and _callers.is_housekeeping(caller):
             continue
         origin = "" if caller is None else f" at {_callers.location(caller)}"
-        violation = SandboxViolation(
-            errno.EACCES, f"{event}{origin} is outside the sandbox", target
-        )
+        violation = SandboxViolation.of(target, f"{event}{origin} is outside the sandbox")
         watches[-1].violations.append(violation)
         raise violation
 

@@ -116,7 +116,7 @@ class Redirection:
         path = self._sandbox._rewrite(operation, asked)
         if not self._sandbox.contains(path):
             problem = f"{operation} of {path!r} follows a link out of the sandbox"
-            violation = SandboxViolation(errno.EACCES, problem, _paths.resolve(path))
+            violation = SandboxViolation.of(_paths.resolve(path), problem)
             self._sandbox.violations.append(violation)
             raise violation
         return path

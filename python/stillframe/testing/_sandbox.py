@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from stillframe._errors import VerificationFailed
+from stillframe._errors import StillframeError
 from stillframe._options import MaterializeOptions, PathArg, PathArgs, each
 from stillframe._results import Materialized
 from stillframe._snapshot import materialize
@@ -189,14 +189,16 @@ class Sandbox:
             raise AssertionError(f"there is no contract at {contract!r}\n{record}")
         try:
             self._baseline.check(contract, update=self._update, leftover=leftover, exclude=exclude)
-        except VerificationFailed as broken:
-            broken.hint = None  # It speaks of the command's flags.
+        except StillframeError as broken:
+            if broken.code != "contract_broken" and "--update" not in (broken.hint or ""):
+                raise
+            broken.hint = None  # A command line, where the user needs pytest's option.
             raise AssertionError(f"{broken}\n{record}") from None
 
     def assert_no_violations(self) -> None:
         """Fails if a write was refused, even if the code swallowed the exception."""
         __tracebackhide__ = True
-        refused = [f"{violation.filename!r}: {violation.strerror}" for violation in self.violations]
+        refused = [str(violation.strerror) for violation in self.violations]
         self.violations.clear()
         if refused:
             raise AssertionError(f"writes outside {self._root!r} were refused:{_indented(refused)}")
