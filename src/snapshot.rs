@@ -11,7 +11,7 @@ use crate::error::{Code, Context, Error, Result};
 use crate::manifest::{Digest, Id, MAX_MANIFEST_BYTES, Manifest, Totals};
 use crate::name::{Name, RelPath};
 use crate::sign::{MAX_SIGNATURE_BYTES, Trust};
-use crate::stage::{self, MANIFEST, SIGNATURE, StagingName, TREE};
+use crate::stage::{self, MANIFEST, Output, SIGNATURE, StagingName, TREE};
 use crate::sys::{Dir, Errno, Kind, ListBuffer, Lock};
 use crate::{json, place, text};
 
@@ -122,14 +122,40 @@ impl Snapshot {
     }
 
     pub(crate) fn authenticate(&self, trust: &Trust) -> Result<Trusted> {
+        self.authenticate_with_signature(trust).map(|(trusted, _)| trusted)
+    }
+
+    /// Gives the very signature that was judged, which a store may replace at any time.
+    pub(crate) fn authenticate_with_signature(
+        &self,
+        trust: &Trust,
+    ) -> Result<(Trusted, Option<Vec<u8>>)> {
         let manifest = Manifest::parse_claims(&self.manifest_bytes()?, &self.path.join(MANIFEST))?;
-        let trusted = Trusted::new(manifest, self.signature()?.as_deref(), &self.path, trust)?;
+        let signature = self.signature()?;
+        let trusted = Trusted::new(manifest, signature.as_deref(), &self.path, trust)?;
         if self.filed_as.is_some_and(|id| id != trusted.summary.id) {
             let problem = format!("holds another snapshot, {}", trusted.summary.id);
             return Err(Error::about(Code::UnexpectedDigest, &self.path, problem)
                 .with_hint("remove it, and capture the tree again"));
         }
-        Ok(trusted)
+        Ok((trusted, signature))
+    }
+
+    /// Gives where `output` is, as a result shows it, unless that is in this snapshot.
+    pub(crate) fn admit_output(&self, output: &Output) -> Result<PathBuf> {
+        let Output::File(path) = output else { return Ok(output.shown()) };
+        let resolved = place::resolve(path)?;
+        self.refuse_inside(&resolved).map(|()| resolved)
+    }
+
+    /// Read-only modes do not keep root from writing an output into the snapshot.
+    pub(crate) fn refuse_inside(&self, resolved: &Path) -> Result<()> {
+        let folder = self.dir.stat().cannot("stat", &self.path)?.identity.inode;
+        place::inside(resolved, folder).map_or(Ok(()), |_| {
+            let problem = format!("is inside the snapshot {}", text::quote(&self.path));
+            Err(Error::about(Code::OutputInsideSource, resolved, problem)
+                .with_hint("keep the two apart"))
+        })
     }
 
     pub(crate) fn manifest_bytes(&self) -> Result<Vec<u8>> {

@@ -1,14 +1,40 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use stillframe::{Code, Error, Result};
+use stillframe::{Export, ExportFormat, Result};
 
+use super::console::Text;
 use super::context::Context;
+use super::options::TrustArgs;
 
+const EXAMPLES: &str = "\
+Examples:
+  stillframe export snapshot --format checksums | (cd snapshot/tree && sha256sum -c)
+  stillframe export snapshot --format in-toto -o statement.json";
+
+/// Write a snapshot's manifest as a checksum list or an in-toto Statement
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A snapshot's path, or an id in the store
+    snapshot: PathBuf,
+    /// Checksums are for sha256sum or b3sum, whichever hash the snapshot has
+    #[arg(long, value_name = "checksums|in-toto")]
+    format: ExportFormat,
+    /// The file to write or replace; - is stdout
+    #[arg(short, long = "output", visible_alias = "out", value_name = "FILE", default_value = "-")]
+    out: PathBuf,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
 
 impl Args {
-    pub fn run(&self, _: &Context) -> Result<ExitCode> {
-        Err(Error::new(Code::Usage, "not built yet"))
+    pub fn run(&self, context: &Context) -> Result<ExitCode> {
+        let job = Export::new(self.format).trust(self.trust.trust());
+        let snapshot = context.snapshot(&self.snapshot)?;
+        let console = &context.console;
+        let exported = console
+            .with_output(&self.out, |output| job.run(&snapshot, output, &context.control))?;
+        Ok(console.succeed(&exported, Text { warnings: &exported.warnings, ..Text::default() }))
     }
 }

@@ -59,12 +59,12 @@ enum Command {
     Pack(pack::Args),
     Unpack(unpack::Args),
     Export(export::Args),
-    Man(man::Args),
-    Completions(completions::Args),
     List(list::Args),
     Gc(gc::Args),
     Rm(rm::Args),
     Key(key::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 pub fn main() -> ExitCode {

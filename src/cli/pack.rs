@@ -1,14 +1,64 @@
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use stillframe::{Code, Error, Result};
+use stillframe::{Code, Compression, Error, Image, Pack, Result};
 
+use super::console::{Text, path_line};
 use super::context::Context;
+use super::options::TrustArgs;
+use super::units;
 
+const EXAMPLES: &str = "\
+Examples:
+  stillframe pack snapshot -o snapshot.tar.zst
+  stillframe pack snapshot -o - | ssh worker stillframe unpack - --signer builder.pub
+  stillframe pack snapshot --oci images:fix-parser";
+
+/// Write a snapshot as a reproducible archive or an OCI image
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+#[group(skip)]
+#[command(group = clap::ArgGroup::new("form").required(true))]
+pub struct Args {
+    /// A snapshot's path, or an id in the store
+    snapshot: PathBuf,
+    /// A new .tar, .tar.zst or .tar.gz; - is a plain tar on stdout
+    #[arg(short, long = "output", visible_alias = "out", value_name = "FILE", group = "form")]
+    out: Option<PathBuf>,
+    /// Add an image to this OCI layout, and print its digest [default tag: latest]
+    #[arg(long, value_name = "DIR[:TAG]", group = "form")]
+    oci: Option<OsString>,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
 
 impl Args {
-    pub fn run(&self, _: &Context) -> Result<ExitCode> {
-        Err(Error::new(Code::Usage, "not built yet"))
+    pub fn run(&self, context: &Context) -> Result<ExitCode> {
+        let (job, file) =
+            (Pack::new().trust(self.trust.trust()), self.out.clone().unwrap_or_default());
+        let is_stdout = file == Path::new("-");
+        if is_stdout && io::stdout().is_terminal() {
+            return Err(Error::new(
+                Code::Usage,
+                "an archive is not for a terminal: name a file, or pipe it",
+            ));
+        }
+        let snapshot = context.snapshot(&self.snapshot)?;
+        let packed = context.showing("packing", |control| match &self.oci {
+            Some(image) => job.to_image(&snapshot, &Image::parse(image)?, control),
+            None => context.console.with_output(&file, |output| {
+                job.to_archive(&snapshot, output, Compression::for_name(&file)?, control)
+            }),
+        })?;
+        let stdout = match &packed.image {
+            Some(image) => format!("{}\n", image.digest).into_bytes(),
+            None if is_stdout => Vec::new(),
+            None => path_line(&packed.output),
+        };
+        let found = &packed.summary;
+        let summary = format!("packed {}\n  id     {}", units::totals(&found.totals), found.id);
+        Ok(context.console.succeed(&packed, Text { stdout, summary, warnings: &packed.warnings }))
     }
 }

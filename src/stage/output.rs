@@ -44,6 +44,17 @@ impl Output<'_> {
         control: &Control,
         fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
     ) -> Result<T> {
+        self.write_with_mode(existing, 0o666, control, fill)
+    }
+
+    /// A file gets `mode`, less the umask.
+    pub(crate) fn write_with_mode<T>(
+        self,
+        existing: Existing,
+        mode: u32,
+        control: &Control,
+        fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
+    ) -> Result<T> {
         let shown = self.shown();
         let buffered = |out: &mut (dyn Write + Send)| {
             let mut out = BufWriter::with_capacity(BUFFER, out);
@@ -59,7 +70,7 @@ impl Output<'_> {
                 let opened = fs::OpenOptions::new().write(true).open(&path);
                 buffered(&mut opened.map_err(|cause| Error::input("write", &path, cause))?)
             }
-            Self::File(path) => publish(&path, existing, control, buffered),
+            Self::File(path) => publish(&path, existing, mode, control, buffered),
         }
     }
 }
@@ -67,6 +78,7 @@ impl Output<'_> {
 fn publish<T>(
     path: &Path,
     existing: Existing,
+    mode: u32,
     control: &Control,
     fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
 ) -> Result<T> {
@@ -79,7 +91,7 @@ fn publish<T>(
     let site = Site::create(parent)?;
     sweep(&site.dir, 1);
     let staging = Staging::create(&site, 1)?;
-    let file = staging.dir.create_file(DRAFT, 0o666).cannot("write", path)?;
+    let file = staging.dir.create_file(DRAFT, mode).cannot("write", path)?;
     let value = fill(&mut &file)?;
     file.sync().cannot("write", path)?;
     control.check()?;
