@@ -28,9 +28,11 @@ def idle(source: Path, number: int) -> None:
 def read(source: Path, number: int) -> None:
     some_file(source, number).read_bytes()
     os.listdir(source / "p")
-    with (source / "p/large").open("rb") as file:
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-            mapped.read()
+    with (
+        (source / "p/large").open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped,
+    ):
+        mapped.read()
 
 
 def hard_link(source: Path, number: int) -> None:
