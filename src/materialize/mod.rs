@@ -13,7 +13,8 @@ use crate::control::Control;
 use crate::error::{Code, Context, Error, Result};
 use crate::sign::Trust;
 use crate::snapshot::{Snapshot, Summary, Trusted};
-use crate::stage::{Existing, Output};
+use crate::stage::{Existing, MANIFEST, Output, TREE};
+use crate::sys::Dir;
 use crate::{json, place, sys, text};
 
 /// Delivers a snapshot's roots, with the modes and mtimes that their sources had.
@@ -129,13 +130,23 @@ impl Materialize {
 
 fn refuse_overlap(snapshot: &Snapshot, dest: &Path) -> Result<()> {
     let folder = snapshot.dir.stat().cannot("stat", snapshot.path())?.identity.inode;
-    let relation = if place::inside(dest, folder).is_some() {
-        "is inside"
+    let (relation, other) = if place::inside(dest, folder).is_some() {
+        ("is inside", snapshot.path())
     } else if sys::inode_at(dest).is_ok_and(|dest| place::inside(snapshot.path(), dest).is_some()) {
-        "holds"
+        ("holds", snapshot.path())
+    } else if let Some(other) = dest.ancestors().find(|above| is_frozen_snapshot(above)) {
+        // Its modes would not stop us: we lift those of a read-only destination.
+        ("is inside", other)
     } else {
         return Ok(());
     };
-    let problem = format!("{relation} the snapshot {}", text::quote(snapshot.path()));
+    let problem = format!("{relation} the snapshot {}", text::quote(other));
     Err(Error::about(Code::OutputInsideSource, dest, problem).with_hint("keep the two apart"))
+}
+
+fn is_frozen_snapshot(path: &Path) -> bool {
+    Dir::open(path).is_ok_and(|folder| {
+        folder.stat().is_ok_and(|stat| stat.identity.mode & 0o222 == 0)
+            && [MANIFEST, TREE].into_iter().all(|name| folder.stat_child(name).is_ok())
+    })
 }

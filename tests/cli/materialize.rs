@@ -98,8 +98,11 @@ fn a_whole_directory_needs_a_new_or_empty_destination() {
 fn a_destination_inside_or_around_the_snapshot_is_refused() {
     let world = with_roots(World::new());
     symlink("snap/tree", &world.path("alias"));
+    world.run("capture src -o other --no-sync").ok();
     let before = listing(&world.path(""));
-    for dest in ["snap", "snap/tree/new/run", "alias/z", ".", "src/..", "--tar snap/x.tar"] {
+    for dest in
+        ["snap", "snap/tree/new/run", "alias/z", ".", "src/..", "other/tree", "--tar snap/x.tar"]
+    {
         world.run(&format!("materialize snap {dest}")).fails(4, "output_inside_source");
     }
     assert_eq!(listing(&world.path("")), before);
