@@ -120,7 +120,10 @@ fn trust_is_checked_before_anything_is_made() {
 
 #[test]
 fn damage_is_never_handed_out() {
-    let world = with_roots(World::new());
+    let world = World::new();
+    // Ahead of the damage in an archive, and more than any buffer holds back.
+    world.write("src/a/deep/large", vec![1; 4 << 20]);
+    let world = with_roots(world);
     for (path, content) in [("file", "FILE\n"), ("z/locked/two", "TWO\n")] {
         tamper(&world.path("snap/tree").join(path), |path| write(path, content));
     }
@@ -132,7 +135,7 @@ fn damage_is_never_handed_out() {
     }
     world.run("materialize snap --tar x.tar").fails(1, "differs");
     let piped = world.stillframe(["materialize", "snap", "--tar", "-"]).output().unwrap();
-    assert_eq!((piped.status.code(), piped.stdout), (Some(1), Vec::new()));
+    assert_eq!((piped.status.code(), piped.stdout.len()), (Some(1), 0));
     assert_eq!(listing(&world.path("")), before);
 }
 
