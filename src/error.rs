@@ -89,6 +89,8 @@ pub enum Code {
     NotASnapshot,
     /// The kernel cannot confine a command.
     CannotConfine,
+    /// The format asked for cannot carry a name.
+    UnsupportedName,
 
     /// The system failed in some other way.
     Io,
@@ -114,7 +116,7 @@ impl Code {
             | NotQuiescent | GitBusy | InUse => 3,
             ByteLimit | EntryLimit | PathLimit | Symlink | SpecialFile | OutputExists
             | OutputInsideSource | KeyInsideSource | GitPointer | DirtyWorktree | WrongCommit
-            | NotASnapshot | CannotConfine => 4,
+            | NotASnapshot | CannotConfine | UnsupportedName => 4,
             Io | PermissionDenied | NoSpace | Interrupted => 5,
         }
     }

@@ -39,6 +39,9 @@ mod diff;
 mod difference;
 mod error;
 mod export;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod git;
 mod json;
 mod manifest;

@@ -132,5 +132,7 @@ def chart(results: Results) -> str:
             parts.append(f'<rect x="{x}" y="{y}" width="{length:.0f}" height="18" fill="{fill}"/>')
             parts.append(f'<text x="{x + length + 5:.0f}" y="{y + 14}">{seconds:.2f} s</text>')
     size = f'width="{left + len(REAL) * width}" height="{46 + 24 * len(CHARTED)}"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    )
     return "\n".join([head, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])

@@ -22,7 +22,7 @@ const FORMAT: &str = "stillframe-contract/1";
 const MAX_SIGNAL: u8 = 127;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Contract {
+pub(crate) struct Contract {
     pub(super) ending: Ending,
     pub(super) rules: Rules,
     /// In [`Effect::order`].
@@ -71,7 +71,7 @@ struct Counted {
 }
 
 impl Contract {
-    pub(super) fn parse(bytes: &[u8], origin: &Path) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8], origin: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Head {
             format: String,
@@ -94,7 +94,7 @@ impl Contract {
         document.interpret().map_err(|problem| invalid(origin, problem))
     }
 
-    pub(super) fn to_bytes(&self) -> io::Result<Vec<u8>> {
+    pub(crate) fn to_bytes(&self) -> io::Result<Vec<u8>> {
         let mut out = match self.ending {
             Ending::Code(code) => format!("{{\"format\":\"{FORMAT}\",\n\"exit_code\":{code}"),
             Ending::Signal(signal) => format!("{{\"format\":\"{FORMAT}\",\n\"signal\":{signal}"),

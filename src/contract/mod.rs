@@ -3,7 +3,7 @@
 mod confine;
 mod effect;
 mod execute;
-mod format;
+pub(crate) mod format;
 mod observe;
 mod outcome;
 mod recipe;
