@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::control::Control;
 use crate::difference::{Difference, Field};
 use crate::error::{Context, Error, Result};
-use crate::manifest::{Entry, FileNode, Manifest, Modes, Node};
+use crate::manifest::{Algorithm, Entry, FileNode, Hash, Manifest, Modes, Node};
 use crate::name::RelPath;
 use crate::snapshot::Snapshot;
 use crate::stage::{TREE, Writer};
@@ -47,6 +47,16 @@ impl<'a> Contents<'a> {
         let input = Input { file: &file, stat: &stat, path };
         let hash = writer.copy(path, (node.mode, node.mtime_on_disk()), input, &mut self.reader)?;
         if hash == Some(node.hash) { Ok(()) } else { Err(self.damaged(path, &[Field::Content])) }
+    }
+
+    /// Hashes a file anew. The new hash stands for the listed one, as both are of the same bytes.
+    pub(crate) fn rehash(&mut self, path: &RelPath, node: &FileNode, algorithm: Algorithm) -> Result<Hash> {
+        let ((file, stat), mut hasher) = (self.open(path, node)?, algorithm.hasher());
+        let found = self.reader.copy(Input { file: &file, stat: &stat, path }, &mut |_, chunk| {
+            hasher.update(chunk);
+            Ok(())
+        })?;
+        if found == Some(node.hash) { Ok(hasher.finish()) } else { Err(self.damaged(path, &[Field::Content])) }
     }
 
     /// Adds an entry to `tar` as the member `name`. `shown` names the archive in errors.

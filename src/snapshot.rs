@@ -1,5 +1,6 @@
 //! A published snapshot: opening, authenticating and removing its folder.
 
+use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use crate::manifest::{Digest, Id, MAX_MANIFEST_BYTES, Manifest, Totals};
 use crate::name::{Name, RelPath};
 use crate::sign::{MAX_SIGNATURE_BYTES, Trust};
 use crate::stage::{self, MANIFEST, Output, SIGNATURE, StagingName, TREE};
-use crate::sys::{Dir, Errno, Kind, ListBuffer, Lock};
+use crate::sys::{Dir, Errno, File, Kind, ListBuffer, Lock};
 use crate::{json, place, text};
 
 /// An exclusive lock lasts only until its holder has renamed the snapshot away.
@@ -112,7 +113,8 @@ impl Snapshot {
 
     /// Reads the manifest, checking neither the signature nor the tree.
     pub fn manifest(&self) -> Result<Manifest> {
-        Manifest::parse(&self.manifest_bytes()?, &self.path.join(MANIFEST))
+        let manifest = self.claims()?;
+manifest.check_digests(&self.path.join(MANIFEST)).map(|()| manifest)
     }
 
     /// Removes the snapshot at `path`, unless it is in use. A link is not
@@ -130,7 +132,7 @@ impl Snapshot {
         &self,
         trust: &Trust,
     ) -> Result<(Trusted, Option<Vec<u8>>)> {
-        let manifest = Manifest::parse_claims(&self.manifest_bytes()?, &self.path.join(MANIFEST))?;
+        let manifest = self.claims()?;
         let signature = self.signature()?;
         let trusted = Trusted::new(manifest, signature.as_deref(), &self.path, trust)?;
         if self.filed_as.is_some_and(|id| id != trusted.summary.id) {
@@ -158,6 +160,16 @@ impl Snapshot {
         })
     }
 
+    fn claims(&self) -> Result<Manifest> {
+        let streamed = self.open_file(MANIFEST, MAX_MANIFEST_BYTES).ok().and_then(|file| {
+            Manifest::stream_claims(BufReader::with_capacity(64 << 10, (&file).take(MAX_MANIFEST_BYTES)))
+        });
+        match streamed {
+            Some(manifest) => Ok(manifest),
+            None => Manifest::parse_claims(&self.manifest_bytes()?, &self.path.join(MANIFEST)),
+        }
+    }
+
     pub(crate) fn manifest_bytes(&self) -> Result<Vec<u8>> {
         let bytes = self.read(MANIFEST, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
         bytes.ok_or_else(|| not_a_snapshot(&self.path, "it has no manifest.json"))
@@ -182,13 +194,18 @@ impl Snapshot {
         differs(&self.path, differences, way_out)
     }
 
+    /// Opens only what was seen to be a regular file of at most `limit` bytes.
+    fn open_file(&self, name: Name, limit: u64) -> crate::sys::Result<File> {
+        match self.dir.stat_child(name)?.identity {
+            seen if seen.kind() != Kind::File => Err(Errno::INVAL),
+            seen if seen.size > limit => Err(Errno::FBIG),
+            _ => self.dir.open_file(name),
+        }
+    }
+
     fn read(&self, name: Name, limit: u64, invalid: Code) -> Result<Option<Vec<u8>>> {
         let path = self.path.join(name);
-        let read = self.dir.stat_child(name).and_then(|seen| match seen.identity.kind() {
-            Kind::File => self.dir.open_file(name)?.read_whole(limit),
-            _ => Err(Errno::INVAL),
-        });
-        match read {
+        match self.open_file(name, limit).and_then(|file| file.read_whole(limit)) {
             Err(Errno::NOENT) => Ok(None),
             Err(Errno::INVAL | Errno::LOOP) => {
                 Err(Error::about(invalid, path, "is not a regular file"))

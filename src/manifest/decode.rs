@@ -1,6 +1,7 @@
 //! The reader. It forgives any spelling of the JSON and nothing in its meaning.
 
 use std::fmt;
+use std::io::{BufRead, Read};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -41,6 +42,36 @@ pub(super) fn parse(bytes: &[u8], origin: &Path) -> Result<Manifest> {
             });
         }
     };
+    checked(document, origin)
+}
+
+/// Reads a line at a time, so that the text of a large manifest is never held
+/// whole. Gives nothing unless that is laid out as we write it, and is valid:
+/// [`parse`] then has the last word.
+pub(super) fn parse_lines(mut input: impl BufRead) -> Option<Manifest> {
+    let mut line = Vec::new();
+    while !line.ends_with(b"\n\"entries\":[\n") {
+        input.read_until(b'\n', &mut line).ok().filter(|&count| count > 0)?;
+    }
+    line.extend(b"]}");
+    let mut document: Document = serde_json::from_slice(&line).ok()?;
+    loop {
+        line.clear();
+        input.read_until(b'\n', &mut line).ok()?;
+        let text = str::from_utf8(&line).ok()?;
+        let before_comma = text.strip_suffix(",\n");
+        document.entries.push(serde_json::from_str(before_comma.unwrap_or(text)).ok()?).ok()?;
+        if before_comma.is_none() {
+            break;
+        }
+    }
+    line.clear();
+    input.take(4).read_to_end(&mut line).ok()?;
+    let is_whole = line == b"]}\n" && document.format == FORMAT;
+    checked(document, Path::new("")).ok().filter(|_| is_whole)
+}
+
+fn checked(document: Document, origin: &Path) -> Result<Manifest> {
     let Document { hash, digest, git, roots, entries: Rows { entries, algorithm }, .. } = document;
     let mut named = roots.iter().map(|root| root.digest.algorithm).chain(algorithm);
     if digest.algorithm != hash || named.any(|algorithm| algorithm != hash) {
@@ -72,6 +103,16 @@ pub(crate) struct Rows {
     pub(crate) algorithm: Option<Algorithm>,
 }
 
+impl Rows {
+    fn push(&mut self, row: Row) -> Result<(), String> {
+        let Some(node) = row.node(&mut self.algorithm) else {
+            return Err(format!("the keys of {} do not fit its kind and hash", row.path));
+        };
+        self.entries.push(Entry { path: row.path, node });
+        Ok(())
+    }
+}
+
 impl<'de> Deserialize<'de> for Rows {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_seq(Self::default())
@@ -87,11 +128,7 @@ impl<'de> Visitor<'de> for Rows {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut rows: A) -> Result<Self, A::Error> {
         while let Some(row) = rows.next_element::<Row>()? {
-            let Some(node) = row.node(&mut self.algorithm) else {
-                let problem = format!("the keys of {} do not fit its kind and hash", row.path);
-                return Err(de::Error::custom(problem));
-            };
-            self.entries.push(Entry { path: row.path, node });
+            self.push(row).map_err(de::Error::custom)?;
         }
         Ok(self)
     }

@@ -153,6 +153,11 @@ impl Manifest {
         decode::parse(bytes, origin)
     }
 
+    /// As [`Self::parse_claims`] in less memory, if the bytes are canonical.
+    pub(crate) fn stream_claims(input: impl io::BufRead) -> Option<Self> {
+        decode::parse_lines(input)
+    }
+
     pub(crate) fn check_digests(&self, origin: &Path) -> Result<()> {
         let whole = digest::digest(self.algorithm(), &self.entries, &RelPath::root());
         let holds = |root: &Root| root.digest == digest_at(whole, &self.entries, &root.target);

@@ -118,6 +118,8 @@ fn a_manifest_that_is_not_a_tree_is_refused_before_its_signature_is_looked_at() 
         (r#""commit":""#, r#""commit":"\u001b"#.into(), "commit"),
         ("\n]}", String::new(), "EOF"),
         ("\n]}", "]}{}".into(), "trailing"),
+        ("\n]}\n", "\n]}\n{}".into(), "trailing"),
+        ("\n]}", ",\n]}".into(), "trailing comma"),
     ] {
         assert!(text.contains(from), "{from}");
         replace(&world, "manifest.json", text.replacen(from, &to, 1));

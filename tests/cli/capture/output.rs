@@ -60,10 +60,11 @@ fn of_rivals_for_one_output_exactly_one_wins() {
             .spawn()
             .unwrap()
     };
-    let rivals: Vec<_> = (0..8).map(start).collect();
+    let rivals: [_; 8] = std::array::from_fn(start);
     let outcomes = rivals.into_iter().map(|rival| Outcome::from(rival.wait_with_output().unwrap()));
     let losers = outcomes.filter(|outcome| outcome.status != Some(0));
-    assert_eq!(losers.map(|loser| loser.fails(4, "output_exists")).count(), 7);
+    let losers: Vec<_> = losers.map(|loser| loser.fails(4, "output_exists")).collect();
+    assert_eq!(losers.len(), 7);
     world.run("verify new/snap").ok();
     world.assert_no_staging();
 }
