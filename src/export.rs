@@ -129,7 +129,7 @@ pub(crate) fn refuse_names<'a>(
     }
     let lines = paths.iter().map(|path| format!("{path} {problem}"));
     let message = text::listing("names are refused", lines);
-    Err(Error::new(Code::PathLimit, message).with_paths(paths).with_hint(way_out))
+    Err(Error::new(Code::UnsupportedName, message).with_paths(paths).with_hint(way_out))
 }
 
 fn files(manifest: &Manifest) -> impl Iterator<Item = (&Entry, &FileNode)> {
