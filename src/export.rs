@@ -103,8 +103,8 @@ impl Export {
             (ExportFormat::Checksums, Algorithm::Sha256) => return Ok(()),
             // b3sum takes U+FFFD for the trace of a name that it could not read.
             (ExportFormat::Checksums, Algorithm::Blake3) => (
-                |name| !name.contains(char::REPLACEMENT_CHARACTER),
-                "cannot be checked by b3sum, which needs UTF-8 without U+FFFD",
+                |name| !name.contains(char::REPLACEMENT_CHARACTER) && !name.ends_with('\r'),
+                "cannot be checked by b3sum, which needs UTF-8 without U+FFFD or a final CR",
             ),
             (ExportFormat::InToto, _) => (|_| true, "is not UTF-8, as an in-toto name must be"),
         };
@@ -144,7 +144,8 @@ fn write_checksums(manifest: &Manifest, out: &mut dyn Write) -> io::Result<()> {
             match byte {
                 b'\\' => name.extend(br"\\"),
                 b'\n' => name.extend(br"\n"),
-                b'\r' => name.extend(br"\r"),
+                // Older releases of b3sum do not know this escape.
+                b'\r' if manifest.algorithm() == Algorithm::Sha256 => name.extend(br"\r"),
                 _ => name.push(byte),
             }
         }

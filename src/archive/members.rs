@@ -82,7 +82,12 @@ impl<'a> Members<'a> {
                 EntryType::GNULongName => extended.name = Some(self.long_text(size)?),
                 EntryType::GNULongLink => extended.link = Some(self.long_text(size)?),
                 EntryType::XHeader => {
-                    extended.add_pax(&self.extension(size)?).ok_or_else(|| self.bad_header())?
+                    extended.add_pax(&self.extension(size)?).ok_or_else(|| {
+                        invalid(
+                            self.origin,
+                            "has a PAX record that is damaged, or of a sparse member",
+                        )
+                    })?
                 }
                 kind => {
                     let name = extended.name.unwrap_or_else(|| header.path_bytes().into());

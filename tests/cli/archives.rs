@@ -97,10 +97,10 @@ fn gnu_tar_and_bsdtar_extract_a_snapshot_that_verifies_and_can_archive_it_again(
     let world = awkward(World::unprivileged());
     world.capture();
     world.run("pack snap -o a.tar.zst").ok();
-    for tar in ["tar", "bsdtar"] {
+    for (tar, format) in [("tar", "--format=posix"), ("bsdtar", "--format=gnutar")] {
         world.sh(&format!(
             "mkdir {tar}; {tar} -xpf a.tar.zst -C {tar}; $STILLFRAME verify {tar}
-            {tar} -cf - -C snap manifest.json manifest.json.sig tree |
+            {tar} {format} -cf - -C snap manifest.json manifest.json.sig tree |
                 $STILLFRAME unpack - -o {tar}.again"
         ));
     }
@@ -163,6 +163,7 @@ fn any_cut_or_flipped_bit_is_refused() {
     let mut trust = Trust::default();
     trust.signers.push(Path::new(GOLDEN).join("signer.pub"));
     let unpack = Unpack::new().trust(trust).destination(Destination::Path(world.path("out")));
+    let plain = fs::read(Path::new(GOLDEN).join("snapshot.tar")).unwrap();
     let mut random = fastrand::Rng::with_seed(8);
     for name in ["snapshot.tar", "snapshot.tar.zst"] {
         let whole = fs::read(Path::new(GOLDEN).join(name)).unwrap();
@@ -172,7 +173,9 @@ fn any_cut_or_flipped_bit_is_refused() {
         for at in places.chain([whole.len() - 1]).chain(pax) {
             let mut flipped = whole.clone();
             flipped[at] ^= 1;
-            for damaged in [&flipped[..], &whole[..at]] {
+            // Such as the size of zstd's window: the same tar stream comes out.
+            let is_harmless = zstd::decode_all(&flipped[..]).is_ok_and(|tar| tar == plain);
+            for damaged in [&flipped[..], &whole[..at]].into_iter().skip(is_harmless.into()) {
                 let error = unpack.stream(damaged, &control).expect_err(&format!("{name} at {at}"));
                 assert!(error.code().exit_status() <= 2, "{name} at {at}: {error}");
             }

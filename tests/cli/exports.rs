@@ -15,7 +15,8 @@ fn the_real_programs_check_the_lists_and_notice_a_change() {
         }
         let world = awkward(World::new());
         world.write("src/back\\slash", "x");
-        world.write("src/return\r", "x");
+        world.write("src/bad-end\r", "x");
+        world.write("src/car\rriage", "x");
         if hash == "blake3" {
             world.sh("rm src/bad*");
         }
@@ -31,7 +32,9 @@ fn the_real_programs_check_the_lists_and_notice_a_change() {
 #[test]
 fn a_name_that_a_format_cannot_carry_is_refused() {
     let world = awkward(World::new());
+    world.write("src/end\r", "x");
     world.run("capture src -o snap --no-sync --hash blake3").ok();
+    world.run("export snap --format checksums -o out").saying("end\\r");
     for format in ["checksums", "in-toto"] {
         let outcome = world.run(&format!("export snap --format {format} -o out"));
         outcome.fails(4, "unsupported_name").saying("bad\\xff");
