@@ -50,13 +50,23 @@ impl<'a> Contents<'a> {
     }
 
     /// Hashes a file anew. The new hash stands for the listed one, as both are of the same bytes.
-    pub(crate) fn rehash(&mut self, path: &RelPath, node: &FileNode, algorithm: Algorithm) -> Result<Hash> {
+    pub(crate) fn rehash(
+        &mut self,
+        path: &RelPath,
+        node: &FileNode,
+        algorithm: Algorithm,
+    ) -> Result<Hash> {
         let ((file, stat), mut hasher) = (self.open(path, node)?, algorithm.hasher());
-        let found = self.reader.copy(Input { file: &file, stat: &stat, path }, &mut |_, chunk| {
-            hasher.update(chunk);
-            Ok(())
-        })?;
-        if found == Some(node.hash) { Ok(hasher.finish()) } else { Err(self.damaged(path, &[Field::Content])) }
+        let found =
+            self.reader.copy(Input { file: &file, stat: &stat, path }, &mut |_, chunk| {
+                hasher.update(chunk);
+                Ok(())
+            })?;
+        if found == Some(node.hash) {
+            Ok(hasher.finish())
+        } else {
+            Err(self.damaged(path, &[Field::Content]))
+        }
     }
 
     /// Adds an entry to `tar` as the member `name`. `shown` names the archive in errors.

@@ -114,7 +114,7 @@ impl Snapshot {
     /// Reads the manifest, checking neither the signature nor the tree.
     pub fn manifest(&self) -> Result<Manifest> {
         let manifest = self.claims()?;
-manifest.check_digests(&self.path.join(MANIFEST)).map(|()| manifest)
+        manifest.check_digests(&self.path.join(MANIFEST)).map(|()| manifest)
     }
 
     /// Removes the snapshot at `path`, unless it is in use. A link is not
@@ -162,7 +162,10 @@ manifest.check_digests(&self.path.join(MANIFEST)).map(|()| manifest)
 
     fn claims(&self) -> Result<Manifest> {
         let streamed = self.open_file(MANIFEST, MAX_MANIFEST_BYTES).ok().and_then(|file| {
-            Manifest::stream_claims(BufReader::with_capacity(64 << 10, (&file).take(MAX_MANIFEST_BYTES)))
+            Manifest::stream_claims(BufReader::with_capacity(
+                64 << 10,
+                (&file).take(MAX_MANIFEST_BYTES),
+            ))
         });
         match streamed {
             Some(manifest) => Ok(manifest),

@@ -33,13 +33,6 @@ pub(super) fn convert(
         |(contents, hashes), (index, path, file)| {
             hashes.push((*index, contents.rehash(path, file, algorithm)?));
             Ok(())
-                })?;
-            // The new hash stands for the listed one only if both are of the same bytes.
-            if found != Some(*listed) {
-                return Err(damaged(Field::Content));
-            }
-            hashes.push((*index, hasher.finish()));
-            Ok(())
         },
     )?;
     for (index, hash) in workers.into_iter().flat_map(|(.., hashes)| hashes) {

@@ -201,18 +201,14 @@ impl Run for Command {
 pub struct Outcome {
     pub status: Option<i32>,
     pub json: Value,
-    pub stderr: String,
 }
 
 impl From<Output> for Outcome {
     fn from(output: Output) -> Self {
         let json = serde_json::from_slice(&output.stdout);
         let json = json.unwrap_or_else(|_| panic!("stdout is not one JSON object: {output:?}"));
-        Self {
-            status: output.status.code(),
-            json,
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
-        }
+        assert!(!output.stderr.windows(8).any(|word| word == b"panicked"), "{output:?}");
+        Self { status: output.status.code(), json }
     }
 }
 
