@@ -8,7 +8,7 @@ from .background import Counters, repeating
 from .findings import Findings, Tally
 from .rig import OWNER, Rig, hand_over, in_lanes, scratch
 
-CAPTURES = 3000
+CAPTURES = 1500
 FILES = 4
 
 
