@@ -1,7 +1,8 @@
-use std::path::PathBuf;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use stillframe::{Export, ExportFormat, Result};
+use stillframe::{Export, ExportFormat, Output, Result};
 
 use super::console::Text;
 use super::context::Context;
@@ -32,9 +33,18 @@ impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
         let job = Export::new(self.format).trust(self.trust.trust());
         let snapshot = context.snapshot(&self.snapshot)?;
-        let console = &context.console;
-        let exported = console
-            .with_output(&self.out, |output| job.run(&snapshot, output, &context.control))?;
-        Ok(console.succeed(&exported, Text { warnings: &exported.warnings, ..Text::default() }))
+        let (console, control) = (&context.console, &context.control);
+        let is_shown = self.out == Path::new("-") && io::stdout().is_terminal();
+        let mut shown = Vec::new();
+        let exported = console.with_output(&self.out, |output| match is_shown {
+            true => job.run(&snapshot, Output::Stream(&mut shown), control),
+            false => job.run(&snapshot, output, control),
+        })?;
+        // A checksum list has no escape for most of what a terminal would obey.
+        let shown =
+            String::from_utf8_lossy(&shown).replace(|c: char| c.is_control() && c != '\n', "?");
+        let text =
+            Text { stdout: shown.into_bytes(), warnings: &exported.warnings, ..Text::default() };
+        Ok(console.succeed(&exported, text))
     }
 }

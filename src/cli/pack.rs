@@ -54,7 +54,8 @@ impl Args {
         })?;
         let stdout = match &packed.image {
             Some(image) => format!("{}\n", image.digest).into_bytes(),
-            None if is_stdout => Vec::new(),
+            // A name such as /dev/stdout may lead to the very stream that holds the archive.
+            None if is_stdout || !packed.output.is_file() => Vec::new(),
             None => path_line(&packed.output),
         };
         let found = &packed.summary;

@@ -76,6 +76,7 @@ fn awkward_trees_make_the_round_trip_in_every_compression() {
     }
     world
         .sh("$STILLFRAME pack snap -o - | $STILLFRAME unpack - -o piped; $STILLFRAME verify piped");
+    world.sh("$STILLFRAME pack snap -o /dev/stdout | cmp - a.tar");
     assert_eq!(world.sh("stat -c %b piped/tree/holes"), "0\n");
 }
 

@@ -43,6 +43,17 @@ fn a_name_that_a_format_cannot_carry_is_refused() {
 }
 
 #[test]
+fn a_terminal_gets_no_control_characters() {
+    if has("script") {
+        let world = World::new();
+        world.write("src/a\x1b[31m", "x");
+        world.capture();
+        let shown = world.sh("script -qec '$STILLFRAME export snap --format checksums' /dev/null");
+        assert!(shown.contains("  ./a?[31m"), "{shown:?}");
+    }
+}
+
+#[test]
 fn a_statement_names_the_manifest_and_every_file() {
     let world = World::new().with_sample();
     let captured = world.capture();
