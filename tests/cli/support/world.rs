@@ -18,6 +18,16 @@ macro_rules! args {
 }
 pub(crate) use args;
 
+thread_local! {
+    /// Otherwise another test's child would hold our files open for writing from
+    /// its fork to its exec, and a capture would rightly call them busy.
+    static OWN_DESCRIPTORS: () = {
+        // Deprecated since descriptors cannot then pass between tests, and none do.
+        #[allow(deprecated)]
+        let _ = rustix::thread::unshare(rustix::thread::UnshareFlags::FILES);
+    };
+}
+
 pub struct World {
     root: PathBuf,
     /// Set if commands drop to another user.
@@ -31,6 +41,7 @@ impl World {
     }
 
     pub fn under(parent: &Path) -> Self {
+        OWN_DESCRIPTORS.with(|()| ());
         let root = tempfile::tempdir_in(parent).unwrap().keep().canonicalize().unwrap();
         chmod(&root, 0o755);
         for folder in ["home", "src"] {
