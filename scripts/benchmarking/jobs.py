@@ -20,6 +20,8 @@ class Suite:
     workloads: tuple[str, ...]
     jobs: tuple[Job, ...]
     setup: str = ""
+    # Brings what the set-up made into the cache, before each round.
+    warm: str = ""
     # Slow peers get fewer rounds, and very short jobs more.
     round_share: float = 1.0
     # Where the source lies, if not on the disk: how to mount it at $MOUNT.
@@ -70,6 +72,7 @@ SUITES = {
             ),
         ),
         setup='stillframe capture -q "$SRC" -o "$WORK/snapshot"',
+        warm='floor hash "$WORK"',
     ),
     "peers": Suite(
         ALL,
@@ -96,6 +99,7 @@ SUITES = {
             reader("floor rest", 'floor rest "$SRC"'),
         ),
         setup=SNAPSHOTS,
+        warm='floor hash "$WORK"',
     ),
     "read-peers": Suite(
         ALL,

@@ -56,8 +56,10 @@ class Bench:
             if suite.mount:
                 self.shell(suite.mount, SRC=source, WORK=work, MOUNT=mount)
                 source = mount
-            self.shell(f'{suite.setup}\nfloor hash "$SRC"', SRC=source, WORK=work)
+            self.shell(suite.setup, SRC=source, WORK=work)
             for turn in range(max(1, round(self.rounds * suite.round_share))):
+                # A machine may reclaim idle pages even when it has memory to spare.
+                self.shell(f'floor hash "$SRC"; {suite.warm}', SRC=source, WORK=work)
                 first = turn % len(suite.jobs)
                 for job in suite.jobs[first:] + suite.jobs[:first]:
                     self.measure(job, row, size, source, work)
