@@ -4,7 +4,6 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use ssh_key::getrandom;
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{LineEnding, PrivateKey};
 
@@ -14,7 +13,7 @@ use crate::error::{Context, Result};
 use crate::name::Name;
 use crate::place;
 use crate::stage::{self, replace_file};
-use crate::sys::{Dir, Lock};
+use crate::sys::{self, Dir, Lock};
 
 pub(super) const KEY: Name = Name::literal("key");
 const PUBLIC_KEY: Name = Name::literal("key.pub");
@@ -33,9 +32,7 @@ pub(super) fn ensure_key(config: &Path) -> Result<()> {
 }
 
 fn create(dir: &Dir, config: &Path) -> io::Result<()> {
-    let mut seed = [0; 32];
-    getrandom::fill(&mut seed).map_err(|cause| io::Error::other(cause.to_string()))?;
-    let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed));
+        let key = PrivateKey::from(Ed25519Keypair::from_seed(&sys::random_seed()?));
     let public = key.public_key().to_openssh().map_err(io::Error::other)?;
     let private = key.to_openssh(LineEnding::LF).map_err(io::Error::other)?;
 
