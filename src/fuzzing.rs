@@ -16,7 +16,8 @@ fn origin() -> &'static Path {
 /// A manifest that is read has canonical bytes that read as the same manifest,
 /// and the reader of lines accepts nothing that the general one would not.
 pub fn manifest(bytes: &[u8]) {
-    let (general, streamed) = (Manifest::parse_claims(bytes, origin()), Manifest::stream_claims(bytes));
+    let (general, streamed) =
+        (Manifest::parse_claims(bytes, origin()), Manifest::stream_claims(bytes));
     assert!(streamed.is_none() || streamed.as_ref() == general.as_ref().ok());
     let Ok(manifest) = general else { return };
     let _ = manifest.check_digests(origin());

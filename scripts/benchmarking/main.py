@@ -17,7 +17,7 @@ def arguments() -> argparse.Namespace:
         "--folder",
         type=Path,
         default=Path("/var/tmp/stillframe-bench"),
-        help="where workloads and outputs go: outside any git worktree, with 60 GB free",
+        help="where workloads and outputs go: outside any git worktree, with 90 GB free",
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--suite", action="append", choices=list(SUITES))

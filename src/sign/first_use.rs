@@ -32,7 +32,7 @@ pub(super) fn ensure_key(config: &Path) -> Result<()> {
 }
 
 fn create(dir: &Dir, config: &Path) -> io::Result<()> {
-        let key = PrivateKey::from(Ed25519Keypair::from_seed(&sys::random_seed()?));
+    let key = PrivateKey::from(Ed25519Keypair::from_seed(&sys::random_seed()?));
     let public = key.public_key().to_openssh().map_err(io::Error::other)?;
     let private = key.to_openssh(LineEnding::LF).map_err(io::Error::other)?;
 
