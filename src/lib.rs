@@ -30,63 +30,39 @@
 //! - A writer that opens a file in the microseconds of our probe causes a
 //!   `SIGURG`, which is ignored unless the process handles it.
 
-mod archive;
-mod capture;
-mod contents;
-mod contract;
-mod control;
-mod diff;
-mod difference;
-mod error;
-mod export;
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub mod fuzzing;
-mod git;
-mod json;
-mod manifest;
-mod materialize;
-mod name;
-mod place;
-mod program;
-mod publish;
-mod quiesce;
-mod scan;
-#[cfg(test)]
-mod seam;
-mod sign;
+mod base;
+mod formats;
+mod fs;
+mod jobs;
+mod live;
+mod model;
+mod select;
 mod snapshot;
-mod source;
-mod stage;
 mod store;
 mod sys;
-mod tarball;
-mod task;
-mod text;
-mod time;
-mod verify;
-mod walk;
 
-pub use archive::{Compression, Image, Pack, Packed, PackedImage, Unpack, Unpacked};
-pub use capture::{Capture, Captured, Expect};
-pub use contract::{Breach, Effect, Ending, Ran, Run};
-pub use control::{Control, Progress};
-pub use diff::{Compared, Diff, Side};
-pub use difference::{Change, Difference, Field};
-pub use error::{Code, Error, Result};
-pub use export::{Export, ExportFormat, Exported};
-pub use manifest::{Algorithm, Digest, Id, Manifest, Totals};
-pub use materialize::{Materialize, Materialized, Mount};
-pub use publish::Destination;
-pub use quiesce::{Quiesce, Quiescent};
-pub use scan::{Scan, Scanned};
-pub use sign::{Key, Signing, Trust};
-pub use snapshot::{Removed, Snapshot, Summary};
-pub use source::{Evidence, Source, Stillness};
-pub use stage::Output;
-pub use store::{Collected, Retention, Store, Stored};
-pub use task::{Task, TaskFile};
-pub use text::escape;
-pub use verify::{Verified, Verify};
-pub use walk::survey::Limits;
-pub use walk::{Selection, Symlinks};
+pub use base::text::escape;
+pub use base::{Code, Control, Error, Progress, Result};
+pub use formats::contract::{Breach, Effect, Ending};
+pub use formats::oci::Image;
+pub use formats::tar::Compression;
+pub use formats::task::{Task, TaskFile};
+pub use fs::Output;
+pub use jobs::capture::{Capture, Captured, Expect};
+pub use jobs::contract::{Ran, Run};
+pub use jobs::diff::{Compared, Diff, Side};
+pub use jobs::export::{Export, ExportFormat, Exported};
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use jobs::fuzzing;
+pub use jobs::materialize::{Materialize, Materialized, Mount};
+pub use jobs::pack::{Pack, Packed, PackedImage};
+pub use jobs::quiesce::{Quiesce, Quiescent};
+pub use jobs::scan::{Scan, Scanned};
+pub use jobs::unpack::{Unpack, Unpacked};
+pub use jobs::verify::{Verified, Verify};
+pub use live::{Evidence, Source, Stillness};
+pub use model::{Algorithm, Change, Difference, Digest, Field, Id, Limits, Manifest, Totals};
+pub use select::{Selection, Symlinks};
+pub use snapshot::{Key, Removed, Signing, Snapshot, Summary, Trust};
+pub use store::{Collected, Destination, Retention, Store, Stored};

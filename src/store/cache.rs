@@ -10,12 +10,11 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use super::Store;
-use crate::manifest::{Hash, Id};
-use crate::name::{Name, RelPath};
+use crate::base::{Name, RelPath, Timestamp};
+use crate::fs::{self, paths};
+use crate::live::survey::{Content, Listing, Record};
+use crate::model::{Hash, Id};
 use crate::sys::{Dir, Identity, Inode, ListBuffer};
-use crate::time::Timestamp;
-use crate::walk::survey::{Content, Listing, Record};
-use crate::{place, stage};
 
 /// After this long, a file that was never renamed into place is a crash's.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
@@ -63,8 +62,8 @@ impl Cache {
 
     /// Failure costs only time, at the next capture.
     pub(super) fn save(&self, note: Note, roots: &[Vec<Record>], marks: &[Vec<u64>]) {
-        let Ok(folder) = place::create_dirs(&self.folder, 0o700, &mut Vec::new()) else { return };
-        let _ = stage::replace_file(&folder, Name::literal(&self.key), 0o600, false, |out| {
+        let Ok(folder) = paths::create_dirs(&self.folder, 0o700, &mut Vec::new()) else { return };
+        let _ = fs::replace_file(&folder, Name::literal(&self.key), 0o600, false, |out| {
             let (mut checksum, mut block) = (blake3::Hasher::new(), Vec::from(note.id.0.0));
             block.push(note.is_durable.into());
             let mut flush = |block: &mut Vec<u8>, out: &mut dyn Write| {

@@ -7,13 +7,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{Cache, Store};
-use crate::control::{Control, seam};
-use crate::error::{Code, Result};
-use crate::manifest::{Digest, Entry, FileNode, Id, Manifest, Totals};
+use crate::base::{Code, Control, Result, Timestamp, json, seam};
+use crate::fs;
+use crate::model::{Digest, Entry, FileNode, Id, Manifest, Totals};
 use crate::snapshot::{self, Snapshot};
 use crate::sys::{Dir, Lock, clock};
-use crate::time::Timestamp;
-use crate::{json, stage};
 
 /// One snapshot in a store, as its manifest claims it to be.
 #[derive(Clone, Debug, Serialize)]
@@ -81,7 +79,7 @@ impl Store {
         let (now, mut files, mut bytes) = (clock::coarse_now().as_nanos(), HashSet::new(), 0u64);
         for (rank, (id, time)) in self.ids()?.into_iter().enumerate() {
             control.check()?;
-            seam!(control, Looking, &crate::name::RelPath::root());
+            seam!(control, Looking, &crate::base::RelPath::root());
             let Some((stored, manifest)) = self.describe(id, time) else { continue };
             if keep_bytes.is_some_and(|limit| bytes <= limit) {
                 let own =
@@ -106,7 +104,7 @@ impl Store {
             }
         }
         if let (Ok(shelf), false) = (Dir::open(&self.shelf()), dry_run) {
-            stage::sweep(&shelf, control.threads());
+            fs::sweep(&shelf, control.threads());
             Cache::prune(self);
         }
         Ok(collected)
@@ -144,35 +142,5 @@ impl Store {
             path,
         };
         Some((stored, manifest))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::seam::Moment;
-    use crate::{Capture, Destination, Signing, Source};
-
-    #[test]
-    fn a_snapshot_captured_again_during_a_collection_stays() {
-        let folder = tempfile::tempdir().unwrap();
-        let (source, store) = (folder.path().join("src"), folder.path().join("store"));
-        std::fs::create_dir(&source).unwrap();
-        let store = Store::new(store).unwrap();
-        let capture = Capture::new(Source::new(source))
-            .destination(Destination::Store(store.clone()))
-            .signing(Signing::Unsigned)
-            .sync(false);
-        let stored = capture.run(&Control::new()).unwrap().summary.path;
-        std::fs::File::open(stored).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
-
-        let control = Control::new();
-        control
-            .seam()
-            .at(Moment::Looking, ".", 1, move || _ = capture.run(&Control::new()).unwrap());
-        let old = Retention { older_than: Some(Duration::from_secs(60)), ..Retention::default() };
-        assert_eq!(store.gc(&old, &control).unwrap().kept, 1);
-        let none = Retention { keep: Some(0), ..Retention::default() };
-        assert_eq!(store.gc(&none, &control).unwrap().removed.len(), 1);
     }
 }

@@ -7,16 +7,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use super::{Cache, Note, Store};
-use crate::contents::Contents;
-use crate::control::Control;
-use crate::error::Result;
-use crate::manifest::{Algorithm, Entry, Id, Manifest};
-use crate::name::RelPath;
-use crate::snapshot::Snapshot;
-use crate::stage::{MANIFEST, Tree};
+use crate::base::{Control, RelPath, Result, pool};
+use crate::fs::{Cursor, Input, Reader, Tree};
+use crate::live::survey::{Content, Record};
+use crate::model::{Algorithm, Entry, Id, Manifest};
+use crate::select::RootPlan;
+use crate::snapshot::{Contents, MANIFEST, Snapshot};
 use crate::sys::{Dir, Identity, Kind};
-use crate::walk::survey::{Content, Record};
-use crate::walk::{Cursor, Input, Reader, RootPlan, pool};
 
 /// The mark of an entry that is not there, or was never meant to be.
 const ABSENT: u64 = 0;
@@ -112,7 +109,9 @@ impl Lender {
 /// For each record, a number that changes when its entry in `tree` is touched.
 fn marks(tree: &Dir, root: &RootPlan, records: &[Record], control: &Control) -> Result<Vec<u64>> {
     let mut marks = vec![ABSENT; records.len()];
-    let runs = records.chunks(4 * crate::walk::BATCH).zip(marks.chunks_mut(4 * crate::walk::BATCH));
+    let runs = records
+        .chunks(4 * crate::base::pool::BATCH)
+        .zip(marks.chunks_mut(4 * crate::base::pool::BATCH));
     pool::run(
         control.threads(),
         runs.collect(),

@@ -10,6 +10,7 @@
 //! be deleted at any time.
 
 mod cache;
+mod destination;
 mod gc;
 mod lender;
 mod share;
@@ -18,19 +19,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(crate) use cache::{Cache, Note};
+pub use destination::Destination;
+pub(crate) use destination::is_intact;
 pub use gc::{Collected, Retention, Stored};
 pub(crate) use lender::Lender;
 pub(crate) use share::share;
 
-use crate::control::Control;
-use crate::error::{Code, Context, Error, Result};
-use crate::manifest::{Hash, Id};
-use crate::name::Name;
-use crate::snapshot::{self, Removed, Snapshot};
-use crate::stage::{self, SIGNATURE, Site, Staging};
+use crate::base::{Code, Context, Control, Error, Name, Result, Timestamp, text};
+use crate::fs::{self, Site, Staging, paths};
+use crate::model::{Hash, Id};
+use crate::snapshot::{self, Removed, SIGNATURE, Snapshot};
 use crate::sys::{Dir, Errno, Kind, ListBuffer, Lock};
-use crate::time::Timestamp;
-use crate::{place, text};
 
 /// A folder of snapshots, which share the files that they have in common.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,13 +40,13 @@ pub struct Store {
 impl Store {
     /// The store at `path`, which the first capture into it makes.
     pub fn new(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { path: place::resolve(path.as_ref())? })
+        Ok(Self { path: paths::resolve(path.as_ref())? })
     }
 
     /// The user's own: `$STILLFRAME_STORE`, or else `$XDG_DATA_HOME/stillframe`.
     pub fn from_env() -> Result<Self> {
-        let usual = || Some(place::xdg("XDG_DATA_HOME", ".local/share")?.join("stillframe"));
-        Self::new(place::from_env("STILLFRAME_STORE").or_else(usual).ok_or_else(|| {
+        let usual = || Some(paths::xdg("XDG_DATA_HOME", ".local/share")?.join("stillframe"));
+        Self::new(paths::from_env("STILLFRAME_STORE").or_else(usual).ok_or_else(|| {
             Error::new(
                 Code::Usage,
                 "there is no place for a store: HOME and XDG_DATA_HOME are unset",
@@ -88,7 +87,7 @@ impl Store {
 
     /// Opens the folder of snapshots, making it if need be.
     pub(crate) fn site(&self) -> Result<Site> {
-        let dir = place::create_dirs(&self.shelf(), 0o777, &mut Vec::new())?;
+        let dir = paths::create_dirs(&self.shelf(), 0o777, &mut Vec::new())?;
         Ok(Site::existing(dir, self.shelf()))
     }
 
@@ -101,11 +100,11 @@ impl Store {
     ) -> Result<()> {
         // The folder is writable for a moment, so one process at a time.
         let site = self.site()?;
-        stage::lock(&site.dir, &site.path, Lock::Exclusive, Duration::from_secs(60), control)?;
+        fs::lock(&site.dir, &site.path, Lock::Exclusive, Duration::from_secs(60), control)?;
         let (staging, folder) = (Staging::create(&site, 1)?, &snapshot.dir);
         let replace = || {
             if let Some(signature) = signature {
-                stage::replace_file(&staging.dir, SIGNATURE, 0o444, true, |out| {
+                fs::replace_file(&staging.dir, SIGNATURE, 0o444, true, |out| {
                     out.write_all(signature)
                 })?;
             }

@@ -4,12 +4,11 @@
 use std::collections::HashMap;
 
 use super::Store;
-use crate::error::Result;
-use crate::manifest::{Algorithm, Entry, FileNode, Hash, Modes};
-use crate::snapshot::Snapshot;
-use crate::stage::{MANIFEST, StagingName, Tree, Writer};
+use crate::base::{Result, pool};
+use crate::fs::{Cursor, Input, Reader, StagingName, Tree, Writer};
+use crate::model::{Algorithm, Entry, FileNode, Hash, Modes};
+use crate::snapshot::{MANIFEST, Snapshot};
 use crate::sys::{self, Kind};
-use crate::walk::{Cursor, Input, Reader, pool};
 
 /// Manifests are read up to this size in all, or a share of the bytes to be saved.
 const MIN_MANIFEST_BUDGET: u64 = 8 << 20;

@@ -2,7 +2,7 @@
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::time::Timestamp;
+use crate::base::Timestamp;
 
 /// The time as of the last timer tick. No later write gets an earlier stamp.
 pub(crate) fn coarse_now() -> Timestamp {

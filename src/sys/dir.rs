@@ -8,7 +8,7 @@ use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, RawDir, 
 use rustix::io::retry_on_intr;
 
 use super::{Errno, File, Kind, Result, Stat, Volume};
-use crate::name::Name;
+use crate::base::Name;
 
 #[derive(Debug)]
 pub(crate) struct Dir(OwnedFd);

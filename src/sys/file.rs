@@ -7,7 +7,7 @@ use rustix::fs::{self, Mode, Timespec};
 use rustix::io::retry_on_intr;
 
 use super::{Errno, Result, Stat, Volume, checked};
-use crate::time::Timestamp;
+use crate::base::Timestamp;
 
 /// The same on every Linux architecture, and missing from the libc crate.
 const F_SETSIG: libc::c_int = 10;

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::{Inode, inode_at};
-use crate::text;
+use crate::base::text;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Holder {

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::{Dir, Errno, Result};
-use crate::name::Name;
+use crate::base::Name;
 
 pub(crate) struct Inotify(OwnedFd);
 

@@ -12,7 +12,7 @@ use libc::{c_int, pid_t};
 use rustix::fs::Mode;
 
 use super::{Fence, fence, keeper};
-use crate::text;
+use crate::base::text;
 
 /// Dropping it kills the command, if that still runs.
 pub(crate) struct Job {

@@ -18,6 +18,7 @@ mod job;
 mod keeper;
 mod memory_file;
 pub(crate) mod process;
+pub(crate) mod program;
 mod random;
 pub(crate) mod signal;
 mod stat;

@@ -2,7 +2,7 @@
 
 use rustix::fs::FileType;
 
-use crate::time::Timestamp;
+use crate::base::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -83,7 +83,7 @@ impl From<rustix::fs::Stat> for Stat {
             ctime: Timestamp { seconds: raw.st_ctime as i64, nanos: raw.st_ctime_nsec as u32 },
         };
         #[cfg(test)]
-        let identity = crate::seam::as_stamped(identity);
+        let identity = crate::base::seam::as_stamped(identity);
         let allocated = (raw.st_blocks as u64).saturating_mul(512);
         Self { identity, owner: raw.st_uid, group: raw.st_gid, allocated }
     }

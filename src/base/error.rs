@@ -1,0 +1,246 @@
+//! One opaque error. Programs read its [`Code`]; the wording may improve.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use serde::Serialize;
+
+use crate::base::{json, text};
+use crate::model::Difference;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a job failed. Serialises as the `error.code` of `--json`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Code {
+    /// A tree is not what its manifest says.
+    Differs,
+    /// The signature does not match the manifest.
+    BadSignature,
+    /// The signature is sound, but its key is not trusted.
+    UnknownSigner,
+    /// There is no signature.
+    Unsigned,
+    /// A pinned digest or id is not the one found.
+    UnexpectedDigest,
+    /// A command's effects are not those in its contract.
+    ContractBroken,
+
+    /// The request makes no sense as given.
+    Usage,
+    /// A path, snapshot or task does not exist.
+    NotFound,
+    /// Something else is where a directory must be.
+    NotADirectory,
+    /// A manifest is malformed.
+    InvalidManifest,
+    /// A task file is malformed.
+    InvalidTask,
+    /// A key or signers file cannot be used.
+    InvalidKey,
+    /// An archive is malformed or damaged.
+    InvalidArchive,
+    /// A contract is malformed.
+    InvalidContract,
+    /// A file is in a format version that this release does not know.
+    UnsupportedVersion,
+
+    /// An entry vanished or was replaced as it was opened.
+    ChangedWhileOpening,
+    /// A file was written while it was read.
+    ChangedWhileCopying,
+    /// An entry changed between its copy and its confirmation.
+    ChangedAfterCopying,
+    /// A process has a file open or mapped for writing.
+    OpenForWriting,
+    /// The tree did not come to rest.
+    NotQuiescent,
+    /// Git is in the middle of an operation.
+    GitBusy,
+    /// A snapshot is locked by a process that uses it.
+    InUse,
+
+    /// The files hold more bytes than allowed.
+    ByteLimit,
+    /// There are more entries than allowed.
+    EntryLimit,
+    /// A path is longer than allowed.
+    PathLimit,
+    /// A symbolic link is against the policy, or in the way.
+    Symlink,
+    /// A FIFO, socket, device or pseudo-file cannot be captured.
+    SpecialFile,
+    /// The output is already there.
+    OutputExists,
+    /// The output would lie inside what is read, or around it.
+    OutputInsideSource,
+    /// The private signing key is among the captured files.
+    KeyInsideSource,
+    /// A `.git` file points out of the root.
+    GitPointer,
+    /// The worktree has changes that are not committed.
+    DirtyWorktree,
+    /// HEAD is not the commit asked for.
+    WrongCommit,
+    /// The path is not a snapshot.
+    NotASnapshot,
+    /// The kernel cannot confine a command.
+    CannotConfine,
+    /// The format asked for cannot carry a name.
+    UnsupportedName,
+
+    /// The system failed in some other way.
+    Io,
+    /// The system denied access.
+    PermissionDenied,
+    /// The disk or a quota is full.
+    NoSpace,
+    /// The job was cancelled through its [`Control`](crate::base::Control).
+    Interrupted,
+}
+
+impl Code {
+    /// The command's exit status: 1 a check failed, 2 bad input, 3 busy,
+    /// 4 refused, 5 the system failed.
+    pub fn exit_status(self) -> u8 {
+        use Code::*;
+        match self {
+            Differs | BadSignature | UnknownSigner | Unsigned | UnexpectedDigest
+            | ContractBroken => 1,
+            Usage | NotFound | NotADirectory | InvalidManifest | InvalidTask | InvalidKey
+            | InvalidArchive | InvalidContract | UnsupportedVersion => 2,
+            ChangedWhileOpening | ChangedWhileCopying | ChangedAfterCopying | OpenForWriting
+            | NotQuiescent | GitBusy | InUse => 3,
+            ByteLimit | EntryLimit | PathLimit | Symlink | SpecialFile | OutputExists
+            | OutputInsideSource | KeyInsideSource | GitPointer | DirtyWorktree | WrongCommit
+            | NotASnapshot | CannotConfine | UnsupportedName => 4,
+            Io | PermissionDenied | NoSpace | Interrupted => 5,
+        }
+    }
+
+    /// Whether the same request may succeed if it is tried again.
+    pub fn is_busy(self) -> bool {
+        self.exit_status() == 3
+    }
+}
+
+/// What went wrong, to which paths, and what to do about it.
+///
+/// Serialises as the `error` object of `--json`.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Error(Box<Detail>);
+
+#[derive(Clone, Debug, Serialize)]
+struct Detail {
+    code: Code,
+    message: String,
+    #[serde(serialize_with = "json::paths")]
+    paths: Vec<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
+    #[serde(skip)]
+    differences: Vec<Difference>,
+}
+
+impl Error {
+    /// An error of the caller's own, to report alongside this crate's.
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        let (paths, differences) = Default::default();
+        Self(Box::new(Detail { code, message: message.into(), paths, hint: None, differences }))
+    }
+
+    /// The stable reason.
+    pub fn code(&self) -> Code {
+        self.0.code
+    }
+
+    /// Every path at fault. Those inside a tree are relative to it.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.0.paths
+    }
+
+    /// The way out, in the command's terms.
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+
+    /// Every difference found, if a comparison failed.
+    pub fn differences(&self) -> &[Difference] {
+        &self.0.differences
+    }
+
+    /// An error whose message is the quoted `path`, then `predicate`.
+    pub(crate) fn about(code: Code, path: impl AsRef<Path>, predicate: impl fmt::Display) -> Self {
+        Self::new(code, format!("{} {predicate}", text::quote(&path))).with_paths([path])
+    }
+
+    /// A failed system call: "cannot `action` `path`: `cause`".
+    pub(crate) fn io(action: &str, path: impl AsRef<Path>, cause: impl Into<io::Error>) -> Self {
+        use io::ErrorKind::*;
+        let cause = cause.into();
+        let (code, hint) = match cause.kind() {
+            PermissionDenied => (Code::PermissionDenied, "check its owner and mode"),
+            ReadOnlyFilesystem => (Code::PermissionDenied, "choose a writable place"),
+            StorageFull | QuotaExceeded => (Code::NoSpace, "free some space, or use another disk"),
+            _ => (Code::Io, "mend the cause and try again"),
+        };
+        let message = format!("cannot {action} {}: {cause}", text::quote(&path));
+        Self::new(code, message).with_paths([path]).with_hint(hint)
+    }
+
+    /// As [`Self::io`] for a path that the user named, whose absence is bad input.
+    pub(crate) fn input(action: &str, path: impl AsRef<Path>, cause: impl Into<io::Error>) -> Self {
+        let cause = cause.into();
+        let code = match cause.kind() {
+            io::ErrorKind::NotFound => Code::NotFound,
+            io::ErrorKind::NotADirectory => Code::NotADirectory,
+            io::ErrorKind::IsADirectory | io::ErrorKind::InvalidFilename => Code::Usage,
+            _ => return Self::io(action, path, cause),
+        };
+        Self::io(action, path, cause).with_code(code).with_hint("check the path")
+    }
+
+    pub(crate) fn with_code(mut self, code: Code) -> Self {
+        self.0.code = code;
+        self
+    }
+
+    pub(crate) fn with_paths(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        self.0.paths.extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        self
+    }
+
+    pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub(crate) fn with_differences(mut self, differences: Vec<Difference>) -> Self {
+        self = self.with_paths(differences.iter().map(|difference| &difference.path));
+        self.0.differences = differences;
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Names the path in a failed system call, and formats only on failure.
+pub(crate) trait Context<T> {
+    fn cannot(self, action: &str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn cannot(self, action: &str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|cause| Error::io(action, path, cause))
+    }
+}

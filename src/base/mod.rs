@@ -1,0 +1,19 @@
+//! What every layer uses: checked names, the error type, cancellation, threads,
+//! text and time.
+
+mod control;
+mod error;
+pub(crate) mod json;
+mod name;
+pub(crate) mod pool;
+#[cfg(test)]
+pub(crate) mod seam;
+pub(crate) mod text;
+mod time;
+
+pub(crate) use control::reach as seam;
+pub use control::{Control, Progress};
+pub(crate) use error::Context;
+pub use error::{Code, Error, Result};
+pub(crate) use name::{Name, PathRef, RelPath, first_overlap};
+pub(crate) use time::Timestamp;

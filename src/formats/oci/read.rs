@@ -1,0 +1,152 @@
+//! Finds an image in a layout, and reads its blobs against their digests.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::documents::{self, Descriptor, ImageManifest, Index, MAX_DOCUMENT_BYTES, unreadable};
+use super::{BLOBS, Image, Measured};
+use crate::base::{Code, Control, Error, Name, Result, text};
+use crate::formats::tar::{Members, invalid};
+use crate::fs::paths;
+use crate::model::Hash;
+use crate::sys::{Dir, Errno, File, Kind};
+
+/// The layers of one image.
+pub(crate) struct Layers {
+    blobs: Blobs,
+    roots: Vec<Descriptor>,
+    top: Descriptor,
+}
+
+struct Blobs {
+    dir: Dir,
+    path: PathBuf,
+}
+
+/// Fails at its end unless it was what its descriptor says.
+struct Blob<'a> {
+    input: Measured<&'a File>,
+    /// Until the end is reached.
+    expected: Option<&'a Descriptor>,
+    path: &'a Path,
+}
+
+impl Layers {
+    pub(crate) fn open(image: &Image) -> Result<Self> {
+        let (layout, path) = (paths::open_dir(image.layout())?, image.layout());
+        let index = Index::read(&layout, path)?
+            .ok_or_else(|| invalid(path, "is not an OCI layout: it has no oci-layout file"))?;
+        let found = find(index.manifests.as_deref().unwrap_or_default(), image)?;
+        if found.media_type.contains(".index.") || found.media_type.contains(".list.") {
+            return Err(invalid(path, "holds a list of images there, not a snapshot"));
+        }
+        let blobs = Blobs::open(&layout, path)?;
+        let (bytes, origin) = blobs.document(found)?;
+        let ImageManifest { config, mut layers, .. } = documents::parse(&bytes, &origin)?;
+        blobs.document(&config)?;
+        let top = layers.pop().ok_or_else(|| invalid(&origin, "lists no layers"))?;
+        Ok(Self { blobs, roots: layers, top })
+    }
+
+    /// Reads the layer that starts with the manifest.
+    pub(crate) fn read_top<T>(
+        &self,
+        control: &Control,
+        read: impl FnOnce(&mut Members) -> Result<T>,
+    ) -> Result<T> {
+        self.blobs.layer(&self.top, control, read)
+    }
+
+    pub(crate) fn read_roots(
+        &self,
+        control: &Control,
+        mut read: impl FnMut(&mut Members) -> Result<()>,
+    ) -> Result<()> {
+        self.roots.iter().try_for_each(|layer| self.blobs.layer(layer, control, &mut read))
+    }
+}
+
+fn find<'a>(listed: &'a [Descriptor], image: &Image) -> Result<&'a Descriptor> {
+    let tag = image.tag_or_default();
+    let tagged: Vec<_> = listed.iter().filter(|found| found.tag() == Some(tag)).collect();
+    match (listed, &tagged[..]) {
+        ([only], _) if image.tag.is_none() => Ok(only),
+        (_, [found]) => Ok(found),
+        (_, []) => {
+            let tags = listed.iter().filter_map(Descriptor::tag).take(text::SCREENFUL);
+            let hint = match tags.map(text::quote).collect::<Vec<_>>().join(", ") {
+                tags if tags.is_empty() => "it has no tags".to_owned(),
+                tags => format!("name one as DIR:TAG, such as {tags}"),
+            };
+            let problem = format!("has no image tagged {}", text::quote(tag));
+            Err(Error::about(Code::NotFound, image.layout(), problem).with_hint(hint))
+        }
+        _ => {
+            Err(invalid(image.layout(), format!("has several images tagged {}", text::quote(tag))))
+        }
+    }
+}
+
+impl Blobs {
+    fn open(layout: &Dir, path: &Path) -> Result<Self> {
+        let path = path.join(BLOBS[0]).join(BLOBS[1]);
+        let dir = layout.open_dir(BLOBS[0]).and_then(|blobs| blobs.open_dir(BLOBS[1]));
+        Ok(Self { dir: dir.map_err(|cause| unreadable(&path, cause))?, path })
+    }
+
+    fn file(&self, descriptor: &Descriptor) -> Result<(File, PathBuf)> {
+        let Some(hash) = descriptor.digest.strip_prefix("sha256:").and_then(Hash::from_hex) else {
+            let digest = text::quote(&descriptor.digest);
+            return Err(invalid(&self.path, format!("cannot hold {digest}: it is not a SHA-256")));
+        };
+        let (name, path) = (hash.to_hex(), self.path.join(hash.to_hex()));
+        let opened = self.dir.open_file(Name::literal(&name)).and_then(|file| {
+            let found = file.stat()?.identity;
+            if found.kind() == Kind::File { Ok((file, found.size)) } else { Err(Errno::INVAL) }
+        });
+        match opened.map_err(|cause| unreadable(&path, cause))? {
+            (file, size) if size == descriptor.size => Ok((file, path)),
+            (_, size) => Err(invalid(&path, format!("has {size} bytes, not {}", descriptor.size))),
+        }
+    }
+
+    fn document(&self, descriptor: &Descriptor) -> Result<(Vec<u8>, PathBuf)> {
+        let (file, path) = self.file(descriptor)?;
+        let bytes =
+            file.read_whole(MAX_DOCUMENT_BYTES).map_err(|cause| unreadable(&path, cause))?;
+        let mut measured = Measured::new(());
+        measured.note(&bytes);
+        measured.check(descriptor, &path).map(|()| (bytes, path))
+    }
+
+    fn layer<T>(
+        &self,
+        descriptor: &Descriptor,
+        control: &Control,
+        read: impl FnOnce(&mut Members) -> Result<T>,
+    ) -> Result<T> {
+        let (file, path) = self.file(descriptor)?;
+        let mut blob =
+            Blob { input: Measured::new(&file), expected: Some(descriptor), path: &path };
+        read(&mut Members::new(&mut blob, &path, control)?)
+    }
+}
+
+impl<T> Measured<T> {
+    fn check(&mut self, descriptor: &Descriptor, path: &Path) -> Result<()> {
+        match self.take_measure().0.to_string().eq_ignore_ascii_case(&descriptor.digest) {
+            true => Ok(()),
+            false => Err(invalid(path, "does not have the digest that it is named for")),
+        }
+    }
+}
+
+impl Read for Blob<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        if let Some(expected) = self.expected.take_if(|_| count == 0 && !buffer.is_empty()) {
+            self.input.check(expected, self.path).map_err(io::Error::other)?;
+        }
+        Ok(count)
+    }
+}

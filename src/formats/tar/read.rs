@@ -1,0 +1,254 @@
+//! Reads the members of a tar stream that nobody has vouched for.
+//!
+//! The tar crate decodes single headers. Its own reader is not used, since it
+//! holds long names and PAX records of any size in memory.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use tar::{EntryType, Header};
+
+use super::{compression, invalid};
+use crate::base::{Control, Error, Result, text};
+
+const BLOCK: usize = 512;
+/// The most that one long name or set of PAX records may hold.
+const MAX_EXTENSION_BYTES: u64 = 1 << 20;
+/// A long name, a long link and PAX records.
+const MAX_EXTENSIONS: usize = 3;
+/// Writers fill the last tape record with zeroes.
+const MAX_TRAILING_BYTES: u64 = 1 << 20;
+
+pub(crate) struct Member {
+    /// Without a leading `./` or a trailing `/`.
+    pub(crate) name: Vec<u8>,
+    pub(crate) kind: EntryType,
+    pub(crate) mode: u32,
+    pub(crate) size: u64,
+    pub(crate) link: Vec<u8>,
+    /// In nanoseconds, if a PAX record gives it. No checksum covers those.
+    pub(crate) exact_mtime: Option<i128>,
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        // A stranger's name may be a mebibyte long.
+        let shown = &self.name[..self.name.len().min(4096)];
+        f.write_str(&text::quote(OsStr::from_bytes(shown)))
+    }
+}
+
+/// What extension members say of the member after them.
+#[derive(Default)]
+struct Extended {
+    name: Option<Vec<u8>>,
+    link: Option<Vec<u8>>,
+    size: Option<u64>,
+    mtime: Option<i128>,
+}
+
+pub(crate) struct Members<'a> {
+    input: Box<dyn Read + 'a>,
+    pub(crate) origin: &'a Path,
+    is_at_start: bool,
+}
+
+impl<'a> Members<'a> {
+    pub(crate) fn new(
+        input: &'a mut dyn Read,
+        origin: &'a Path,
+        control: &'a Control,
+    ) -> Result<Self> {
+        let input = compression::decode(Watched { input, origin, control })
+            .map_err(|cause| failure(origin, cause))?;
+        Ok(Self { input, origin, is_at_start: true })
+    }
+
+    /// The next member, or nothing once the stream has properly ended. A member's
+    /// content must be read before the next is asked for.
+    pub(crate) fn next(&mut self) -> Result<Option<Member>> {
+        let mut extended = Extended::default();
+        for extensions in 0..=MAX_EXTENSIONS {
+            let Some(header) = self.header()? else {
+                return if extensions == 0 { self.end() } else { Err(self.bad_header()) };
+            };
+            let size = header.entry_size().map_err(|_| self.bad_header())?;
+            match header.entry_type() {
+                EntryType::GNULongName => extended.name = Some(self.long_text(size)?),
+                EntryType::GNULongLink => extended.link = Some(self.long_text(size)?),
+                EntryType::XHeader => {
+                    extended.add_pax(&self.extension(size)?).ok_or_else(|| {
+                        invalid(
+                            self.origin,
+                            "has a PAX record that is damaged, or of a sparse member",
+                        )
+                    })?
+                }
+                kind => {
+                    let name = extended.name.unwrap_or_else(|| header.path_bytes().into());
+                    let name = name.strip_prefix(b"./").unwrap_or(&name);
+                    let link = extended.link.or_else(|| header.link_name_bytes().map(Vec::from));
+                    return Ok(Some(Member {
+                        name: name.strip_suffix(b"/").unwrap_or(name).to_vec(),
+                        kind,
+                        mode: header.mode().map_err(|_| self.bad_header())?,
+                        size: extended.size.unwrap_or(size),
+                        link: link.unwrap_or_default(),
+                        exact_mtime: extended.mtime,
+                    }));
+                }
+            }
+        }
+        Err(self.bad_header())
+    }
+
+    /// All of a member's content. Memory grows with what arrives, not with what is claimed.
+    pub(crate) fn content(&mut self, size: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(size.min(MAX_EXTENSION_BYTES) as usize);
+        let read = self.input.by_ref().take(size).read_to_end(&mut bytes);
+        if (read.map_err(|cause| failure(self.origin, cause))? as u64) < size {
+            return Err(failure(self.origin, io::ErrorKind::UnexpectedEof.into()));
+        }
+        self.end_content(size).map(|()| bytes)
+    }
+
+    /// Part of a member's content. [`Self::end_content`] follows the last.
+    pub(crate) fn fill(&mut self, buffer: &mut [u8]) -> Result<()> {
+        self.input.read_exact(buffer).map_err(|cause| failure(self.origin, cause))
+    }
+
+    pub(crate) fn end_content(&mut self, size: u64) -> Result<()> {
+        let padding = &mut [0; BLOCK][..size.wrapping_neg() as usize % BLOCK];
+        self.fill(padding)?;
+        match is_zero(padding) {
+            true => Ok(()),
+            false => Err(invalid(self.origin, "has stray bytes after a member")),
+        }
+    }
+
+    /// Gives nothing for a block of zeroes.
+    fn header(&mut self) -> Result<Option<Header>> {
+        let mut header = Header::new_old();
+        self.fill(header.as_mut_bytes())?;
+        if is_zero(header.as_bytes()) {
+            return Ok(None);
+        }
+        let claimed = header.cksum().ok();
+        header.set_cksum();
+        if claimed != header.cksum().ok() {
+            return Err(self.bad_header());
+        }
+        self.is_at_start = false;
+        Ok(Some(header))
+    }
+
+    fn extension(&mut self, size: u64) -> Result<Vec<u8>> {
+        if size > MAX_EXTENSION_BYTES {
+            let problem = format!("has a name or PAX record of over {MAX_EXTENSION_BYTES} bytes");
+            return Err(invalid(self.origin, problem));
+        }
+        self.content(size)
+    }
+
+    fn long_text(&mut self, size: u64) -> Result<Vec<u8>> {
+        let mut text = self.extension(size)?;
+        text.pop_if(|last| *last == 0);
+        Ok(text)
+    }
+
+    /// Reads on to the end of the input, which is where a decoder checks its sum.
+    fn end(&mut self) -> Result<Option<Member>> {
+        let mut rest = vec![0; BLOCK];
+        self.fill(&mut rest)?;
+        let read = self.input.by_ref().take(MAX_TRAILING_BYTES + 1).read_to_end(&mut rest);
+        let count = read.map_err(|cause| failure(self.origin, cause))?;
+        match count as u64 <= MAX_TRAILING_BYTES && is_zero(&rest) {
+            true => Ok(None),
+            false => Err(invalid(self.origin, "goes on after its end")),
+        }
+    }
+
+    fn bad_header(&self) -> Error {
+        match self.is_at_start {
+            true => invalid(self.origin, "is not a tar archive, whether plain, zstd or gzip"),
+            false => invalid(self.origin, "has a damaged header"),
+        }
+    }
+}
+
+impl Extended {
+    fn add_pax(&mut self, mut records: &[u8]) -> Option<()> {
+        // `LENGTH KEY=VALUE\n`, where the value may hold line breaks too.
+        while !records.is_empty() {
+            let (digits, _) = split_once(records, b' ')?;
+            let (record, rest) = records.split_at_checked(number(digits)?)?;
+            let body = record.get(digits.len() + 1..)?.strip_suffix(b"\n")?;
+            match split_once(body, b'=')? {
+                (b"path", name) => self.name = Some(name.to_vec()),
+                (b"linkpath", link) => self.link = Some(link.to_vec()),
+                (b"size", size) => self.size = Some(number(size)?),
+                (b"mtime", time) => self.mtime = Some(nanoseconds(time)?),
+                (b"atime" | b"ctime" | b"uid" | b"gid" | b"uname" | b"gname", _) => {}
+                (b"hdrcharset", _) => {}
+                (key, _) if key.starts_with(b"SCHILY.") || key.starts_with(b"LIBARCHIVE.") => {}
+                _ => return None,
+            }
+            records = rest;
+        }
+        Some(())
+    }
+}
+
+fn split_once(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let at = bytes.iter().position(|&byte| byte == separator)?;
+    Some((&bytes[..at], &bytes[at + 1..]))
+}
+
+fn number<T: std::str::FromStr>(digits: &[u8]) -> Option<T> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
+/// Reads seconds with a decimal fraction.
+fn nanoseconds(time: &[u8]) -> Option<i128> {
+    let (seconds, fraction) = split_once(time, b'.').unwrap_or((time, b""));
+    number(&[seconds, fraction, b"000000000".get(fraction.len()..)?].concat())
+}
+
+fn is_zero(bytes: &[u8]) -> bool {
+    bytes.iter().all(|&byte| byte == 0)
+}
+
+/// Tells a failure of the input, which [`Watched`] has wrapped, from one of a decoder.
+fn failure(origin: &Path, cause: io::Error) -> Error {
+    cause.downcast().unwrap_or_else(|cause| match cause.kind() {
+        io::ErrorKind::UnexpectedEof => invalid(origin, "is cut short"),
+        _ => invalid(origin, format!("cannot be decompressed: {cause}")),
+    })
+}
+
+/// The input, whose reads end when the job is cancelled. Left to themselves,
+/// `read_exact` and the decoders would take a signal for a reason to read again.
+struct Watched<'a> {
+    input: &'a mut dyn Read,
+    origin: &'a Path,
+    control: &'a Control,
+}
+
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            self.control.check().map_err(io::Error::other)?;
+            match self.input.read(buffer) {
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => {
+                    let unread = |cause| Error::input("read", self.origin, cause);
+                    return Err(io::Error::other(cause.downcast().unwrap_or_else(unread)));
+                }
+                count => return count,
+            }
+        }
+    }
+}

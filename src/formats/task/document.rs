@@ -1,0 +1,134 @@
+//! A YAML or JSON file as a tree of values, each with its line.
+//!
+//! Scalars keep their spelling, so `id: 007` and `id: 1.10` are not numbers.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::Spanned;
+
+/// With anchors expanded. A thousand tasks of a thousand values each fit.
+const MAX_VALUES: usize = 2_000_000;
+const MAX_TEXT_BYTES: usize = 256 << 20;
+
+pub(super) struct Value {
+    pub(super) line: u64,
+    pub(super) shape: Shape,
+}
+
+pub(super) enum Shape {
+    Null,
+    Text(String),
+    List(Vec<Value>),
+    Map(Vec<(Value, Value)>),
+}
+
+/// On failure, gives the line, if known, and the problem.
+pub(super) fn parse(text: &str) -> Result<Value, (Option<u64>, String)> {
+    let options = serde_saphyr::options! {
+        // Harnesses share one anchor among hundreds of tasks, and keep `.inf` under their own keys.
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::PassThrough,
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            enforce_alias_anchor_ratio: false,
+            max_nodes: MAX_VALUES,
+            max_events: 2 * MAX_VALUES,
+            max_aliases: MAX_VALUES,
+            max_merge_keys: MAX_VALUES,
+            max_total_scalar_bytes: MAX_TEXT_BYTES,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_VALUES },
+    };
+    match serde_saphyr::from_str_with_options::<Spanned<Raw>>(text, options) {
+        Ok(raw) => Ok(spell(raw, text)),
+        Err(error) => {
+            let problem = crate::base::text::one_line(error.to_string().as_bytes());
+            Err((error.location().map(|location| location.line()), problem))
+        }
+    }
+}
+
+/// The parser's own limit on nesting bounds this recursion.
+fn spell(raw: Spanned<Raw>, text: &str) -> Value {
+    let shape = match raw.value {
+        Raw::Null => Shape::Null,
+        Raw::Text(text) => Shape::Text(text),
+        Raw::Typed(fallback) => {
+            let span = raw.defined.span();
+            let range = span
+                .byte_offset()
+                .zip(span.byte_len())
+                .map(|(at, len)| at as usize..(at + len) as usize);
+            Shape::Text(range.and_then(|range| text.get(range)).map_or(fallback, str::to_owned))
+        }
+        Raw::List(items) => Shape::List(items.into_iter().map(|item| spell(item, text)).collect()),
+        Raw::Map(pairs) => {
+            Shape::Map(pairs.into_iter().map(|(k, v)| (spell(k, text), spell(v, text))).collect())
+        }
+    };
+    Value { line: raw.defined.line(), shape }
+}
+
+enum Raw {
+    Null,
+    Text(String),
+    /// A number or a boolean, whose spelling is in the source.
+    Typed(String),
+    List(Vec<Spanned<Raw>>),
+    Map(Vec<(Spanned<Raw>, Spanned<Raw>)>),
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(RawVisitor)
+    }
+}
+
+struct RawVisitor;
+
+macro_rules! typed {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E: de::Error>(self, value: $type) -> Result<Raw, E> {
+            Ok(Raw::Typed(value.to_string()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for RawVisitor {
+    type Value = Raw;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    typed!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
+
+    fn visit_unit<E>(self) -> Result<Raw, E> {
+        Ok(Raw::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Raw, E> {
+        Ok(Raw::Null)
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Raw, E> {
+        Ok(Raw::Text(text.to_owned()))
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Raw, E> {
+        Ok(Raw::Text(String::from_utf8_lossy(bytes).into_owned()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Raw, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Raw::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Raw, A::Error> {
+        std::iter::from_fn(|| pairs.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Raw::Map)
+    }
+}

@@ -1,0 +1,104 @@
+//! A job's one output file or stream.
+
+use std::fs;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use super::{Site, Staging, sweep};
+use crate::base::{Code, Context, Control, Error, Name, Result};
+use crate::fs::paths;
+use crate::sys::Errno;
+
+const DRAFT: Name = Name::literal("file");
+const BUFFER: usize = 256 << 10;
+
+/// Where a job writes its data.
+pub enum Output<'a> {
+    /// A file, which appears whole or not at all.
+    File(PathBuf),
+    /// A stream, which a failure leaves cut short.
+    Stream(&'a mut (dyn Write + Send)),
+}
+
+/// What to do about a file that is already there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Existing {
+    Refuse,
+    Replace,
+}
+
+impl Output<'_> {
+    /// What to call the output in an error.
+    pub(crate) fn shown(&self) -> PathBuf {
+        match self {
+            Self::File(path) => path.clone(),
+            Self::Stream(_) => "-".into(),
+        }
+    }
+
+    pub(crate) fn write<T>(
+        self,
+        existing: Existing,
+        control: &Control,
+        fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
+    ) -> Result<T> {
+        self.write_with_mode(existing, 0o666, control, fill)
+    }
+
+    /// A file gets `mode`, less the umask.
+    pub(crate) fn write_with_mode<T>(
+        self,
+        existing: Existing,
+        mode: u32,
+        control: &Control,
+        fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
+    ) -> Result<T> {
+        let shown = self.shown();
+        let buffered = |out: &mut (dyn Write + Send)| {
+            let mut out = BufWriter::with_capacity(BUFFER, out);
+            match fill(&mut out) {
+                Ok(value) => out.flush().cannot("write", &shown).map(|()| value),
+                Err(error) => Err(error).inspect_err(|_| drop(out.into_parts())),
+            }
+        };
+        match self {
+            Self::Stream(out) => buffered(out),
+            // Such as /dev/null or a pipe, which a rename would destroy.
+            Self::File(path) if path.metadata().is_ok_and(|found| !found.is_file()) => {
+                let opened = fs::OpenOptions::new().write(true).open(&path);
+                buffered(&mut opened.map_err(|cause| Error::input("write", &path, cause))?)
+            }
+            Self::File(path) => publish(&path, existing, mode, control, buffered),
+        }
+    }
+}
+
+fn publish<T>(
+    path: &Path,
+    existing: Existing,
+    mode: u32,
+    control: &Control,
+    fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
+) -> Result<T> {
+    if existing == Existing::Refuse {
+        Site::refuse_existing(path)?;
+    }
+    let resolved = paths::resolve(path)?;
+    let (parent, name) =
+        paths::split(&resolved).ok_or_else(|| Error::about(Code::Usage, path, "is not a file"))?;
+    let site = Site::create(parent)?;
+    sweep(&site.dir, 1);
+    let staging = Staging::create(&site, 1)?;
+    let file = staging.dir.create_file(DRAFT, mode).cannot("write", path)?;
+    let value = fill(&mut &file)?;
+    file.sync().cannot("write", path)?;
+    control.check()?;
+    let renamed = match existing {
+        Existing::Refuse => staging.dir.rename_new(DRAFT, &site.dir, name),
+        Existing::Replace => staging.dir.rename_over(DRAFT, &site.dir, name),
+    };
+    match renamed {
+        Err(Errno::EXIST) => Err(Site::output_exists(path)),
+        renamed => renamed.cannot("write", path).and_then(|()| site.sync()).map(|()| value),
+    }
+}

@@ -1,0 +1,54 @@
+//! The directory in which an output will appear.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::base::{Code, Context, Error, Result};
+use crate::fs::paths;
+use crate::sys::Dir;
+
+/// If parents had to be made and stay empty, dropping this removes them again.
+pub(crate) struct Site {
+    pub(crate) dir: Dir,
+    pub(crate) path: PathBuf,
+    made: Made,
+}
+
+struct Made(Vec<PathBuf>);
+
+impl Site {
+    /// Opens the directory at a resolved path, making it if need be.
+    pub(crate) fn create(resolved: &Path) -> Result<Self> {
+        let mut made = Made(Vec::new());
+        let dir = paths::create_dirs(resolved, 0o777, &mut made.0)?;
+        Ok(Self { dir, path: resolved.to_owned(), made })
+    }
+
+    pub(crate) fn existing(dir: Dir, path: PathBuf) -> Self {
+        Self { dir, path, made: Made(Vec::new()) }
+    }
+
+    /// Refuses a resolved output path at which there is anything, even a dangling link.
+    pub(crate) fn refuse_existing(out: &Path) -> Result<()> {
+        out.symlink_metadata().map_or(Ok(()), |_| Err(Self::output_exists(out)))
+    }
+
+    pub(crate) fn output_exists(out: &Path) -> Error {
+        Error::about(Code::OutputExists, out, "already exists")
+            .with_hint("choose another output, or remove a snapshot with `stillframe rm`")
+    }
+
+    /// Makes the names in this directory durable, and the way to it.
+    pub(crate) fn sync(&self) -> Result<()> {
+        for parent in self.made.0.iter().filter_map(|made| made.parent()) {
+            Dir::open(parent).and_then(|dir| dir.sync()).cannot("sync", parent)?;
+        }
+        self.dir.sync().cannot("sync", &self.path)
+    }
+}
+
+impl Drop for Made {
+    fn drop(&mut self) {
+        let _ = self.0.iter().rev().try_for_each(fs::remove_dir);
+    }
+}

@@ -1,0 +1,117 @@
+//! The user's own paths: roots, outputs, keys and stores. Unlike anything below
+//! a root, these may lead through links.
+
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::{env, fs};
+
+use crate::base::{Context, Error, Name, RelPath, Result};
+use crate::sys::{self, Dir, Errno, Inode};
+
+/// The absolute path without links or `..`, whether or not its end exists yet.
+pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
+    if let Ok(real) = path.canonicalize() {
+        return Ok(real);
+    }
+    let absolute = std::path::absolute(path)
+        .map_err(|cause| Error::io("resolve", path, cause).with_code(crate::base::Code::Usage))?;
+    let mut resolved = PathBuf::new();
+    for component in absolute.components() {
+        match component {
+            Component::ParentDir => _ = resolved.pop(),
+            other => resolved.push(other),
+        }
+        resolved = resolved.canonicalize().unwrap_or(resolved);
+    }
+    Ok(resolved)
+}
+
+/// As [`resolve`], but a link at the end stands for itself.
+pub(crate) fn resolve_parent(path: &Path) -> Result<PathBuf> {
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => Ok(resolve(&Path::new(".").join(parent))?.join(name)),
+        _ => resolve(path),
+    }
+}
+
+/// The parent and last name of a resolved path; `/` has neither.
+pub(crate) fn split(resolved: &Path) -> Option<(&Path, Name<'_>)> {
+    Some((resolved.parent()?, Name::new(resolved.file_name()?.as_bytes())?))
+}
+
+/// Where a resolved path lies in a directory, if it does. Inodes are compared,
+/// not names, so a bind mount of the directory does not hide it.
+pub(crate) fn inside(resolved: &Path, directory: Inode) -> Option<RelPath> {
+    let top = resolved.ancestors().find(|above| sys::inode_at(above) == Ok(directory))?;
+    RelPath::parse(&Path::new(".").join(resolved.strip_prefix(top).ok()?)).ok()
+}
+
+pub(crate) fn open_dir(path: &Path) -> Result<Dir> {
+    Dir::open(path).map_err(|cause| Error::input("open", path, cause))
+}
+
+/// Opens a directory at a resolved path, making what is missing of it with
+/// `mode` less the umask. Adds each directory made to `made`.
+pub(crate) fn create_dirs(resolved: &Path, mode: u32, made: &mut Vec<PathBuf>) -> Result<Dir> {
+    let mut missing = Vec::new();
+    let mut at = resolved;
+    let mut dir = loop {
+        match (Dir::open(at), split(at)) {
+            (Err(Errno::NOENT), Some((parent, name))) => {
+                missing.push((at, name));
+                at = parent;
+            }
+            (opened, _) => break opened.map_err(|cause| Error::input("open", at, cause))?,
+        }
+    };
+    for (path, name) in missing.into_iter().rev() {
+        let created = dir.create_dir(name, mode);
+        if created != Err(Errno::EXIST) {
+            created.map_err(|cause| Error::input("create", path, cause))?;
+            made.push(path.to_owned());
+        }
+        dir = dir.open_dir(name).map_err(|cause| Error::input("open", path, cause))?;
+        let given = dir.stat().cannot("stat", path)?.identity.mode & 0o7777;
+        if created.is_ok() && given & 0o700 != 0o700 {
+            dir = dir.set_mode(given | 0o700).and_then(|()| dir.reopen()).cannot("create", path)?;
+        }
+    }
+    Ok(dir)
+}
+
+/// The bytes of a file that the user named, or of stdin for `-`.
+pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let too_large =
+        || io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {limit} bytes"));
+    let mut bytes = Vec::new();
+    if path == Path::new("-") {
+        io::stdin().take(limit + 1).read_to_end(&mut bytes)?;
+    } else {
+        let file = fs::File::open(path)?;
+        if file.metadata()?.len() > limit {
+            return Err(too_large());
+        }
+        file.take(limit + 1).read_to_end(&mut bytes)?;
+    }
+    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// As [`read`], with `invalid` as the code for a file that is too large.
+pub(crate) fn read_input(path: &Path, limit: u64, invalid: crate::base::Code) -> Result<Vec<u8>> {
+    read(path, limit).map_err(|cause| match cause.kind() {
+        io::ErrorKind::FileTooLarge => Error::input("read", path, cause).with_code(invalid),
+        _ => Error::input("read", path, cause),
+    })
+}
+
+/// The value of a variable that names a path, unless it is empty.
+pub(crate) fn from_env(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// An XDG base directory, which the specification requires to be absolute.
+pub(crate) fn xdg(variable: &str, below_home: &str) -> Option<PathBuf> {
+    let named = from_env(variable).filter(|path| path.is_absolute());
+    named.or_else(|| Some(from_env("HOME")?.join(below_home)))
+}

@@ -1,0 +1,217 @@
+//! Path contracts: run a command between two scans, and pin what it did.
+
+mod confine;
+mod execute;
+mod observe;
+mod outcome;
+mod recipe;
+mod sandbox;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub use self::outcome::Ran;
+use self::sandbox::Sandbox;
+use crate::base::{Code, Context, Control, Error, Result, text};
+use crate::formats::contract::{self, Action, Contract, Effect, Leftovers, Rules};
+use crate::fs::{Existing, Output, paths};
+use crate::model::{Entry, MAX_MANIFEST_BYTES, Placed};
+use crate::snapshot::{Snapshot, Trust};
+
+/// Runs a command once in a sandbox, and compares its effects with a contract.
+///
+/// ```no_run
+/// use std::process::Command;
+/// use stillframe::{Control, Run};
+///
+/// # fn main() -> stillframe::Result<()> {
+/// let job = Run::new("sandbox", "report.contract.json");
+/// job.run(Command::new("./report.sh"), &Control::new())?.check()
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Run<'a> {
+    sandbox: PathBuf,
+    contract: PathBuf,
+    update: bool,
+    rules: Rules,
+    /// The other paths that a confined command may write.
+    confine: Option<Vec<PathBuf>>,
+    start: Start<'a>,
+}
+
+/// Where the sandbox's earlier state comes from.
+#[derive(Clone, Debug)]
+enum Start<'a> {
+    AsItIs,
+    Filled(&'a Snapshot, Trust),
+    Scanned(PathBuf),
+}
+
+impl<'a> Run<'a> {
+    /// Checks the directory `sandbox`, as it is, against the file `contract`.
+    pub fn new(sandbox: impl Into<PathBuf>, contract: impl Into<PathBuf>) -> Self {
+        let (sandbox, contract, rules) = (sandbox.into(), contract.into(), Rules::default());
+        Self { sandbox, contract, update: false, rules, confine: None, start: Start::AsItIs }
+    }
+
+    /// Records the contract. Patterns that it has already are kept.
+    pub fn update(self, update: bool) -> Self {
+        Self { update, ..self }
+    }
+
+    /// Pins new entries that match `glob` by count and content, and not by name.
+    pub fn leftover(mut self, glob: impl Into<OsString>) -> Self {
+        self.rules.leftover.push(glob.into());
+        self
+    }
+
+    /// Leaves out what matches `glob`, in gitignore syntax.
+    pub fn exclude(mut self, glob: impl Into<OsString>) -> Self {
+        self.rules.exclude.push(glob.into());
+        self
+    }
+
+    /// Denies the command writes outside the sandbox, `writable` and a private `TMPDIR`.
+    pub fn confine(self, writable: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
+        Self { confine: Some(writable.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// First fills the sandbox, which must be new or empty. Overrides [`Self::before`].
+    pub fn from_snapshot(self, snapshot: &'a Snapshot, trust: Trust) -> Self {
+        Self { start: Start::Filled(snapshot, trust), ..self }
+    }
+
+    /// Takes the earlier state from a scan's manifest. Overrides [`Self::from_snapshot`].
+    pub fn before(self, manifest: impl Into<PathBuf>) -> Self {
+        Self { start: Start::Scanned(manifest.into()), ..self }
+    }
+
+    /// Runs `command` in the sandbox under umask 022. Its streams may not be
+    /// [`piped`](std::process::Stdio::piped), since nothing would read them.
+    ///
+    /// A broken contract is no error here: see [`Ran::check`]. Processes that
+    /// outlive the command are killed, and give [`Code::NotQuiescent`].
+    pub fn run(&self, command: Command, control: &Control) -> Result<Ran> {
+        let recipe = self.recipe(&command);
+        let expected = self.read_contract(&recipe)?;
+        let rules = self.rules_in_force(expected.as_ref(), &recipe)?;
+        let fence = self.confine.as_deref().map(confine::fence).transpose()?;
+        let mut warnings = Vec::new();
+        if let Start::Filled(snapshot, trust) = &self.start {
+            warnings = sandbox::fill(&self.sandbox, snapshot, trust, control)?;
+        }
+
+        let mut sandbox = Sandbox::open(&self.sandbox, &rules.exclude, control)?;
+        let place = paths::resolve(&self.contract)?;
+        sandbox.overlook(&place)?;
+        let before = match &self.start {
+            Start::Scanned(manifest) => sandbox.recall(manifest),
+            _ => sandbox.scan(),
+        }?;
+        let ending = execute::execute(command, &sandbox.path, fence, control)?;
+        let (after, leftovers) = (sandbox.scan()?, Leftovers::new(&rules.leftover)?);
+        let effects = observe::effects(&before, &after, &leftovers, &sandbox.path);
+        let found = Contract { ending, rules, effects };
+
+        warnings.append(&mut sandbox.warnings);
+        let mut differences = Vec::new();
+        if let Some(expected) = &expected {
+            differences = contract::breaches(&expected.effects, &found.effects);
+            warnings.extend(not_fresh(&expected.effects, &before));
+        }
+        if self.update {
+            warnings.extend(not_portable(&found.effects));
+            self.record(&found, &place, control)?;
+        }
+        Ok(Ran {
+            ending,
+            expected_ending: expected.map(|contract| contract.ending),
+            updated: self.update,
+            effects: found.effects.iter().map(|effect| effect.count).sum(),
+            differences,
+            warnings,
+            contract: self.contract.clone(),
+            way_to_accept: self.way_to_accept(&recipe),
+        })
+    }
+
+    /// Read before the command runs, which therefore cannot rewrite its own terms.
+    fn read_contract(&self, recipe: &str) -> Result<Option<Contract>> {
+        let path = &self.contract;
+        if self.update && path == Path::new("-") {
+            return Err(Error::new(Code::Usage, "stdout is the command's: name a file to record"));
+        }
+        match paths::read_input(path, MAX_MANIFEST_BYTES, Code::InvalidContract) {
+            Err(error) if error.code() == Code::NotFound && self.update => Ok(None),
+            Err(error) if error.code() == Code::NotFound => {
+                Err(Error::about(Code::NotFound, path, "does not exist, so nothing was run")
+                    .with_hint(format!("record it with: {recipe}")))
+            }
+            Ok(bytes) if bytes.is_empty() && self.update => Ok(None),
+            // Even to update it: the path may be a slip that names another file.
+            bytes => Contract::parse(&bytes?, path).map(Some),
+        }
+    }
+
+    /// `place` is where the contract's path led before the command ran.
+    fn record(&self, contract: &Contract, place: &Path, control: &Control) -> Result<()> {
+        let path = &self.contract;
+        // Or a confined command could have us write outside for it.
+        if paths::resolve(path)? != place {
+            let problem = "leads elsewhere since the command ran, so nothing was recorded";
+            return Err(Error::about(Code::Symlink, path, problem)
+                .with_hint("keep the contract outside the sandbox"));
+        }
+        Output::File(path.clone()).write(Existing::Replace, control, |out| {
+            contract.to_bytes().and_then(|bytes| out.write_all(&bytes)).cannot("write", path)
+        })
+    }
+
+    /// The contract's patterns, to which only an update may add.
+    fn rules_in_force(&self, contract: Option<&Contract>, recipe: &str) -> Result<Rules> {
+        self.rules.check()?;
+        let mut rules = contract.map(|contract| contract.rules.clone()).unwrap_or_default();
+        for (kept, given) in
+            [(&mut rules.exclude, &self.rules.exclude), (&mut rules.leftover, &self.rules.leftover)]
+        {
+            for glob in given {
+                if kept.contains(glob) {
+                    continue;
+                } else if !self.update {
+                    let problem = format!("does not have the pattern {}", text::quote(glob));
+                    return Err(Error::about(Code::Usage, &self.contract, problem)
+                        .with_hint(format!("add it with: {recipe}")));
+                }
+                kept.push(glob.clone());
+            }
+        }
+        Ok(rules)
+    }
+
+    fn way_to_accept(&self, recipe: &str) -> String {
+        let first = match self.start {
+            Start::AsItIs => format!("reset {} and ", text::quote(&self.sandbox)),
+            Start::Filled(..) => format!("remove {} and ", text::quote(&self.sandbox)),
+            Start::Scanned(_) => String::new(),
+        };
+        format!("to accept the change, {first}run: {recipe}")
+    }
+}
+
+/// The usual cause of a surprise: a second run in the same sandbox.
+fn not_fresh(expected: &[Effect], before: &[Entry]) -> Option<String> {
+    let mut created = expected.iter().filter(|effect| effect.action == Action::Created);
+    let path =
+        &created.find(|effect| Entry::find(before, &effect.entry.path).is_some())?.entry.path;
+    Some(format!("{path} was there before the command ran; --from gives a fresh sandbox"))
+}
+
+fn not_portable(effects: &[Effect]) -> impl Iterator<Item = String> {
+    let warning = |effect: &Effect| {
+        let link = text::quote(observe::absolute_link(effect)?);
+        Some(format!("{} links to {link}, which may differ on another machine", effect.entry.path))
+    };
+    effects.iter().filter_map(warning).take(text::SCREENFUL)
+}

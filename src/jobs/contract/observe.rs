@@ -1,0 +1,79 @@
+//! Turns two states of a sandbox into effects that hold on any machine.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::base::RelPath;
+use crate::formats::contract::{Action, Effect, Leftovers};
+use crate::model::diff::{self, Pair};
+use crate::model::{Entry, Node};
+
+/// Stands for the sandbox's own path at the start of a link's text.
+const SANDBOX: &[u8] = b"<sandbox>";
+
+/// What turned `before` into `after`, in [`Effect::order`]. `sandbox` is resolved.
+pub(super) fn effects(
+    before: &[Entry],
+    after: &[Entry],
+    leftovers: &Leftovers,
+    sandbox: &Path,
+) -> Vec<Effect> {
+    let mut effects = Vec::new();
+    // The leftover directories around the current entry, and what stands for each.
+    let mut around: Vec<(&RelPath, RelPath)> = Vec::new();
+    for pair in diff::pairs(before, after, |old, new| old.path.cmp(&new.path)) {
+        let (action, entry) = match pair {
+            Pair::Both(old, new) if diff::fields(&old.node, &new.node).is_empty() => continue,
+            Pair::Both(_, new) => (Action::Modified, new),
+            Pair::Left(old) => (Action::Deleted, old),
+            Pair::Right(new) => (Action::Created, new),
+        };
+        let node = portable(&entry.node, sandbox);
+        let mut effect = Effect::new(action, Entry { path: entry.path.clone(), node });
+        if let (Action::Created, Some((parent, name))) = (action, entry.path.split_last()) {
+            while around.pop_if(|(directory, _)| !entry.path.is_within(directory)).is_some() {}
+            let masked = match (around.last(), leftovers.stand_in(entry)) {
+                (Some((_, outer)), stand_in) => Some(outer.child(stand_in.unwrap_or(name))),
+                (None, stand_in) => stand_in.map(|name| parent.to_path().child(name)),
+            };
+            if let Some(masked) = masked {
+                around.extend(entry.is_directory().then(|| (&entry.path, masked.clone())));
+                (effect.action, effect.entry.path) = (Action::Leftover, masked);
+            }
+        }
+        effects.push(effect);
+    }
+    effects.sort_by(Effect::order);
+    effects.dedup_by(|next, kept| {
+        let is_alike = next.order(kept).is_eq();
+        kept.count += u64::from(is_alike);
+        is_alike
+    });
+    effects
+}
+
+/// Without its mtime, or the place where this sandbox happens to be.
+fn portable(node: &Node, sandbox: &Path) -> Node {
+    let mut node = node.clone();
+    match &mut node {
+        Node::File(file) => file.mtime = None,
+        Node::Symlink { link } => {
+            if let Some(rest @ ([] | [b'/', ..])) =
+                link.strip_prefix(sandbox.as_os_str().as_bytes())
+            {
+                *link = [SANDBOX, rest].concat().into();
+            }
+        }
+        Node::Directory { .. } => {}
+    }
+    node
+}
+
+/// The text of a link that names a place on this machine.
+pub(super) fn absolute_link(effect: &Effect) -> Option<&OsStr> {
+    match &effect.entry.node {
+        Node::Symlink { link } if link.starts_with(b"/") => Some(OsStr::from_bytes(link)),
+        _ => None,
+    }
+}

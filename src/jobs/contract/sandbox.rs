@@ -1,0 +1,109 @@
+//! The sandbox's two states: before the command, and after it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
+use crate::fs::paths;
+use crate::jobs::diff::select;
+use crate::jobs::materialize::Materialize;
+use crate::jobs::scan::{self, Scanned};
+use crate::live::Source;
+use crate::live::survey::Record;
+use crate::model::{Algorithm, Entry, Limits, MAX_MANIFEST_BYTES, Manifest};
+use crate::select::Selection;
+use crate::snapshot::{Snapshot, Trust};
+use crate::sys::{self, Dir, ListBuffer};
+
+pub(super) struct Sandbox<'a> {
+    /// Resolved.
+    pub(super) path: PathBuf,
+    source: Source,
+    /// Our own files in it, which are never effects.
+    unwatched: Vec<RelPath>,
+    /// What the last scan read, so that the next reads only what has changed.
+    records: Option<Vec<Vec<Record>>>,
+    pub(super) warnings: Vec<String>,
+    control: &'a Control,
+}
+
+impl<'a> Sandbox<'a> {
+    pub(super) fn open(path: &Path, exclude: &[OsString], control: &'a Control) -> Result<Self> {
+        paths::open_dir(path)?;
+        let path = paths::resolve(path)?;
+        let selection = Selection { exclude: exclude.to_vec(), ..Selection::default() };
+        let source = Source::new(&path).selection(selection).limits(Limits::NONE);
+        Ok(Self {
+            path,
+            source,
+            unwatched: Vec::new(),
+            records: None,
+            warnings: Vec::new(),
+            control,
+        })
+    }
+
+    /// Leaves `file` out of both states, if it is inside.
+    pub(super) fn overlook(&mut self, file: &Path) -> Result<()> {
+        let top = sys::inode_at(&self.path).cannot("stat", &self.path)?;
+        self.unwatched.extend(paths::inside(&paths::resolve(file)?, top));
+        Ok(())
+    }
+
+    pub(super) fn scan(&mut self) -> Result<Vec<Entry>> {
+        // Opened anew: the command may have moved HEAD, or replaced the folder itself.
+        let mut live = self.source.open(Algorithm::Sha256, self.control)?;
+        if let Some(records) = self.records.take() {
+            live.survey.records = records;
+        }
+        let scanned = Scanned::of(&mut live).map_err(|error| match error.code() {
+            Code::SpecialFile => scan::advise(error, "remove it"),
+            _ => scan::advise_if_busy(error),
+        })?;
+        (self.records, self.warnings) = (Some(live.survey.records), scanned.warnings);
+        Ok(self.watched(scanned.manifest.entries))
+    }
+
+    /// The state in a manifest that an earlier scan wrote.
+    pub(super) fn recall(&mut self, file: &Path) -> Result<Vec<Entry>> {
+        let bytes = paths::read_input(file, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
+        let manifest = Manifest::parse(&bytes, file)?;
+        if manifest.algorithm() != Algorithm::Sha256 {
+            let problem =
+                format!("is hashed with {}, and contracts use sha256", manifest.algorithm());
+            return Err(Error::about(Code::Usage, file, problem).with_hint("scan without --hash"));
+        }
+        self.overlook(file)?;
+        let entries =
+            select::selected(&manifest.entries, &self.source.selection, None, self.control);
+        Ok(self.watched(entries?))
+    }
+
+    fn watched(&self, mut entries: Vec<Entry>) -> Vec<Entry> {
+        entries.retain(|entry| entry.is_directory() || !self.unwatched.contains(&entry.path));
+        entries
+    }
+}
+
+/// Delivers all of `snapshot` to a new or empty folder, and gives warnings.
+pub(super) fn fill(
+    path: &Path,
+    snapshot: &Snapshot,
+    trust: &Trust,
+    control: &Control,
+) -> Result<Vec<String>> {
+    let mut is_empty = true;
+    if let Ok(dir) = Dir::open(path) {
+        dir.list(&mut ListBuffer::default(), |_, _, _| is_empty = false).cannot("list", path)?;
+    }
+    if !is_empty {
+        return Err(Error::about(
+            Code::OutputExists,
+            path,
+            "is not empty, and --from deletes nothing",
+        )
+        .with_hint(format!("remove {}, or name a new folder", text::quote(path))));
+    }
+    let job = Materialize::new().trust(trust.clone()).copy_mounts(true);
+    Ok(job.to_directory(snapshot, path, control)?.warnings)
+}

@@ -1,0 +1,42 @@
+//! Brings a snapshot's entries to the other side's hash, by reading its files.
+
+use super::side::{self, Side};
+use crate::base::{Control, Result, pool};
+use crate::model::{Algorithm, Entry, Node, Placed};
+use crate::snapshot::Contents;
+
+/// Reads only the files that `others` has at the same size: the rest differ anyway.
+pub(super) fn convert(
+    side: &Side,
+    entries: &mut [Entry],
+    others: &[Entry],
+    algorithm: Algorithm,
+    control: &Control,
+) -> Result<()> {
+    let (snapshot, manifest) = match &side.contents {
+        side::Contents::Snapshot(snapshot, manifest) if manifest.algorithm() != algorithm => {
+            (snapshot, manifest)
+        }
+        _ => return Ok(()),
+    };
+    let in_doubt = entries.iter().enumerate().filter_map(|(index, entry)| {
+        let (file, other) = (entry.file()?, others[Entry::find(others, &entry.path)?].file()?);
+        (file.size == other.size).then(|| (index, entry.path.clone(), *file))
+    });
+    let (in_doubt, tree) = (in_doubt.collect::<Vec<_>>(), snapshot.tree()?);
+    let workers = pool::each(
+        control.threads(),
+        &in_doubt,
+        || (Contents::new(snapshot, &tree, manifest, control), Vec::new()),
+        |(contents, hashes), (index, path, file)| {
+            hashes.push((*index, contents.rehash(path, file, algorithm)?));
+            Ok(())
+        },
+    )?;
+    for (index, hash) in workers.into_iter().flat_map(|(.., hashes)| hashes) {
+        if let Node::File(file) = &mut entries[index].node {
+            file.hash = hash;
+        }
+    }
+    Ok(())
+}

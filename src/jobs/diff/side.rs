@@ -1,0 +1,87 @@
+//! One side of a comparison, and how a path is told to be one kind or another.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::{Code, Context, Result};
+use crate::fs::paths;
+use crate::model::{MAX_MANIFEST_BYTES, Manifest};
+use crate::snapshot::{MANIFEST, SIGNATURE, Snapshot, TREE};
+use crate::sys::{Kind, ListBuffer};
+
+/// A directory, a snapshot or a manifest, to be compared.
+#[derive(Debug)]
+pub struct Side {
+    pub(super) name: PathBuf,
+    pub(super) contents: Contents,
+}
+
+#[derive(Debug)]
+pub(super) enum Contents {
+    Directory,
+    Snapshot(Snapshot, Manifest),
+    Manifest(Manifest),
+}
+
+impl Side {
+    /// A file, or `-` for stdin, is a manifest. A folder that holds a stillframe
+    /// `manifest.json`, `tree` and at most a signature is a snapshot.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        if path == Path::new("-") || !path.is_dir() {
+            let bytes = paths::read_input(path, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
+            let manifest = Manifest::parse(&bytes, path).map_err(|error| match error.code() {
+                Code::InvalidManifest => {
+                    error.with_hint("name a directory, a snapshot, or a manifest made by scan")
+                }
+                _ => error,
+            })?;
+            return Ok(Self::from_manifest(manifest, path));
+        }
+        if !is_snapshot(path)? {
+            return Ok(Self::from_directory(path));
+        }
+        Ok(Self { name: path.to_owned(), ..Self::from_snapshot(Snapshot::open(path)?)? })
+    }
+
+    /// A live tree, which is scanned when it is compared.
+    pub fn from_directory(path: impl Into<PathBuf>) -> Self {
+        Self { name: path.into(), contents: Contents::Directory }
+    }
+
+    /// What the snapshot's manifest says. Neither its signature nor its tree is verified.
+    pub fn from_snapshot(snapshot: Snapshot) -> Result<Self> {
+        let (name, manifest) = (snapshot.path().to_owned(), snapshot.manifest()?);
+        Ok(Self { name, contents: Contents::Snapshot(snapshot, manifest) })
+    }
+
+    /// `name` stands for the manifest in messages.
+    pub fn from_manifest(manifest: Manifest, name: impl Into<PathBuf>) -> Self {
+        Self { name: name.into(), contents: Contents::Manifest(manifest) }
+    }
+
+    pub(super) fn manifest(&self) -> Option<&Manifest> {
+        match &self.contents {
+            Contents::Directory => None,
+            Contents::Snapshot(_, manifest) | Contents::Manifest(manifest) => Some(manifest),
+        }
+    }
+}
+
+fn is_snapshot(path: &Path) -> Result<bool> {
+    let dir = paths::open_dir(path)?;
+    let (mut parts, mut strangers) = (0, 0);
+    dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
+        Kind::Directory if name == TREE => parts += 1,
+        Kind::File if name == MANIFEST => parts += 1,
+        Kind::File if name == SIGNATURE => {}
+        _ => strangers += 1,
+    })
+    .cannot("list", path)?;
+    if (parts, strangers) != (2, 0) {
+        return Ok(false);
+    }
+    // Other programs have a manifest.json too. One of ours that is damaged stays an error.
+    let bytes = dir.open_file(MANIFEST).and_then(|file| file.read_whole(MAX_MANIFEST_BYTES));
+    let bytes = bytes.cannot("read", path.join(MANIFEST))?;
+    Ok(crate::base::text::decode(&bytes).is_ok_and(|text| text.contains("\"stillframe-manifest")))
+}

@@ -1,0 +1,79 @@
+//! What the targets in `fuzz/` call. Each gives a reader any bytes, and panics
+//! if what it accepts breaks the reader's promise.
+
+use std::path::Path;
+
+use crate::base::Control;
+use crate::formats::contract::Contract;
+use crate::formats::task::TaskFile;
+use crate::jobs::unpack::Unpack;
+use crate::jobs::verify::Verify;
+use crate::model::{Limits, Manifest};
+use crate::snapshot::{Signature, Snapshot, Trust};
+use crate::store::Destination;
+
+const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/archives");
+
+fn origin() -> &'static Path {
+    Path::new("input")
+}
+
+/// A manifest that is read has canonical bytes that read as the same manifest,
+/// and the reader of lines accepts nothing that the general one would not.
+pub fn manifest(bytes: &[u8]) {
+    let (general, streamed) =
+        (Manifest::parse_claims(bytes, origin()), Manifest::stream_claims(bytes));
+    assert!(streamed.is_none() || streamed.as_ref() == general.as_ref().ok());
+    let Ok(manifest) = general else { return };
+    let _ = manifest.check_digests(origin());
+    let mut canonical = Vec::new();
+    manifest.write_to(&mut canonical).unwrap();
+    assert_eq!(Manifest::parse_claims(&canonical, origin()).unwrap(), manifest);
+}
+
+/// No signature holds for two manifests.
+pub fn signature(bytes: &[u8]) {
+    static SIGNED: std::sync::LazyLock<Manifest> = std::sync::LazyLock::new(|| {
+        let golden = include_bytes!("../manifests/snapshot-1/manifest.json");
+        Manifest::parse(golden, origin()).unwrap()
+    });
+    if Signature::check(bytes, &SIGNED, SIGNED.id()).is_ok() {
+        let mut other = SIGNED.clone();
+        other.entries.pop();
+        assert!(Signature::check(bytes, &other, other.id()).is_err());
+    }
+}
+
+/// Any task that is read gives a source.
+pub fn task(bytes: &[u8]) {
+    if let Ok(file) = TaskFile::parse(bytes, origin()) {
+        file.tasks().iter().for_each(|task| drop(task.source(None).assets()));
+    }
+}
+
+/// A contract that is read has bytes that stay as they are when read and written again.
+pub fn contract(bytes: &[u8]) {
+    let rewritten =
+        |bytes: &[u8]| Contract::parse(bytes, origin()).map(|it| it.to_bytes().unwrap());
+    if let Ok(stable) = rewritten(bytes) {
+        assert_eq!(rewritten(&stable).unwrap(), stable);
+    }
+}
+
+/// An archive gives a snapshot that verifies, or leaves nothing.
+pub fn archive(bytes: &[u8]) {
+    let folder = std::env::temp_dir().join(format!("stillframe-fuzz-{}", std::process::id()));
+    let (out, control) = (folder.join("out"), Control::with_threads(std::num::NonZeroUsize::MIN));
+    let signers = vec![Path::new(GOLDEN).join("signer.pub")];
+    let trust = Trust { signers, allow_unsigned: true, ..Trust::default() };
+    let unpack = Unpack::new()
+        .destination(Destination::Path(out.clone()))
+        .trust(trust.clone())
+        .limits(Limits { max_bytes: 16 << 20, ..Limits::default() });
+    if unpack.stream(bytes, &control).is_ok() {
+        Verify::new().trust(trust).run(&Snapshot::open(&out).unwrap(), &control).unwrap();
+        Snapshot::remove(&out, &control).unwrap();
+        std::fs::remove_dir(&folder).unwrap();
+    }
+    assert!(!folder.exists());
+}

@@ -1,0 +1,149 @@
+//! Gives one run its own writable copy of a snapshot.
+
+mod delivery;
+mod swap;
+mod workspace;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use self::delivery::Delivery;
+use crate::base::{Code, Context, Control, Error, Result, json, text};
+use crate::fs::{Existing, Output, paths};
+use crate::snapshot::{MANIFEST, Snapshot, Summary, TREE, Trust, Trusted};
+use crate::sys::{self, Dir};
+
+/// Delivers a snapshot's roots, with the modes and mtimes that their sources had.
+/// Files arrive by reflink or copy, never by hard link, and are hashed on the way.
+#[derive(Clone, Debug, Default)]
+pub struct Materialize {
+    trust: Trust,
+    only: Vec<PathBuf>,
+    copy_mounts: bool,
+}
+
+/// What was delivered.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Materialized {
+    /// The snapshot that it came from.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The directory or archive that it went to.
+    #[serde(serialize_with = "json::path")]
+    pub dest: PathBuf,
+    /// The roots that got only a mount point, to be bound read-only.
+    pub mounts: Vec<Mount>,
+    /// What a person should know.
+    pub warnings: Vec<String>,
+}
+
+/// A part of a snapshot to bind read-only into a run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Mount {
+    /// What to bind: an absolute path in the snapshot.
+    #[serde(serialize_with = "json::path")]
+    pub source: PathBuf,
+    /// Where to bind it, relative to the destination.
+    #[serde(serialize_with = "json::path")]
+    pub target: PathBuf,
+    /// Empty directories to cover with a tmpfs, relative to the destination.
+    #[serde(serialize_with = "json::paths")]
+    pub scratch: Vec<PathBuf>,
+}
+
+impl Materialize {
+    /// Delivers every root, and trusts the user's own list of signers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets whose snapshots are accepted.
+    pub fn trust(self, trust: Trust) -> Self {
+        Self { trust, ..self }
+    }
+
+    /// Delivers the root at `target`, and no root that is not named this way.
+    pub fn only(mut self, target: impl Into<PathBuf>) -> Self {
+        self.only.push(target.into());
+        self
+    }
+
+    /// Copies mount roots too, rather than leave mount points for them.
+    pub fn copy_mounts(self, copy_mounts: bool) -> Self {
+        Self { copy_mounts, ..self }
+    }
+
+    /// Each root replaces what is at its target in `dest`, which is made if it
+    /// is missing. All else there stays, and on failure `dest` is as it was.
+    pub fn to_directory(
+        &self,
+        snapshot: &Snapshot,
+        dest: impl AsRef<Path>,
+        control: &Control,
+    ) -> Result<Materialized> {
+        let dest = paths::resolve(dest.as_ref())?;
+        self.deliver(snapshot, dest.clone(), control, |delivery| workspace::fill(delivery, &dest))
+    }
+
+    /// Writes the same entries as a tar archive. A file that exists is refused.
+    pub fn to_tar(
+        &self,
+        snapshot: &Snapshot,
+        output: Output,
+        control: &Control,
+    ) -> Result<Materialized> {
+        let shown = output.shown();
+        self.deliver(snapshot, shown.clone(), control, |delivery| {
+            if matches!(output, Output::Stream(_)) {
+                // What has gone down a pipe cannot be taken back.
+                delivery.check_copies()?;
+            }
+            output
+                .write(Existing::Refuse, control, |out| delivery.write_tar(out, &shown))
+                .map(|()| Vec::new())
+        })
+    }
+
+    fn deliver(
+        &self,
+        snapshot: &Snapshot,
+        dest: PathBuf,
+        control: &Control,
+        write: impl FnOnce(&Delivery) -> Result<Vec<String>>,
+    ) -> Result<Materialized> {
+        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust)?;
+        if dest != Path::new("-") {
+            refuse_overlap(snapshot, &paths::resolve(&dest)?)?;
+        }
+        let delivery = Delivery::new(snapshot, &manifest, &self.only, self.copy_mounts, control)?;
+        delivery.check_mounts()?;
+        let warnings = write(&delivery)?;
+        Ok(Materialized { summary, dest, mounts: delivery.mounts(), warnings })
+    }
+}
+
+fn refuse_overlap(snapshot: &Snapshot, dest: &Path) -> Result<()> {
+    let folder = snapshot.dir.stat().cannot("stat", snapshot.path())?.identity.inode;
+    let (relation, other) = if paths::inside(dest, folder).is_some() {
+        ("is inside", snapshot.path())
+    } else if sys::inode_at(dest).is_ok_and(|dest| paths::inside(snapshot.path(), dest).is_some()) {
+        ("holds", snapshot.path())
+    } else if let Some(other) = dest.ancestors().find(|above| is_frozen_snapshot(above)) {
+        // Its modes would not stop us: we lift those of a read-only destination.
+        ("is inside", other)
+    } else {
+        return Ok(());
+    };
+    let problem = format!("{relation} the snapshot {}", text::quote(other));
+    Err(Error::about(Code::OutputInsideSource, dest, problem).with_hint("keep the two apart"))
+}
+
+fn is_frozen_snapshot(path: &Path) -> bool {
+    Dir::open(path).is_ok_and(|folder| {
+        folder.stat().is_ok_and(|stat| stat.identity.mode & 0o222 == 0)
+            && [MANIFEST, TREE].into_iter().all(|name| folder.stat_child(name).is_ok())
+    })
+}

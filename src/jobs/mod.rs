@@ -1,0 +1,14 @@
+//! One module for each thing that a user asks for.
+
+pub(crate) mod capture;
+pub(crate) mod contract;
+pub(crate) mod diff;
+pub(crate) mod export;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+pub(crate) mod materialize;
+pub(crate) mod pack;
+pub(crate) mod quiesce;
+pub(crate) mod scan;
+pub(crate) mod unpack;
+pub(crate) mod verify;

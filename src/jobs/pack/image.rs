@@ -1,0 +1,205 @@
+//! Adds an image to a layout. Its blobs are staged, and the index names it last,
+//! under a lock, so a reader or a rival sees all of the image or none.
+
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::PackedImage;
+use super::packer::{Head, Packer};
+use crate::base::{Code, Context, Error, Name, Result, pool, text};
+use crate::formats::oci::documents::{
+    CONFIG_TYPE, Descriptor, ImageManifest, Index, LAYER_TYPE, LAYOUT_VERSION, MANIFEST_TYPE,
+    Marker, TAG_KEY,
+};
+use crate::formats::oci::{BLOBS, INDEX, MARKER, Measured};
+use crate::formats::tar::Compression;
+use crate::fs::{self, STAGING_PREFIX, Site, Staging, StagingName};
+use crate::jobs::export;
+use crate::model::{Digest, Entry};
+use crate::sys::{self, Dir, Errno, ListBuffer, Lock};
+
+/// In a layer, a name that starts so deletes an entry rather than being one.
+const WHITEOUT: &[u8] = b".wh.";
+const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+
+struct Stager<'a> {
+    packer: &'a Packer<'a>,
+    staging: Staging<'a>,
+    layout: &'a Path,
+}
+
+/// A blob that still has its hidden name.
+struct Staged {
+    name: StagingName,
+    measure: (Digest, u64),
+}
+
+/// `layout` is resolved. Gives the image, and warnings.
+pub(crate) fn write(
+    packer: &Packer,
+    layout: &Path,
+    tag: &str,
+) -> Result<(PackedImage, Vec<String>)> {
+    let is_whiteout = |entry: &&Entry| {
+        entry.path.name().is_some_and(|name| name.as_bytes().starts_with(WHITEOUT))
+    };
+    export::refuse_names(
+        packer.trusted.manifest.entries.iter().filter(is_whiteout),
+        "would be read as a deletion in an OCI layer",
+        "pack to an archive with -o, or capture without it",
+    )?;
+    let site = Site::create(layout)?;
+    read_index(&site)?;
+    fs::sweep(&site.dir, 1);
+    let stager = Stager { packer, staging: Staging::create(&site, 1)?, layout };
+    let (mut blobs, contents): (Vec<_>, Vec<_>) = stager.layers()?.into_iter().unzip();
+    let layers = blobs.iter().map(|blob| Descriptor::new(LAYER_TYPE, blob.measure)).collect();
+    let config = stager.document(&json!({
+        // Required, though nothing here runs. Fixed, so that any machine gives the same bytes.
+        "architecture": "amd64",
+        "config": {"Labels": {"stillframe.id": packer.trusted.summary.id}},
+        "os": "linux",
+        "rootfs": {"diff_ids": contents, "type": "layers"},
+    }))?;
+    let manifest = stager.document(&ImageManifest {
+        schema_version: 2,
+        media_type: Some(MANIFEST_TYPE.into()),
+        config: Descriptor::new(CONFIG_TYPE, config.measure),
+        layers,
+    })?;
+    let image = PackedImage { tag: tag.to_owned(), digest: manifest.measure.0 };
+    let mut listed = Descriptor::new(MANIFEST_TYPE, manifest.measure);
+    listed.annotations.insert(TAG_KEY.into(), tag.into());
+    blobs.extend([config, manifest]);
+    Ok((image, stager.publish(&blobs, listed)?))
+}
+
+/// The index of a layout, or nothing for an empty folder. Any other folder is refused.
+fn read_index(site: &Site) -> Result<Option<Index>> {
+    let mut is_empty = true;
+    let note =
+        |name: Name, _, _| is_empty &= name.as_bytes().starts_with(STAGING_PREFIX.as_bytes());
+    // Listed first: a rival marks the layout before it adds anything else.
+    site.dir.list(&mut ListBuffer::default(), note).cannot("list", &site.path)?;
+    match Index::read(&site.dir, &site.path)? {
+        None if !is_empty => {
+            Err(Error::about(Code::OutputExists, &site.path, "exists, and is not an OCI layout")
+                .with_hint("name a new folder, an empty one or a layout"))
+        }
+        index => Ok(index),
+    }
+}
+
+impl Stager<'_> {
+    /// Each layer, with the digest of its tar stream.
+    fn layers(&self) -> Result<Vec<(Staged, Digest)>> {
+        let manifest = &self.packer.trusted.manifest;
+        let roots: Vec<_> = manifest.roots.iter().enumerate().collect();
+        let made =
+            pool::each(self.packer.control.threads(), &roots, Vec::new, |made, (at, root)| {
+                made.push((*at, self.layer(Head::Without, manifest.subtree(&root.target))?));
+                Ok(())
+            })?;
+        let mut made: Vec<_> = made.into_iter().flatten().collect();
+        made.sort_unstable_by_key(|(at, _)| *at);
+        let is_above_roots = |entry: &&Entry| {
+            let after = manifest.roots.partition_point(|root| root.target <= entry.path);
+            !manifest.roots[..after].last().is_some_and(|root| entry.path.is_within(&root.target))
+        };
+        let top = self.layer(Head::With, manifest.entries.iter().filter(is_above_roots))?;
+        Ok(made.into_iter().map(|(_, layer)| layer).chain([top]).collect())
+    }
+
+    fn layer<'e>(
+        &self,
+        head: Head,
+        entries: impl IntoIterator<Item = &'e Entry>,
+    ) -> Result<(Staged, Digest)> {
+        self.blob(|out| {
+            Compression::Gzip.encode(out, self.layout, self.packer.control, |out| {
+                let mut tar = Measured::new(out);
+                self.packer.write(head, entries, &mut tar, self.layout)?;
+                Ok(tar.take_measure().0)
+            })
+        })
+    }
+
+    fn document(&self, value: &impl Serialize) -> Result<Staged> {
+        let staged =
+            self.blob(|out| serde_json::to_writer(out, value).cannot("write", self.layout));
+        staged.map(|(blob, ())| blob)
+    }
+
+    fn blob<T>(
+        &self,
+        fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
+    ) -> Result<(Staged, T)> {
+        let (name, mode) = (StagingName::random(), 0o666 & self.packer.openness);
+        let file =
+            self.staging.dir.create_file(name.as_name(), mode).cannot("write", self.layout)?;
+        let mut out = Measured::new(BufWriter::with_capacity(256 << 10, &file));
+        let value = fill(&mut out)?;
+        out.flush().and_then(|()| Ok(file.sync()?)).cannot("write", self.layout)?;
+        Ok((Staged { name, measure: out.take_measure() }, value))
+    }
+
+    /// Moves the blobs in and tags the image. Warns if the tag was another image's.
+    fn publish(&self, blobs: &[Staged], image: Descriptor) -> Result<Vec<String>> {
+        let (site, control) = (self.staging.site, self.packer.control);
+        fs::lock(&site.dir, self.layout, Lock::Exclusive, LOCK_PATIENCE, control)?;
+        control.check()?;
+        let mut index = match read_index(site)? {
+            Some(index) => index,
+            None => {
+                self.replace(MARKER, &Marker { image_layout_version: LAYOUT_VERSION.into() })?;
+                Index::empty()
+            }
+        };
+        self.shelve(blobs).cannot("write in", self.layout)?;
+        let listed = index.manifests.get_or_insert_default();
+        let moved = |old: Descriptor| {
+            let (tag, digest) = (old.tag().unwrap_or_default(), text::escape(&old.digest));
+            format!("the tag {tag} was moved from the image {digest}")
+        };
+        let replaced = listed.extract_if(.., |old| old.tag() == image.tag());
+        let warnings = replaced.filter(|old| old.digest != image.digest).map(moved).collect();
+        listed.push(image);
+        self.replace(INDEX, &index)?;
+        site.sync().map(|()| warnings)
+    }
+
+    /// A blob that is there already may be damaged, so it is replaced, for the same readers.
+    fn shelve(&self, blobs: &[Staged]) -> sys::Result<()> {
+        let enter = |parent: &Dir, name| match parent.create_dir(name, 0o777) {
+            Ok(()) | Err(Errno::EXIST) => parent.sync().and_then(|()| parent.open_dir(name)),
+            Err(other) => Err(other),
+        };
+        let shelf = enter(&enter(&self.staging.site.dir, BLOBS[0])?, BLOBS[1])?;
+        for Staged { name: hidden, measure: (digest, _) } in blobs {
+            let (hidden, digits) = (hidden.as_name(), digest.hash.to_hex());
+            if let Ok(old) = shelf.stat_child(Name::literal(&digits)) {
+                let file = self.staging.dir.open_file(hidden)?;
+                let is_file = old.identity.kind() == sys::Kind::File;
+                let readers = if is_file { old.identity.mode & 0o444 } else { 0 };
+                file.set_mode(file.stat()?.identity.permissions() | readers)?;
+            }
+            self.staging.dir.rename_over(hidden, &shelf, Name::literal(&digits))?;
+        }
+        shelf.sync()
+    }
+
+    /// Replaces a file at the top of the layout, which tells nothing of the tree.
+    fn replace(&self, name: Name, value: &impl Serialize) -> Result<()> {
+        let replace = || {
+            let file = self.staging.dir.create_file(name, 0o666)?;
+            (&file).write_all(&serde_json::to_vec(value)?)?;
+            file.sync()?;
+            std::io::Result::Ok(self.staging.dir.rename_over(name, &self.staging.site.dir, name)?)
+        };
+        replace().cannot("write", self.layout.join(name))
+    }
+}

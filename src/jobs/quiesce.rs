@@ -1,0 +1,54 @@
+//! Is the tree at rest? Two walks a gap apart, and a probe for open writers.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::base::{Control, Result};
+use crate::live::{Evidence, Source};
+use crate::model::{Algorithm, Limits, Totals};
+
+/// Checks that a tree is at rest. It writes nothing, and reads a file only where
+/// stamps are no proof.
+#[derive(Clone, Debug)]
+pub struct Quiesce {
+    source: Source,
+    gap: Duration,
+}
+
+/// A tree that stayed as it was for a whole gap.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Quiescent {
+    /// Its entries and bytes.
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// The commit that HEAD was at, if the tree is in a git worktree.
+    pub commit: Option<String>,
+    /// What shows that the files stood still.
+    pub evidence: Evidence,
+    /// What a person should know.
+    pub warnings: Vec<String>,
+}
+
+impl Quiesce {
+    /// With a gap of half a second. The source's limits do not apply.
+    pub fn new(source: Source) -> Self {
+        Self { source: source.limits(Limits::NONE), gap: Duration::from_millis(500) }
+    }
+
+    /// Sets how long the tree must stay as it is.
+    pub fn gap(self, gap: Duration) -> Self {
+        Self { gap, ..self }
+    }
+
+    /// A tree that is not at rest gives an error whose code [is busy](crate::base::Code::is_busy).
+    pub fn run(&self, control: &Control) -> Result<Quiescent> {
+        // These hashes never leave the process, so the faster one will do.
+        let mut live = self.source.open(Algorithm::Blake3, control)?;
+        let confirmed = live.rest(self.gap)?;
+        let (totals, commit, warnings) =
+            (confirmed.totals(), confirmed.commit(), confirmed.warnings());
+        Ok(Quiescent { totals, commit, evidence: confirmed.evidence, warnings })
+    }
+}

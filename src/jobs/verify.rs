@@ -1,0 +1,159 @@
+//! Is the copy intact, and whose is it? The signature is checked before any
+//! entry is believed.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::base::{Control, RelPath, Result};
+use crate::fs::{Cursor, paths};
+use crate::live;
+use crate::model::{Manifest, Modes, Node, Role, Root};
+use crate::select::{DOT_GIT, Selection};
+use crate::snapshot::{self, Snapshot, Summary, Trust, Trusted};
+use crate::snapshot::{Comparison, check};
+use crate::sys::{Dir, Kind, ListBuffer};
+
+/// Checks a snapshot, or another directory, against a trusted manifest.
+#[derive(Clone, Debug, Default)]
+pub struct Verify {
+    trust: Trust,
+    tree: Option<(PathBuf, Selection)>,
+    ignore_modes: bool,
+}
+
+/// A snapshot that is trusted and intact.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Verified {
+    /// Which snapshot it is.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// What a person should know.
+    pub warnings: Vec<String>,
+}
+
+impl Verify {
+    /// Trusts the user's own list of signers, and checks the snapshot's own tree.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets whose snapshots are accepted.
+    pub fn trust(self, trust: Trust) -> Self {
+        Self { trust, ..self }
+    }
+
+    /// Checks the snapshot's roots in `directory` instead: a source, a run's
+    /// workspace, or a copy of the frozen tree.
+    pub fn tree(self, directory: impl Into<PathBuf>, selection: Selection) -> Self {
+        Self { tree: Some((directory.into(), selection)), ..self }
+    }
+
+    /// Passes over modes, for a copy that lost them in transit.
+    pub fn ignore_modes(self, ignore_modes: bool) -> Self {
+        Self { ignore_modes, ..self }
+    }
+
+    /// A tree that differs gives [`Code::Differs`](crate::base::Code::Differs), with every difference.
+    pub fn run(&self, snapshot: &Snapshot, control: &Control) -> Result<Verified> {
+        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust)?;
+        control.expect_bytes(summary.totals.bytes);
+        let mut warnings = Vec::new();
+        match &self.tree {
+            None => check(snapshot, &manifest, &RelPath::root(), !self.ignore_modes, control)?,
+            Some((directory, selection)) => {
+                for mount in self.check_other(&manifest, directory, selection, control)? {
+                    check(snapshot, &manifest, mount, !self.ignore_modes, control)?;
+                    warnings.push(format!(
+                        "{mount} is an empty mount point, so the snapshot's copy was checked"
+                    ));
+                }
+            }
+        }
+        Ok(Verified { summary, warnings })
+    }
+
+    /// Gives the targets of the mounts that are not bound in `directory`.
+    fn check_other<'m>(
+        &self,
+        manifest: &'m Manifest,
+        directory: &Path,
+        selection: &Selection,
+        control: &Control,
+    ) -> Result<Vec<&'m RelPath>> {
+        let top = paths::open_dir(directory)?;
+        let mut selection = selection.clone();
+        selection.include_git |=
+            manifest.entries.iter().any(|entry| entry.path.name() == Some(DOT_GIT));
+        let filter = live::filter_for(&paths::resolve(directory)?, &selection, control)?;
+        let (mut differences, mut unbound) = (Vec::new(), Vec::new());
+        for root in &manifest.roots {
+            if is_empty_mount_point(&top, root) {
+                unbound.push(&root.target);
+                continue;
+            }
+            let modes = (!self.ignore_modes).then(|| modes_worn(&top, manifest, &root.target));
+            let comparison = Comparison {
+                manifest,
+                top: &top,
+                shown: directory,
+                modes,
+                filter: Some(&filter),
+                control,
+            };
+            let found = comparison.run(&root.target)?.into_iter();
+            differences.extend(found.filter(|difference| !is_scratch(root, &difference.path)));
+        }
+        if differences.is_empty() {
+            return Ok(unbound);
+        }
+        Err(snapshot::differs(
+            directory,
+            differences,
+            "restore it with `stillframe materialize`, or --exclude what may differ",
+        ))
+    }
+}
+
+/// Capture takes nothing from a scratch directory, and runs are meant to write there.
+fn is_scratch(root: &Root, path: &Path) -> bool {
+    root.scratch.iter().any(|scratch| path.starts_with(root.target.join(scratch.borrowed())))
+}
+
+fn is_empty_mount_point(top: &Dir, root: &Root) -> bool {
+    let mut cursor = Cursor::new(top);
+    let mut is_empty = root.role == Role::Mount;
+    match cursor.enter(root.target.borrowed()) {
+        Ok(dir) => {
+            dir.list(&mut ListBuffer::default(), |_, _, _| is_empty = false).is_ok() && is_empty
+        }
+        Err(_) => {
+            let stat = cursor.parent_of(&root.target).and_then(|(dir, name)| dir.stat_child(name));
+            is_empty
+                && stat
+                    .is_ok_and(|stat| stat.identity.kind() == Kind::File && stat.identity.size == 0)
+        }
+    }
+}
+
+/// A root is taken for a frozen copy if its top, and the first entry in it whose
+/// source was writable, both lack the owner's write bit.
+fn modes_worn(top: &Dir, manifest: &Manifest, target: &RelPath) -> Modes {
+    let was_writable = |node: &Node| match node {
+        Node::Directory { mode } => mode & 0o200 != 0,
+        Node::File(file) => file.mode & 0o200 != 0,
+        Node::Symlink { .. } => false,
+    };
+    let mut cursor = Cursor::new(top);
+    let mut is_read_only = |path: &RelPath| {
+        let stat = match path.is_root() {
+            true => top.stat(),
+            false => cursor.parent_of(path).and_then(|(dir, name)| dir.stat_child(name)),
+        };
+        stat.is_ok_and(|stat| stat.identity.mode & 0o200 == 0)
+    };
+    let witness = manifest.subtree(target).iter().find(|entry| was_writable(&entry.node));
+    let is_frozen = is_read_only(target) && witness.is_some_and(|entry| is_read_only(&entry.path));
+    if is_frozen { Modes::Frozen } else { Modes::Thawed }
+}

@@ -1,0 +1,78 @@
+//! The limits, counted afresh by each pass so that retries cost nothing.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::{Refusal, Refused};
+use crate::base::RelPath;
+use crate::model::Limits;
+
+/// A tree with fewer entries than this is quick enough to walk to its end.
+const QUICK_ENTRIES: u64 = 10_000;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Amount {
+    pub(super) entries: u64,
+    pub(super) bytes: u64,
+}
+
+impl Amount {
+    pub(super) fn add(&mut self, more: Self) {
+        self.entries += more.entries;
+        self.bytes = self.bytes.saturating_add(more.bytes);
+    }
+}
+
+pub(super) struct Budget {
+    limits: Limits,
+    entries: AtomicU64,
+    bytes: AtomicU64,
+    /// The first limit to be passed, and where.
+    overflow: OnceLock<(Refusal, RelPath)>,
+}
+
+impl Budget {
+    pub(super) fn new(limits: Limits) -> Self {
+        let (entries, bytes, overflow) = Default::default();
+        Self { limits, entries, bytes, overflow }
+    }
+
+    /// Counts `amount`, and tells whether everything so far fits.
+    pub(super) fn charge(&self, amount: Amount, path: &RelPath) -> bool {
+        let add = |counter: &AtomicU64, more: u64| {
+            let sum = |before: u64| before.saturating_add(more);
+            let updated = counter.fetch_update(Relaxed, Relaxed, |before| Some(sum(before)));
+            sum(updated.unwrap_or_else(|before| before))
+        };
+        let entries = add(&self.entries, amount.entries);
+        let total = Amount { entries, bytes: add(&self.bytes, amount.bytes) };
+        let excess = self.excess(total, 1);
+        excess.map(|refusal| self.overflow.get_or_init(|| (refusal, path.clone()))).is_none()
+    }
+
+    /// Whether to stop walking: the tree is large, and so far past a limit
+    /// that no rename in flight, which is counted twice, can be the cause.
+    pub(super) fn is_hopeless(&self) -> bool {
+        self.overflow.get().is_some() && {
+            let (entries, bytes) = (self.entries.load(Relaxed), self.bytes.load(Relaxed));
+            entries >= QUICK_ENTRIES && self.excess(Amount { entries, bytes }, 2).is_some()
+        }
+    }
+
+    /// A limit stands once the entries that stayed in place pass it by themselves.
+    pub(super) fn verdict(&self, anchored: Amount) -> Option<Refused> {
+        let (first, path) = self.overflow.get()?.clone();
+        let standing = self.excess(anchored, 1).or(self.is_hopeless().then_some(first));
+        Some(Refused { path, refusal: standing.unwrap_or(first), stands: standing.is_some() })
+    }
+
+    fn excess(&self, amount: Amount, factor: u64) -> Option<Refusal> {
+        if amount.entries > self.limits.max_entries.saturating_mul(factor) {
+            Some(Refusal::TooManyEntries)
+        } else if amount.bytes > self.limits.max_bytes.saturating_mul(factor) {
+            Some(Refusal::TooManyBytes)
+        } else {
+            None
+        }
+    }
+}

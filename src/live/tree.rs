@@ -1,0 +1,85 @@
+//! A source that is open, with everything known about it so far.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::git_state::Witness;
+use super::{Source, Stillness};
+use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
+use crate::fs::paths;
+use crate::live::survey::{Plan, Survey};
+use crate::model::Algorithm;
+use crate::select::{Filter, exclude_pattern};
+use crate::sys::{Kind, Stat};
+
+pub(crate) struct Live {
+    /// The root, resolved.
+    pub(crate) path: PathBuf,
+    pub(super) top: Stat,
+    pub(crate) survey: Survey,
+    pub(crate) filter: Arc<Filter>,
+    pub(super) witness: Witness,
+    pub(super) stillness: Stillness,
+}
+
+impl Source {
+    pub(crate) fn open(&self, algorithm: Algorithm, control: &Control) -> Result<Live> {
+        let roots = self.assets()?.iter().map(|asset| Arc::new(self.plan(asset))).collect();
+        let mut filter = Filter::new(&self.selection)?;
+        let dir = paths::open_dir(&self.root)?;
+        let (path, top) = (paths::resolve(&self.root)?, dir.stat().cannot("stat", &self.root)?);
+        let still = &self.stillness;
+        let witness = Witness::new(&path, &self.selection, still, control)?;
+        filter.repository = witness.repository();
+        let plan = Plan {
+            top: dir,
+            roots,
+            limits: self.limits,
+            algorithm,
+            probe: !still.no_lease,
+            allow_writers: still.allow_writers,
+            trust_stamps: !still.reread,
+            hash_all: true,
+            staging: None,
+            control: control.clone(),
+        };
+        let (survey, filter) = (Survey::new(plan), Arc::new(filter));
+        Ok(Live { path, top, survey, filter, witness, stillness: still.clone() })
+    }
+}
+
+impl Live {
+    /// Where a resolved path, which need not exist, lies in the root if it would be taken.
+    pub(crate) fn would_take(&self, resolved: &Path, kind: Kind) -> Result<Option<RelPath>> {
+        let Some(path) = paths::inside(resolved, self.top.identity.inode) else { return Ok(None) };
+        for root in self.survey.plan.roots.iter().filter(|root| path.is_within(&root.source)) {
+            let scope = self.filter.scope_above(&self.survey.plan.top, root, &path)?;
+            if scope.is_some_and(|scope| self.filter.selects(&scope, &path, kind)) {
+                return Ok(Some(path));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Refuses a resolved output path that would be taken. If it is in the root
+    /// but left out, the staging beside it is left out too.
+    pub(crate) fn admit_output(&mut self, resolved: &Path, kind: Kind) -> Result<()> {
+        if let Some(inside) = self.would_take(resolved, kind)? {
+            let pattern = exclude_pattern(&inside);
+            let way_out = format!(
+                "put it elsewhere, or leave it out with --exclude {}",
+                text::shell_word(&pattern)
+            );
+            return Err(Error::about(
+                Code::OutputInsideSource,
+                resolved,
+                "is inside the tree being read",
+            )
+            .with_hint(if inside.is_root() { "put it elsewhere" } else { &way_out }));
+        }
+        let inside = paths::inside(resolved, self.top.identity.inode);
+        Arc::make_mut(&mut self.filter).staging_in = inside.and_then(|path| path.parent());
+        self.witness.own_output = Some(resolved.to_owned());
+        Ok(())
+    }
+}

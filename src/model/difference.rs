@@ -1,0 +1,82 @@
+//! One way in which two trees differ.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::base::{RelPath, json, text};
+
+/// An entry that is not what was expected.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The entry, relative to the tree.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+    /// What happened to it.
+    pub change: Change,
+    /// What differs in a modified entry; otherwise empty.
+    pub fields: Vec<Field>,
+}
+
+/// What happened to an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    /// It is there, and was not expected.
+    Added,
+    /// It was expected, and is not there.
+    Removed,
+    /// It is there, but differs.
+    Modified,
+}
+
+/// A property of an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Field {
+    /// A file's bytes.
+    Content,
+    /// A file's length.
+    Size,
+    /// The permission bits.
+    Mode,
+    /// Whether it is a file, a directory, a link or something else.
+    Kind,
+    /// A link's text.
+    Target,
+}
+
+impl Difference {
+    pub(crate) fn added(path: &RelPath) -> Self {
+        Self::new(path, Change::Added, Vec::new())
+    }
+
+    pub(crate) fn removed(path: &RelPath) -> Self {
+        Self::new(path, Change::Removed, Vec::new())
+    }
+
+    /// Nothing, if no field differs.
+    pub(crate) fn modified(path: &RelPath, fields: Vec<Field>) -> Option<Self> {
+        (!fields.is_empty()).then(|| Self::new(path, Change::Modified, fields))
+    }
+
+    fn new(path: &RelPath, change: Change, fields: Vec<Field>) -> Self {
+        Self { path: path.as_ref().to_owned(), change, fields }
+    }
+}
+
+/// One line for a terminal, such as `modified  bin/run (content, size)`.
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let word = |debug: String| debug.to_lowercase();
+        write!(f, "{:9} {}", word(format!("{:?}", self.change)), text::escape(&self.path))?;
+        if !self.fields.is_empty() {
+            let fields: Vec<_> = self.fields.iter().map(|f| word(format!("{f:?}"))).collect();
+            write!(f, " ({})", fields.join(", "))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! The canonical bytes. Ids and signatures are over these, so they never change.
+
+use std::io::{self, Write};
+
+use super::{Algorithm, Entry, FORMAT, Manifest, Node};
+use crate::base::{json, text};
+
+/// Lines are gathered into writes of about this size.
+const BLOCK: usize = 64 << 10;
+
+pub(super) fn write(manifest: &Manifest, out: &mut impl Write) -> io::Result<()> {
+    let (algorithm, digest) = (manifest.algorithm(), manifest.digest);
+    let mut block = Vec::new();
+    write!(block, r#"{{"format":"{FORMAT}","hash":"{algorithm}","digest":"{digest}","#)?;
+    if let Some(git) = &manifest.git {
+        block.extend(b"\"git\":");
+        serde_json::to_writer(&mut block, git)?;
+        block.push(b',');
+    }
+    block.extend(b"\n\"roots\":[");
+    for (index, root) in manifest.roots.iter().enumerate() {
+        block.extend(line_break(index));
+        serde_json::to_writer(&mut block, root)?;
+    }
+    block.extend(b"\n],\n\"entries\":[");
+    for (index, entry) in manifest.entries.iter().enumerate() {
+        block.extend(line_break(index));
+        write_entry(entry, algorithm, &mut block)?;
+        if block.len() >= BLOCK {
+            out.write_all(&block)?;
+            block.clear();
+        }
+    }
+    block.extend(b"\n]}\n");
+    out.write_all(&block)
+}
+
+fn line_break(index: usize) -> &'static [u8] {
+    if index == 0 { b"\n" } else { b",\n" }
+}
+
+/// One row, without a line break. serde_json escapes strings as RFC 8785 does.
+pub(crate) fn write_entry(
+    entry: &Entry,
+    algorithm: Algorithm,
+    out: &mut Vec<u8>,
+) -> io::Result<()> {
+    let octal = |mode: u32| [9, 6, 3, 0].map(|shift| b'0' + (mode >> shift & 7) as u8);
+    out.extend(br#"{"path":"#);
+    serde_json::to_writer(&mut *out, &entry.path)?;
+    match &entry.node {
+        Node::Directory { mode } => {
+            out.extend(br#","kind":"directory","mode":""#);
+            out.extend(octal(*mode));
+            out.extend(br#""}"#);
+        }
+        Node::File(file) => {
+            out.extend(br#","kind":"file","mode":""#);
+            out.extend(octal(file.mode));
+            out.extend(br#"","size":"#);
+            serde_json::to_writer(&mut *out, &file.size)?;
+            if let Some(mtime) = file.mtime {
+                out.extend(br#","mtime_ns":""#);
+                serde_json::to_writer(&mut *out, &mtime.as_nanos())?;
+                out.push(b'"');
+            }
+            out.extend(b",\"");
+            out.extend(algorithm.name().as_bytes());
+            out.extend(b"\":\"");
+            out.extend(file.hash.0.map(text::hex_pair).as_flattened());
+            out.extend(br#""}"#);
+        }
+        Node::Symlink { link } => {
+            out.extend(br#","kind":"symlink","link":"#);
+            serde_json::to_writer(&mut *out, &json::Bytes(link.as_ref().into()))?;
+            out.push(b'}');
+        }
+    }
+    Ok(())
+}

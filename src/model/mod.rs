@@ -1,0 +1,25 @@
+//! The description of a tree: entries, canonical bytes, digests and differences.
+//! Nothing here touches a file system.
+
+mod decode;
+pub(crate) mod diff;
+mod difference;
+mod digest;
+mod encode;
+mod entry;
+mod hash;
+mod limits;
+pub(crate) mod links;
+mod manifest;
+mod validate;
+
+pub(crate) use decode::Rows;
+pub use difference::{Change, Difference, Field};
+pub(crate) use encode::write_entry;
+pub(crate) use entry::{Entry, FileNode, Modes, Node, Placed, SUPPLIED_MODE};
+pub use hash::{Algorithm, Digest, Id};
+pub(crate) use hash::{Hash, Hasher};
+pub use limits::Limits;
+use manifest::FORMAT;
+pub(crate) use manifest::{Git, MAX_MANIFEST_BYTES, Role, Root};
+pub use manifest::{Manifest, Totals};

@@ -1,0 +1,285 @@
+//! Which entries a walk takes. A path that the user named is always taken, and
+//! the rules apply to what lies below it.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::Patterns;
+use crate::base::{Code, Context, Error, Name, RelPath, Result};
+use crate::fs::{Cursor, STAGING_PREFIX};
+use crate::model::{Placed, Role};
+use crate::sys::{Dir, Errno, Kind};
+
+pub(crate) const DOT_GIT: Name = Name::literal(".git");
+pub(crate) const IGNORE_FILE: Name = Name::literal(".gitignore");
+/// Git passes over larger ignore files.
+pub(crate) const MAX_IGNORE_FILE_BYTES: u64 = 100 << 20;
+
+/// What to take from a tree. By default, everything but `.git`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Selection {
+    /// Patterns in gitignore syntax, relative to the root, for what to leave out.
+    pub exclude: Vec<OsString>,
+    /// Leave out what git ignores.
+    pub gitignore: bool,
+    /// Take only what git tracks.
+    pub tracked: bool,
+    /// Take `.git` too, unless it points out of the root.
+    pub include_git: bool,
+    /// Leave out FIFOs, sockets and devices rather than refuse them.
+    pub skip_special: bool,
+    /// The policy for links. Unset, it is `Contained` for mounts and for a
+    /// task's roots, and otherwise `Keep`.
+    pub symlinks: Option<Symlinks>,
+    /// Keep directories on other file systems, but not what is in them.
+    pub one_file_system: bool,
+}
+
+/// What to do about symbolic links. None is ever followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Symlinks {
+    /// Store all, and warn of those that lead out of the tree.
+    Keep,
+    /// Refuse those that lead out of the tree.
+    Contained,
+    /// Refuse all.
+    Reject,
+}
+
+impl FromStr for Symlinks {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        match word {
+            "keep" => Ok(Self::Keep),
+            "contained" => Ok(Self::Contained),
+            "reject" => Ok(Self::Reject),
+            _ => Err(Error::about(Code::Usage, word, "is not keep, contained or reject")),
+        }
+    }
+}
+
+/// One subtree to take, and where it goes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RootPlan {
+    pub(crate) source: RelPath,
+    pub(crate) target: RelPath,
+    pub(crate) role: Role,
+    pub(crate) symlinks: Symlinks,
+    /// Relative to the source.
+    pub(crate) excludes: Patterns,
+    /// Relative to the source. Whatever is there is left out.
+    pub(crate) scratch: Vec<RelPath>,
+}
+
+impl RootPlan {
+    /// Where a source path goes. What lies above the source goes nowhere.
+    pub(crate) fn target_of<'p>(&self, path: &'p RelPath) -> Option<Cow<'p, RelPath>> {
+        if self.source == self.target {
+            return path.is_within(&self.source).then_some(Cow::Borrowed(path));
+        }
+        path.rebased(&self.source, &self.target).map(Cow::Owned)
+    }
+
+    /// Takes `path` as it is, where it is.
+    pub(crate) fn plain(path: RelPath) -> Self {
+        let (excludes, scratch) = Default::default();
+        let (role, symlinks) = (Role::Copy, Symlinks::Keep);
+        Self { source: path.clone(), target: path, role, symlinks, excludes, scratch }
+    }
+}
+
+/// What git says about the root's worktree. Empty outside one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Repository {
+    /// The root's path from the top of the worktree.
+    pub(crate) prefix: RelPath,
+    /// The user's own ignore file, which binds nested repositories too.
+    pub(crate) global_ignores: Patterns,
+    /// The other ignore files outside the root, weakest first, each with its directory.
+    pub(crate) ignores: Vec<(RelPath, Patterns)>,
+    /// Relative to the root, and sorted.
+    pub(crate) tracked: Vec<RelPath>,
+    pub(crate) fold_case: bool,
+}
+
+impl Placed for RelPath {
+    fn path(&self) -> &RelPath {
+        self
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Filter {
+    pub(crate) selection: Selection,
+    excludes: Patterns,
+    pub(crate) repository: Arc<Repository>,
+    /// The directory, relative to the root, in which our own staging appears.
+    pub(crate) staging_in: Option<RelPath>,
+}
+
+/// The rules in force in one directory.
+#[derive(Clone)]
+pub(crate) struct Scope {
+    pub(crate) root: Arc<RootPlan>,
+    /// Weakest first, each with its directory from the top of the worktree.
+    ignores: Arc<[Arc<(RelPath, Patterns)>]>,
+    /// Git ignores this directory, so only tracked entries are taken from it.
+    ignored: bool,
+    /// Under `one_file_system`, the device that the root is on.
+    device: Option<u64>,
+    /// This directory is on another device, so nothing is taken from it.
+    is_foreign: bool,
+}
+
+impl Filter {
+    pub(crate) fn new(selection: &Selection) -> Result<Self> {
+        let globs: Vec<_> = selection.exclude.iter().map(|glob| glob.as_bytes()).collect();
+        let (selection, excludes) = (selection.clone(), Patterns::from_globs(&globs)?);
+        Ok(Self { selection, excludes, repository: Arc::default(), staging_in: None })
+    }
+
+    pub(crate) fn asks_git(&self) -> bool {
+        self.selection.gitignore || self.selection.tracked
+    }
+
+    /// The rules from outside the tree, from which to [`Self::enter`] its top.
+    pub(crate) fn scope(&self, root: &Arc<RootPlan>) -> Scope {
+        let global = (RelPath::root(), self.repository.global_ignores.clone());
+        let own = self.repository.ignores.iter().cloned();
+        let ignores = [global].into_iter().chain(own).map(Arc::new).collect();
+        Scope { root: Arc::clone(root), ignores, ignored: false, device: None, is_foreign: false }
+    }
+
+    /// The rules in the directory at `path`, if it exists yet, and a token that
+    /// changes when its own ignore file does, or it becomes a repository.
+    pub(crate) fn enter(
+        &self,
+        outer: &Scope,
+        dir: Option<&Dir>,
+        path: &RelPath,
+    ) -> Result<(Scope, u64)> {
+        let mut scope = outer.clone();
+        let is_named = scope.root.source.is_within(path);
+        if let Some(dir) = dir.filter(|_| self.selection.one_file_system) {
+            let device = Some(dir.stat().cannot("stat", path)?.identity.inode.device);
+            scope.device = if is_named { device } else { scope.device };
+            scope.is_foreign = scope.device.is_some() && scope.device != device;
+        }
+        if !self.selection.gitignore {
+            return Ok((scope, 0));
+        }
+        scope.ignored = !is_named && self.is_ignored(outer, path, true);
+        let Some(dir) = dir else { return Ok((scope, 0)) };
+        // A submodule or nested repository is not bound by the rules around it.
+        let from_top = self.repository.prefix.join(path.borrowed());
+        let is_nested = !path.is_root() && holds_repository(dir);
+        if is_nested {
+            let global = (from_top.clone(), self.repository.global_ignores.clone());
+            (scope.ignores, scope.ignored) = (Arc::new([Arc::new(global)]), false);
+        }
+        let read = || {
+            let seen = dir.stat_child(IGNORE_FILE)?.identity;
+            if seen.kind() != Kind::File || scope.ignored {
+                return Err(Errno::NOENT);
+            }
+            Ok((seen, dir.open_file(IGNORE_FILE)?.read_whole(MAX_IGNORE_FILE_BYTES)?))
+        };
+        let (seen, text) = match read() {
+            Err(Errno::NOENT | Errno::LOOP | Errno::INVAL | Errno::FBIG) => {
+                return Ok((scope, is_nested.into()));
+            }
+            found => found.cannot("read", path.child(IGNORE_FILE))?,
+        };
+        let patterns = Patterns::from_file(&text, self.repository.fold_case);
+        let level = Arc::new((from_top, patterns));
+        scope.ignores = scope.ignores.iter().cloned().chain([level]).collect();
+        let token = blake3::hash(&[&seen.mtime.as_nanos().to_le_bytes(), &text[..]].concat());
+        Ok((scope, u64::from_le_bytes(token.as_bytes().as_chunks().0[0]) ^ u64::from(is_nested)))
+    }
+
+    /// The scope of the directory that holds `path`, if all on the way is taken.
+    pub(crate) fn scope_above(
+        &self,
+        top: &Dir,
+        root: &Arc<RootPlan>,
+        path: &RelPath,
+    ) -> Result<Option<Scope>> {
+        let (mut scope, mut cursor) = (self.scope(root), Cursor::new(top));
+        let above = [RelPath::root()].into_iter().chain(path.descent()).filter(|step| step != path);
+        for step in above {
+            if !self.selects(&scope, &step, Kind::Directory) {
+                return Ok(None);
+            }
+            (scope, _) = self.enter(&scope, cursor.enter(step.borrowed()).ok(), &step)?;
+        }
+        Ok(Some(scope))
+    }
+
+    /// Whether to take the entry at `path`, given the scope of its directory.
+    pub(crate) fn selects(&self, scope: &Scope, path: &RelPath, kind: Kind) -> bool {
+        let (root, is_directory) = (&*scope.root, kind == Kind::Directory);
+        let (Some(inside), Some((parent, name))) = (path.below(&root.source), path.split_last())
+        else {
+            return root.source.is_within(path);
+        };
+        if *path == root.source {
+            return true;
+        }
+        let is_staging = self.staging_in.as_ref().is_some_and(|dir| dir.borrowed() == parent)
+            && name.as_bytes().starts_with(STAGING_PREFIX.as_bytes());
+        let left_out = is_staging
+            || scope.is_foreign
+            || (name == DOT_GIT && !self.selection.include_git)
+            || (kind == Kind::Special && self.selection.skip_special)
+            || self.excludes.excludes(path.as_bytes(), is_directory) == Some(true)
+            || root.excludes.excludes(inside.as_bytes(), is_directory) == Some(true)
+            || root.scratch.iter().any(|scratch| scratch.borrowed() == inside);
+        !left_out && (!self.asks_git() || self.git_lists(scope, path, is_directory))
+    }
+
+    /// Whether a name that came and went in the directory at `path` might have
+    /// been one that is left out.
+    pub(crate) fn may_leave_out(&self, scope: &Scope, path: &RelPath) -> bool {
+        let root = &scope.root;
+        !path.is_within(&root.source)
+            || self.asks_git()
+            || self.selection.skip_special
+            || !(self.excludes.is_empty() && root.excludes.is_empty() && root.scratch.is_empty())
+    }
+
+    fn git_lists(&self, scope: &Scope, path: &RelPath, is_directory: bool) -> bool {
+        let tracked = &self.repository.tracked;
+        let is_tracked = || match is_directory {
+            true => !RelPath::span(tracked, path).is_empty(),
+            false => RelPath::find(tracked, path).is_some(),
+        };
+        // Git lists nothing of its own, so `--include-git` alone decides.
+        let is_gits_own = || path.borrowed().names().any(|name| name == DOT_GIT);
+        (!self.selection.tracked && !self.is_ignored(scope, path, is_directory))
+            || is_tracked()
+            || is_gits_own()
+    }
+
+    fn is_ignored(&self, scope: &Scope, path: &RelPath, is_directory: bool) -> bool {
+        let full = self.repository.prefix.join(path.borrowed());
+        let verdict = |level: &Arc<(RelPath, Patterns)>| {
+            level.1.excludes(full.below(&level.0)?.as_bytes(), is_directory)
+        };
+        scope.ignored || scope.ignores.iter().rev().find_map(verdict) == Some(true)
+    }
+}
+
+/// To git, a `.git` folder that has no HEAD is no repository.
+fn holds_repository(dir: &Dir) -> bool {
+    match dir.open_dir(DOT_GIT) {
+        Ok(git) => git.stat_child(Name::literal("HEAD")).is_ok(),
+        Err(cause) => cause != Errno::NOENT,
+    }
+}

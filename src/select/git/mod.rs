@@ -1,0 +1,96 @@
+//! Questions that only git can answer about the worktree around a root.
+//!
+//! We take no git lock, never write the index, and run no hook or fsmonitor.
+//! Only [`Worktree::dirt`] runs anything that the repository configures: its filters.
+
+mod rules;
+mod run;
+mod status;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use self::run::Git;
+use crate::base::{Code, Control, Error, RelPath, Result, text};
+
+/// Files in the git directory that show an operation under way.
+const OPERATIONS: [(&str, &str); 6] = [
+    ("index.lock", "git is updating the index"),
+    ("MERGE_HEAD", "a merge is under way"),
+    ("rebase-merge", "a rebase is under way"),
+    ("rebase-apply", "a rebase is under way"),
+    ("CHERRY_PICK_HEAD", "a cherry-pick is under way"),
+    ("REVERT_HEAD", "a revert is under way"),
+];
+
+pub(crate) struct Worktree {
+    /// Runs in the root.
+    git: Git,
+    top: PathBuf,
+    /// The root's path from the top.
+    prefix: RelPath,
+}
+
+impl Worktree {
+    /// The worktree that holds the resolved path `root`, and the commit of its
+    /// HEAD unless that is unborn. Fails if git is missing or refuses it.
+    pub(crate) fn find(root: &Path, control: &Control) -> Result<Option<(Self, Option<String>)>> {
+        // Starting git costs more than capturing a small tree.
+        if !root.ancestors().any(|above| above.join(".git").symlink_metadata().is_ok()) {
+            return Ok(None);
+        }
+        let git = Git::new(root, control);
+        let asked = ["rev-parse", "--is-inside-work-tree", "--show-cdup", "-q", "--verify", "HEAD"];
+        let answer = match git.ask(&asked) {
+            Err(error) if error.to_string().contains("not a git repository (or any") => {
+                return Ok(None);
+            }
+            answer => answer?,
+        };
+        let answer = String::from_utf8_lossy(&answer);
+        let mut lines = answer.lines();
+        let (Some("true"), Some(way_up)) = (lines.next(), lines.next()) else { return Ok(None) };
+        let top = root.ancestors().nth(way_up.matches("..").count()).unwrap_or(root);
+        let below_top = Path::new(".").join(root.strip_prefix(top).unwrap_or(Path::new("")));
+        let prefix = RelPath::parse(&below_top).unwrap_or_default();
+        Ok(Some((Self { git, top: top.to_owned(), prefix }, lines.next().map(str::to_owned))))
+    }
+
+    /// The commit that `revision` names, if any.
+    pub(crate) fn commit(&self, revision: &str) -> Result<Option<String>> {
+        let peeled = format!("{revision}^{{commit}}");
+        let answer = self.git.ask(&["rev-parse", "-q", "--verify", "--end-of-options", &peeled])?;
+        Ok(Some(text::one_line(&answer)).filter(|commit| !commit.is_empty()))
+    }
+
+    /// Whether the root or its repository is no longer where it was found.
+    pub(crate) fn has_vanished(&self) -> bool {
+        !(self.git.directory.exists() && self.top.join(".git").exists())
+    }
+
+    /// Fails while a lock, merge or rebase shows that git is at work.
+    pub(crate) fn refuse_busy(&self) -> Result<()> {
+        let directory = self.path(&["rev-parse", "--absolute-git-dir"])?.unwrap_or_default();
+        for (name, meaning) in OPERATIONS {
+            let path = directory.join(name);
+            if path.symlink_metadata().is_ok() {
+                return Err(Error::about(Code::GitBusy, path, format!("exists: {meaning}"))
+                    .with_hint("finish or abort that, or retry with --wait 30s; a crashed git can leave its lock behind"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks for one path, which may hold line breaks of its own.
+    fn path(&self, arguments: &[&str]) -> Result<Option<PathBuf>> {
+        let mut answer = self.git.ask(arguments)?;
+        answer.pop();
+        Ok((!answer.is_empty()).then(|| OsString::from_vec(answer).into()))
+    }
+}
+
+/// The records of `-z` output.
+fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
+}

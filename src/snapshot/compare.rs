@@ -1,0 +1,292 @@
+//! Walks a tree beside its manifest, and lists every way in which they differ.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Snapshot, TREE};
+use crate::base::pool::{self, BATCH};
+use crate::base::{Control, Error, Name, RelPath, Result};
+use crate::fs::{Cursor, Input, Reader, SOLO_FROM};
+use crate::model::diff::{Pair, pairs};
+use crate::model::{Difference, Entry, Field, FileNode, Manifest, Modes, Node, Placed};
+use crate::select::{Filter, RootPlan, Scope};
+use crate::sys::{Dir, Errno, Identity, Kind, ListBuffer};
+
+/// An unexpected directory is listed too, down to paths of this length.
+const MAX_EXTRA_PATH_BYTES: usize = 4096;
+
+pub(crate) struct Comparison<'a> {
+    pub(crate) manifest: &'a Manifest,
+    pub(crate) top: &'a Dir,
+    /// The path of `top`, for errors.
+    pub(crate) shown: &'a Path,
+    /// Unset, modes are not compared.
+    pub(crate) modes: Option<Modes>,
+    /// What it leaves out is passed over on both sides.
+    pub(crate) filter: Option<&'a Filter>,
+    pub(crate) control: &'a Control,
+}
+
+enum Task {
+    /// A directory, the entries expected below it, and the scope of its parent.
+    List(RelPath, Range<usize>, Option<Scope>),
+    /// Expected entries of one directory, each with the kind that was listed.
+    Check(Vec<(usize, Kind)>, Option<Scope>),
+}
+
+struct Checker<'a> {
+    job: &'a Comparison<'a>,
+    reader: Reader<'a>,
+    buffer: ListBuffer,
+    found: Vec<(RelPath, Difference)>,
+}
+
+impl Comparison<'_> {
+    /// The differences at `target` and below it, in path order.
+    pub(crate) fn run(&self, target: &RelPath) -> Result<Vec<Difference>> {
+        let entries = &self.manifest.entries;
+        let root = Arc::new(RootPlan::plain(target.clone()));
+        let scope = self
+            .filter
+            .map(|filter| filter.scope_above(self.top, &root, target))
+            .transpose()?
+            .flatten();
+        let seed = match Entry::find(entries, target) {
+            None => Task::List(RelPath::root(), 0..entries.len(), scope),
+            Some(index) => {
+                let mut cursor = Cursor::new(self.top);
+                match cursor.parent_of(target).and_then(|(dir, name)| dir.stat_child(name)) {
+                    Ok(stat) => Task::Check(vec![(index, stat.identity.kind())], scope),
+                    Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {
+                        let gone = self.manifest.subtree(target).iter();
+                        return Ok(gone.map(|entry| Difference::removed(&entry.path)).collect());
+                    }
+                    Err(cause) => return Err(self.failure(target, cause)),
+                }
+            }
+        };
+        let start = || {
+            let reader = Reader::new(self.manifest.algorithm(), self.control);
+            (
+                Cursor::new(self.top),
+                Checker { job: self, reader, buffer: ListBuffer::default(), found: Vec::new() },
+            )
+        };
+        let workers = pool::run(
+            self.control.threads(),
+            vec![seed],
+            start,
+            |(cursor, checker), task, more| {
+                self.control.check()?;
+                match task {
+                    Task::List(path, expected, scope) => {
+                        checker.list(cursor, &path, expected, scope, more)
+                    }
+                    Task::Check(items, scope) => items
+                        .into_iter()
+                        .try_for_each(|item| checker.check(cursor, item, &scope, more)),
+                }
+            },
+        )?;
+        let mut found: Vec<_> =
+            workers.into_iter().flat_map(|(_, checker)| checker.found).collect();
+        found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Ok(found.into_iter().map(|(_, difference)| difference).collect())
+    }
+
+    fn failure(&self, path: &RelPath, cause: Errno) -> Error {
+        Error::io("read", self.shown.join(path), cause)
+    }
+
+    fn selects(&self, scope: &Option<Scope>, path: &RelPath, kind: Kind) -> bool {
+        self.filter
+            .zip(scope.as_ref())
+            .is_none_or(|(filter, scope)| filter.selects(scope, path, kind))
+    }
+}
+
+/// Checks the snapshot's own tree at `target` and below.
+pub(crate) fn check(
+    snapshot: &Snapshot,
+    manifest: &Manifest,
+    target: &RelPath,
+    modes: bool,
+    control: &Control,
+) -> Result<()> {
+    check_each(snapshot, manifest, [target], modes, control)
+}
+
+/// As [`check`], with the differences at all of `targets` in one error.
+pub(crate) fn check_each<'t>(
+    snapshot: &Snapshot,
+    manifest: &Manifest,
+    targets: impl IntoIterator<Item = &'t RelPath>,
+    modes: bool,
+    control: &Control,
+) -> Result<()> {
+    let (top, shown, modes) =
+        (&snapshot.tree()?, &snapshot.path().join(TREE), modes.then_some(Modes::Frozen));
+    let comparison = Comparison { manifest, top, shown, modes, filter: None, control };
+    let mut differences = Vec::new();
+    for target in targets {
+        differences.extend(comparison.run(target)?);
+    }
+    if differences.is_empty() { Ok(()) } else { Err(snapshot.damaged(differences)) }
+}
+
+fn kind_of(node: &Node) -> Kind {
+    match node {
+        Node::Directory { .. } => Kind::Directory,
+        Node::File(_) => Kind::File,
+        Node::Symlink { .. } => Kind::Symlink,
+    }
+}
+
+impl Checker<'_> {
+    fn list(
+        &mut self,
+        cursor: &mut Cursor,
+        path: &RelPath,
+        expected: Range<usize>,
+        outer: Option<Scope>,
+        more: &mut Vec<Task>,
+    ) -> Result<()> {
+        let (job, entries) = (self.job, &self.job.manifest.entries);
+        let dir = cursor.enter(path.borrowed()).map_err(|cause| job.failure(path, cause))?;
+        let entered =
+            job.filter.zip(outer).map(|(filter, outer)| filter.enter(&outer, Some(dir), path));
+        let scope = entered.transpose()?.map(|(scope, _)| scope);
+        let mut listed = Vec::new();
+        dir.list(&mut self.buffer, |name, kind, _| listed.push((path.child(name), kind)))
+            .map_err(|cause| job.failure(path, cause))?;
+        listed.sort_unstable_by(|a, b| a.0.as_bytes().cmp(b.0.as_bytes()));
+
+        let mut batch = Vec::new();
+        let expected = Entry::children(entries, expected);
+        for pair in pairs(expected, listed, |&index, found| {
+            entries[index].path.as_bytes().cmp(found.0.as_bytes())
+        }) {
+            let is_wanted = |index: usize| {
+                job.selects(&scope, &entries[index].path, kind_of(&entries[index].node))
+            };
+            match pair {
+                Pair::Left(index) | Pair::Both(index, _) if !is_wanted(index) => {}
+                Pair::Left(index) => self.removed(index..Entry::end_of(entries, index)),
+                Pair::Right((extra, kind)) if job.selects(&scope, &extra, kind) => {
+                    self.found.push((extra.clone(), Difference::added(&extra)));
+                    self.descend_into_extra(dir, extra, kind, &scope, more);
+                }
+                Pair::Right(_) => {}
+                Pair::Both(index, (_, kind))
+                    if entries[index].file().is_some_and(|file| file.size >= SOLO_FROM) =>
+                {
+                    more.push(Task::Check(vec![(index, kind)], scope.clone()));
+                }
+                Pair::Both(index, (_, kind)) => batch.push((index, kind)),
+            }
+        }
+        more.extend(batch.chunks(BATCH).map(|items| Task::Check(items.to_vec(), scope.clone())));
+        Ok(())
+    }
+
+    fn descend_into_extra(
+        &self,
+        dir: &Dir,
+        path: RelPath,
+        kind: Kind,
+        scope: &Option<Scope>,
+        more: &mut Vec<Task>,
+    ) {
+        let is_open =
+            |name| dir.stat_child(name).is_ok_and(|stat| stat.identity.mode & 0o500 == 0o500);
+        if kind == Kind::Directory
+            && path.as_bytes().len() < MAX_EXTRA_PATH_BYTES
+            && path.name().is_some_and(is_open)
+        {
+            more.push(Task::List(path, 0..0, scope.clone()));
+        }
+    }
+
+    fn removed(&mut self, range: Range<usize>) {
+        let gone = self.job.manifest.entries[range].iter();
+        self.found.extend(gone.map(|entry| (entry.path.clone(), Difference::removed(&entry.path))));
+    }
+
+    fn check(
+        &mut self,
+        cursor: &mut Cursor,
+        (index, listed): (usize, Kind),
+        scope: &Option<Scope>,
+        more: &mut Vec<Task>,
+    ) -> Result<()> {
+        let (job, entries) = (self.job, &self.job.manifest.entries);
+        let Entry { path, node } = &entries[index];
+        let failure = |cause| job.failure(path, cause);
+        let (dir, name) = cursor.parent_of(path).map_err(failure)?;
+        let below = index + 1..Entry::end_of(entries, index);
+        let fields = match node {
+            // Only what was listed as a file is ever opened as one.
+            _ if listed != kind_of(node) => {
+                self.removed(below);
+                self.descend_into_extra(dir, path.clone(), listed, scope, more);
+                vec![Field::Kind]
+            }
+            Node::File(file) => self.file(dir, name, path, file)?,
+            Node::Symlink { link } => Vec::from_iter(
+                (dir.read_link(name).map_err(failure)? != *link).then_some(Field::Target),
+            ),
+            Node::Directory { mode } => {
+                let found = dir.stat_child(name).map_err(failure)?.identity.permissions();
+                let differs = job.modes.is_some_and(|modes| modes.of_directory(*mode) != found);
+                // If a wrong mode shuts us out, that is the finding.
+                if !differs || found & 0o500 == 0o500 {
+                    more.push(Task::List(path.clone(), below, scope.clone()));
+                }
+                Vec::from_iter(differs.then_some(Field::Mode))
+            }
+        };
+        self.found.extend(
+            Difference::modified(path, fields).map(|difference| (path.clone(), difference)),
+        );
+        Ok(())
+    }
+
+    fn file(
+        &mut self,
+        dir: &Dir,
+        name: Name,
+        path: &RelPath,
+        expected: &FileNode,
+    ) -> Result<Vec<Field>> {
+        let job = self.job;
+        let failure = |cause| job.failure(path, cause);
+        let mode_differs = |found: &Identity| match job.modes {
+            // A frozen file that has become setuid is a finding too.
+            Some(Modes::Frozen) => found.mode & 0o7777 != Modes::Frozen.of_file(expected.mode),
+            Some(Modes::Thawed) => found.permissions() != expected.mode,
+            None => false,
+        };
+        let file = match dir.open_file(name) {
+            Err(Errno::ACCESS)
+                if dir.stat_child(name).is_ok_and(|stat| mode_differs(&stat.identity)) =>
+            {
+                return Ok(vec![Field::Mode]);
+            }
+            opened => opened.map_err(failure)?,
+        };
+        let stat = file.stat().map_err(failure)?;
+        let mut fields = if stat.identity.kind() != Kind::File {
+            return Ok(vec![Field::Kind]);
+        } else if stat.identity.size != expected.size {
+            vec![Field::Content, Field::Size]
+        } else if self.reader.hash(Input { file: &file, stat: &stat, path })? != Some(expected.hash)
+        {
+            vec![Field::Content]
+        } else {
+            Vec::new()
+        };
+        fields.extend(mode_differs(&stat.identity).then_some(Field::Mode));
+        Ok(fields)
+    }
+}

@@ -1,0 +1,250 @@
+//! A published snapshot: opening and authenticating its folder.
+
+mod compare;
+mod contents;
+mod draft;
+mod remove;
+mod sign;
+
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+pub(crate) use self::compare::{Comparison, check, check_each};
+pub(crate) use self::contents::Contents;
+pub(crate) use self::draft::{Draft, MANIFEST, SIGNATURE, Sealed, TREE};
+pub use self::remove::Removed;
+pub(crate) use self::remove::remove;
+pub use self::sign::{Key, Signing, Trust};
+pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature};
+use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, text};
+use crate::fs::{self, Output, paths};
+use crate::model::{Difference, Digest, Id, MAX_MANIFEST_BYTES, Manifest, Totals};
+use crate::sys::{Dir, Errno, File, Kind, Lock};
+
+/// An exclusive lock lasts only until its holder has renamed the snapshot away.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// A snapshot's folder, held under a shared `flock` that keeps it from `gc` and `rm`.
+#[derive(Debug)]
+pub struct Snapshot {
+    path: PathBuf,
+    pub(crate) dir: Dir,
+    /// The id that it was looked up by in a store.
+    pub(crate) filed_as: Option<Id>,
+}
+
+/// What identifies a snapshot, and how much it holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Names everything but the signer.
+    pub id: Id,
+    /// Names the content alone.
+    pub digest: Digest,
+    /// The snapshot's folder, as an absolute path.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+    /// Its entries and bytes.
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// The fingerprint of the key that signed it, if that was made or checked.
+    pub signer: Option<String>,
+    /// The commit that HEAD was at, if the tree was in a git worktree.
+    pub commit: Option<String>,
+}
+
+impl Summary {
+    pub(crate) fn new(manifest: &Manifest, id: Id, path: PathBuf, signer: Option<String>) -> Self {
+        let (digest, totals, commit) =
+            (manifest.digest(), manifest.totals(), manifest.commit().map(str::to_owned));
+        Self { id, digest, path, totals, signer, commit }
+    }
+}
+
+/// A manifest that [`Trust`] has accepted. Its tree is still to be checked.
+pub(crate) struct Trusted {
+    pub(crate) manifest: Manifest,
+    pub(crate) summary: Summary,
+}
+
+impl Trusted {
+    /// `folder` is where the two files are, or will be.
+    pub(crate) fn new(
+        manifest: Manifest,
+        signature: Option<&[u8]>,
+        folder: &Path,
+        trust: &Trust,
+    ) -> Result<Self> {
+        let id = manifest.id();
+        let signer = trust.check(&manifest, id, signature, &folder.join(SIGNATURE))?;
+        manifest.check_digests(&folder.join(MANIFEST))?;
+        Ok(Self { summary: Summary::new(&manifest, id, folder.to_owned(), signer), manifest })
+    }
+}
+
+/// Trust by id looks at no signature, but a damaged one must not be passed on.
+pub(crate) fn refuse_unsound(signature: Option<&[u8]>, trusted: &Trusted) -> Result<()> {
+    let Trusted { manifest, summary } = trusted;
+    let Some(signature) = signature.filter(|_| summary.signer.is_none()) else { return Ok(()) };
+    Signature::check(signature, manifest, summary.id).map(drop).map_err(|problem| {
+        Error::about(Code::BadSignature, summary.path.join(SIGNATURE), problem)
+            .with_hint("the signature is damaged: get a fresh copy")
+    })
+}
+
+impl Snapshot {
+    /// Opens and locks the folder at `path`. Nothing in it is trusted yet.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let dir = paths::open_dir(path)?;
+        fs::lock(&dir, path, Lock::Shared, LOCK_PATIENCE, &Control::new())?;
+        // A removal may have had the lock just before us.
+        let still_there =
+            crate::sys::inode_at(path).map_err(|cause| Error::input("open", path, cause))?;
+        if still_there != dir.stat().cannot("stat", path)?.identity.inode {
+            return Err(Error::about(Code::InUse, path, "was replaced as it was opened")
+                .with_hint("try again"));
+        }
+        Ok(Self::held(paths::resolve(path)?, dir))
+    }
+
+    pub(crate) fn held(path: PathBuf, dir: Dir) -> Self {
+        Self { path, dir, filed_as: None }
+    }
+
+    /// The folder, as an absolute path. The files are in `tree` below it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Reads the manifest, checking neither the signature nor the tree.
+    pub fn manifest(&self) -> Result<Manifest> {
+        let manifest = self.claims()?;
+        manifest.check_digests(&self.path.join(MANIFEST)).map(|()| manifest)
+    }
+
+    /// Removes the snapshot at `path`, unless it is in use. A link is not
+    /// followed, and a folder that holds anything else is refused.
+    pub fn remove(path: impl AsRef<Path>, control: &Control) -> Result<Removed> {
+        remove(&paths::resolve_parent(path.as_ref())?, false, control)
+    }
+
+    pub(crate) fn authenticate(&self, trust: &Trust) -> Result<Trusted> {
+        self.authenticate_with_signature(trust).map(|(trusted, _)| trusted)
+    }
+
+    /// Gives the very signature that was judged, which a store may replace at any time.
+    pub(crate) fn authenticate_with_signature(
+        &self,
+        trust: &Trust,
+    ) -> Result<(Trusted, Option<Vec<u8>>)> {
+        let manifest = self.claims()?;
+        let signature = self.signature()?;
+        let trusted = Trusted::new(manifest, signature.as_deref(), &self.path, trust)?;
+        if self.filed_as.is_some_and(|id| id != trusted.summary.id) {
+            let problem = format!("holds another snapshot, {}", trusted.summary.id);
+            return Err(Error::about(Code::UnexpectedDigest, &self.path, problem)
+                .with_hint("remove it, and capture the tree again"));
+        }
+        Ok((trusted, signature))
+    }
+
+    /// Gives where `output` is, as a result shows it, unless that is in this snapshot.
+    pub(crate) fn admit_output(&self, output: &Output) -> Result<PathBuf> {
+        let Output::File(path) = output else { return Ok(output.shown()) };
+        let resolved = paths::resolve(path)?;
+        self.refuse_inside(&resolved).map(|()| resolved)
+    }
+
+    /// Read-only modes do not keep root from writing an output into the snapshot.
+    pub(crate) fn refuse_inside(&self, resolved: &Path) -> Result<()> {
+        let folder = self.dir.stat().cannot("stat", &self.path)?.identity.inode;
+        paths::inside(resolved, folder).map_or(Ok(()), |_| {
+            let problem = format!("is inside the snapshot {}", text::quote(&self.path));
+            Err(Error::about(Code::OutputInsideSource, resolved, problem)
+                .with_hint("keep the two apart"))
+        })
+    }
+
+    fn claims(&self) -> Result<Manifest> {
+        let streamed = self.open_file(MANIFEST, MAX_MANIFEST_BYTES).ok().and_then(|file| {
+            Manifest::stream_claims(BufReader::with_capacity(
+                64 << 10,
+                (&file).take(MAX_MANIFEST_BYTES),
+            ))
+        });
+        match streamed {
+            Some(manifest) => Ok(manifest),
+            None => Manifest::parse_claims(&self.manifest_bytes()?, &self.path.join(MANIFEST)),
+        }
+    }
+
+    pub(crate) fn manifest_bytes(&self) -> Result<Vec<u8>> {
+        let bytes = self.read(MANIFEST, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
+        bytes.ok_or_else(|| not_a_snapshot(&self.path, "it has no manifest.json"))
+    }
+
+    pub(crate) fn signature(&self) -> Result<Option<Vec<u8>>> {
+        self.read(SIGNATURE, MAX_SIGNATURE_BYTES, Code::BadSignature)
+    }
+
+    pub(crate) fn tree(&self) -> Result<Dir> {
+        match self.dir.open_dir(TREE) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {
+                Err(self.damaged(vec![Difference::removed(&RelPath::root())]))
+            }
+            opened => opened.cannot("open", self.path.join(TREE)),
+        }
+    }
+
+    /// The error for a tree that is not what the manifest says.
+    pub(crate) fn damaged(&self, differences: Vec<Difference>) -> Error {
+        let way_out = "do not use it: get a fresh copy, or capture again with --reread";
+        differs(&self.path, differences, way_out)
+    }
+
+    /// Opens only what was seen to be a regular file of at most `limit` bytes.
+    fn open_file(&self, name: Name, limit: u64) -> crate::sys::Result<File> {
+        match self.dir.stat_child(name)?.identity {
+            seen if seen.kind() != Kind::File => Err(Errno::INVAL),
+            seen if seen.size > limit => Err(Errno::FBIG),
+            _ => self.dir.open_file(name),
+        }
+    }
+
+    fn read(&self, name: Name, limit: u64, invalid: Code) -> Result<Option<Vec<u8>>> {
+        let path = self.path.join(name);
+        match self.open_file(name, limit).and_then(|file| file.read_whole(limit)) {
+            Err(Errno::NOENT) => Ok(None),
+            Err(Errno::INVAL | Errno::LOOP) => {
+                Err(Error::about(invalid, path, "is not a regular file"))
+            }
+            Err(Errno::FBIG) => Err(Error::about(invalid, path, format!("is over {limit} bytes"))),
+            read => read.map(Some).cannot("read", path),
+        }
+    }
+}
+
+/// The error for the tree at `path`, which differs from a manifest.
+pub(crate) fn differs(path: &Path, differences: Vec<Difference>, way_out: &str) -> Error {
+    let only_modes = differences.iter().all(|found| found.fields == [crate::model::Field::Mode]);
+    let hint = match only_modes {
+        true => "only modes differ; if they were lost in transit, verify with --ignore-modes",
+        false => way_out,
+    };
+    let places = if differences.len() == 1 { "place" } else { "places" };
+    let message = format!(
+        "{} differs from the manifest in {} {places}",
+        text::quote(path),
+        differences.len()
+    );
+    Error::new(Code::Differs, message).with_differences(differences).with_hint(hint)
+}
+
+fn not_a_snapshot(path: &Path, reason: &str) -> Error {
+    Error::about(Code::NotASnapshot, path, format!("is not a snapshot: {reason}"))
+        .with_hint("name the folder that holds manifest.json and tree")
+}

@@ -1,0 +1,81 @@
+//! Removing a snapshot, and nothing that only looks like one.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{MANIFEST, SIGNATURE, TREE, not_a_snapshot};
+use crate::base::{Context, Control, Error, Result, json, text};
+use crate::fs::{self, StagingName, paths};
+use crate::model::MAX_MANIFEST_BYTES;
+use crate::sys::{Dir, Errno, Kind, ListBuffer, Lock};
+
+/// A snapshot that is gone.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Removed {
+    /// Where it was, as an absolute path.
+    #[serde(serialize_with = "json::path")]
+    pub path: PathBuf,
+}
+
+/// Removes the folder at a resolved path. One that a store has filed under an
+/// id is known for a snapshot, however damaged.
+pub(crate) fn remove(path: &Path, is_filed: bool, control: &Control) -> Result<Removed> {
+    let (parent_path, name) =
+        paths::split(path).ok_or_else(|| not_a_snapshot(path, "it is the root"))?;
+    let parent = paths::open_dir(parent_path)?;
+    let dir = match parent.open_dir(name) {
+        Err(Errno::NOTDIR | Errno::LOOP) => {
+            return Err(not_a_snapshot(path, "it is a link or a file"));
+        }
+        opened => opened.map_err(|cause| Error::input("open", path, cause))?,
+    };
+    if !is_filed {
+        recognise(&dir, path)?;
+    }
+    fs::lock(&dir, path, Lock::Exclusive, Duration::ZERO, control)?;
+    let (trash, gone) = (StagingName::random(), || Error::input("remove", path, Errno::NOENT));
+    if !parent.still_holds(name, &dir).cannot("remove", path)? {
+        return Err(gone());
+    }
+    parent.rename_new(name, &parent, trash.as_name()).map_err(|cause| match cause {
+        Errno::XDEV => {
+            Error::io("remove", path, cause).with_hint("it is in an image's lower layer")
+        }
+        _ => Error::input("remove", path, cause),
+    })?;
+    if !parent.still_holds(trash.as_name(), &dir).cannot("remove", path)? {
+        // Something else took the name between our look and the rename.
+        parent.rename_new(trash.as_name(), &parent, name).cannot("restore", path)?;
+        return Err(gone());
+    }
+    fs::remove(&parent, trash.as_name(), control.threads())?;
+    Ok(Removed { path: path.to_owned() })
+}
+
+fn recognise(dir: &Dir, path: &Path) -> Result<()> {
+    let (mut has_tree, mut stranger) = (false, None);
+    dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
+        Kind::Directory if name == TREE => has_tree = true,
+        Kind::File if name == MANIFEST || name == SIGNATURE => {}
+        _ => stranger = Some(text::quote(name)),
+    })
+    .cannot("list", path)?;
+    if let Some(name) = stranger {
+        return Err(not_a_snapshot(path, &format!("it holds {name}")));
+    }
+    let manifest = dir.open_file(MANIFEST).and_then(|file| file.read_whole(MAX_MANIFEST_BYTES));
+    let manifest = match manifest {
+        Err(Errno::NOENT | Errno::FBIG | Errno::INVAL) => Vec::new(),
+        manifest => manifest.cannot("read", path.join(MANIFEST))?,
+    };
+    // Not parsed: a snapshot that is damaged, or of a later version, can go too.
+    let is_ours = text::decode(&manifest).is_ok_and(|text| text.contains("\"stillframe-manifest"));
+    match (is_ours, has_tree) {
+        (true, true) => Ok(()),
+        (false, _) => Err(not_a_snapshot(path, "it has no stillframe manifest")),
+        (true, false) => Err(not_a_snapshot(path, "it has no tree")),
+    }
+}

@@ -1,0 +1,149 @@
+//! Signing keys.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey};
+
+use super::{MAX_KEY_FILE_BYTES, NAMESPACE, Signature, config_dir, first_use, keygen, tidy};
+use crate::base::{Code, Error, Result};
+use crate::fs::paths;
+use crate::model::{Algorithm, Hash, Id, Manifest};
+
+const WAY_OUT: &str = "name a key with --key, or capture with --unsigned";
+
+/// How to sign a snapshot.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Signing {
+    /// With `$STILLFRAME_KEY`, or else the user's own key, made on first use.
+    #[default]
+    Default,
+    /// With an OpenSSH private key, or the public half of one that an agent holds.
+    Key(PathBuf),
+    /// Not at all.
+    Unsigned,
+}
+
+impl Signing {
+    pub(crate) fn load(&self) -> Result<Option<Key>> {
+        let key = match self {
+            Self::Default => Key::own(),
+            Self::Key(path) => Key::read(path),
+            Self::Unsigned => return Ok(None),
+        };
+        key.map(Some)
+    }
+
+    /// Where private keys are, or are about to be: the one named and the user's own.
+    pub(crate) fn key_paths(&self) -> Vec<PathBuf> {
+        let own = config_dir().map(|config| config.join(first_use::KEY));
+        let will_be_made = *self == Self::Default && self.named().is_none();
+        let own = own.filter(|path| will_be_made || path.exists());
+        let named = [self.named(), paths::from_env("STILLFRAME_KEY")].into_iter().flatten();
+        // A public key stands for one in an agent, and is no secret.
+        let private =
+            named.filter(|path| path.is_file() && secret_hash(path, Algorithm::Sha256).is_some());
+        own.into_iter().chain(private).collect()
+    }
+
+    /// The hashes of those keys' files, by which a copy or hard link is known.
+    pub(crate) fn key_hashes(&self, algorithm: Algorithm) -> Vec<Hash> {
+        self.key_paths().iter().filter_map(|path| secret_hash(path, algorithm)).collect()
+    }
+
+    fn named(&self) -> Option<PathBuf> {
+        match self {
+            Self::Key(path) => Some(path.clone()),
+            Self::Default => paths::from_env("STILLFRAME_KEY"),
+            Self::Unsigned => None,
+        }
+    }
+}
+
+fn secret_hash(path: &Path, algorithm: Algorithm) -> Option<Hash> {
+    let bytes = paths::read(path, MAX_KEY_FILE_BYTES).ok()?;
+    tidy(&bytes).contains("PRIVATE KEY").then(|| algorithm.hash(&bytes))
+}
+
+/// A key that can sign.
+pub struct Key {
+    path: PathBuf,
+    public: PublicKey,
+    /// Absent for a key that needs a passphrase, an agent or a token.
+    private: Option<PrivateKey>,
+}
+
+impl Key {
+    /// The public key, as a line for `--signer` or `authorized_keys`.
+    pub fn public_key(&self) -> String {
+        self.public.to_string()
+    }
+
+    /// The fingerprint, as `ssh-keygen -l` prints it.
+    pub fn fingerprint(&self) -> String {
+        self.public.fingerprint(HashAlg::Sha256).to_string()
+    }
+
+    /// The key at `$STILLFRAME_KEY`, or else the user's own, which is made on first use.
+    pub fn own() -> Result<Self> {
+        if let Some(path) = Signing::Default.named() {
+            return Self::read(&path);
+        }
+        let config = config_dir().ok_or_else(|| {
+            let problem = "there is no place for a signing key: HOME and XDG_CONFIG_HOME are unset";
+            Error::new(Code::InvalidKey, problem).with_hint(WAY_OUT)
+        })?;
+        first_use::ensure_key(&config).map_err(|error| error.with_hint(WAY_OUT))?;
+        Self::read(&config.join(first_use::KEY))
+    }
+
+    /// Reads an OpenSSH private key, or the public half of one that an agent holds.
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = paths::read_input(path, MAX_KEY_FILE_BYTES, Code::InvalidKey);
+        let text = tidy(&bytes.map_err(|error| error.with_hint(WAY_OUT))?);
+        let (mut public, private) = match PrivateKey::from_openssh(&text) {
+            Ok(key) => {
+                let needs_help = key.is_encrypted() || key.algorithm().as_str().starts_with("sk-");
+                (key.public_key().clone(), (!needs_help).then_some(key))
+            }
+            Err(_) => {
+                let public = PublicKey::from_openssh(text.trim_end()).map_err(|_| {
+                    Error::about(Code::InvalidKey, path, "is not an OpenSSH key")
+                        .with_hint("make one with `ssh-keygen -t ed25519`, or convert a PEM key with `ssh-keygen -p`")
+                })?;
+                (public, None)
+            }
+        };
+        public.set_comment("");
+        Ok(Self { path: path.to_owned(), public, private })
+    }
+
+    pub(crate) fn sign(&self, manifest: &Manifest, id: Id) -> Result<Vec<u8>> {
+        let failed = |problem: String| {
+            Error::about(Code::InvalidKey, &self.path, format!("could not sign: {problem}"))
+                .with_hint(WAY_OUT)
+        };
+        let Some(private) = &self.private else {
+            let signature = keygen::sign(&self.path, manifest).map_err(failed)?;
+            let is_ours = self.has_signed(&signature, manifest, id);
+            return is_ours
+                .then_some(signature)
+                .ok_or_else(|| failed("ssh-keygen used another key".to_owned()));
+        };
+        let signature = private.sign_prehash(NAMESPACE, HashAlg::Sha256, &id.0.0);
+        let armoured = signature.and_then(|signature| signature.to_pem(LineEnding::LF));
+        armoured.map(String::into_bytes).map_err(|cause| failed(cause.to_string()))
+    }
+
+    pub(crate) fn has_signed(&self, signature: &[u8], manifest: &Manifest, id: Id) -> bool {
+        Signature::check(signature, manifest, id)
+            .is_ok_and(|signature| signature.is_by(&self.public))
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Key").field(&self.fingerprint()).finish()
+    }
+}

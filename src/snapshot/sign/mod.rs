@@ -1,0 +1,33 @@
+//! OpenSSH signatures (SSHSIG) over a manifest's canonical bytes.
+//!
+//! We sign with SHA-256 as the inner hash, which is the snapshot's id, so the
+//! manifest is encoded once. Signatures with SHA-512, as `ssh-keygen` makes
+//! them, are read too.
+
+mod first_use;
+mod key;
+mod keygen;
+mod signature;
+mod trust;
+
+use std::path::PathBuf;
+
+pub use key::{Key, Signing};
+pub(crate) use signature::{MAX_SIGNATURE_BYTES, Signature};
+pub use trust::Trust;
+
+const NAMESPACE: &str = "stillframe";
+
+/// More than any key or list of signers takes.
+const MAX_KEY_FILE_BYTES: u64 = 16 << 20;
+
+fn config_dir() -> Option<PathBuf> {
+    Some(crate::fs::paths::xdg("XDG_CONFIG_HOME", ".config")?.join("stillframe"))
+}
+
+/// Armoured text as the parser wants it, whatever editors did to its white space.
+fn tidy(bytes: &[u8]) -> String {
+    let text = crate::base::text::decode(bytes).unwrap_or_default();
+    let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
+    lines.flat_map(|line| [line, "\n"]).collect()
+}
