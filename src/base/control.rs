@@ -1,18 +1,17 @@
 //! The handle through which a caller sizes, watches and cancels a job.
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::base::{Code, Error, Result};
-use crate::sys;
 
-/// A worker holds up to three cursors of 16 directories each, and a few files.
-const DESCRIPTORS_PER_THREAD: usize = 56;
-const DESCRIPTORS_RESERVED: usize = 32;
 const MAX_THREADS: usize = 256;
+
+/// The number of the signal that has cancelled every job, or 0. The handler sets it.
+pub(crate) static CAUGHT_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 /// Threads, progress and cancellation. Clones share all three.
 #[derive(Clone, Debug, Default)]
@@ -61,36 +60,23 @@ impl Control {
         Progress { bytes: self.0.bytes.load(Relaxed), total_bytes }
     }
 
-    /// Runs `main` as the whole work of a command-line program.
-    ///
-    /// This changes the process: SIGINT, SIGTERM and SIGHUP cancel every job,
-    /// and once `main` has returned the process dies by that signal.
-    pub fn with_signals<T>(main: impl FnOnce() -> T) -> T {
-        sys::signal::catch();
-        let result = main();
-        sys::signal::die_if_caught();
-        result
-    }
-
-    /// The workers to use, which the limit on open files may hold down.
-    pub(crate) fn threads(&self) -> usize {
+    /// The workers to use, given the most that the system allows. That is asked once.
+    pub(crate) fn threads_within(&self, allowed: impl FnOnce() -> usize) -> usize {
         *self.0.threads.get_or_init(|| {
             let wanted = self.0.wanted_threads.or_else(|| thread::available_parallelism().ok());
-            let wanted = wanted.map_or(1, NonZeroUsize::get).min(MAX_THREADS);
-            let spare = sys::process::descriptor_limit().saturating_sub(DESCRIPTORS_RESERVED);
-            wanted.min(spare / DESCRIPTORS_PER_THREAD).max(1)
+            wanted.map_or(1, NonZeroUsize::get).min(MAX_THREADS).min(allowed()).max(1)
         })
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.0.cancelled.load(Relaxed) || sys::signal::caught().is_some() {
+        if self.0.cancelled.load(Relaxed) || CAUGHT_SIGNAL.load(Relaxed) != 0 {
             return Err(Error::new(Code::Interrupted, "interrupted"));
         }
         Ok(())
     }
 
     /// Sleeps, but not through a cancellation.
-    pub(crate) fn pause(&self, duration: Duration) -> Result<()> {
+    pub(crate) fn sleep(&self, duration: Duration) -> Result<()> {
         let start = Instant::now();
         while let Some(left) = duration.checked_sub(start.elapsed()).filter(|d| !d.is_zero()) {
             self.check()?;

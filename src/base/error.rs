@@ -1,12 +1,14 @@
 //! One opaque error. Programs read its [`Code`]; the wording may improve.
 
+use std::any::Any;
+use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use serde::Serialize;
 
 use crate::base::{json, text};
-use crate::model::Difference;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -142,15 +144,19 @@ struct Detail {
     paths: Vec<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
+    /// A value of a higher layer, such as the differences that a comparison found.
     #[serde(skip)]
-    differences: Vec<Difference>,
+    attachment: Option<Arc<dyn Attachment>>,
 }
+
+/// These bounds keep [`Error`] printable, and usable across threads and panics.
+pub(crate) trait Attachment: Any + fmt::Debug + Send + Sync + RefUnwindSafe {}
 
 impl Error {
     /// An error of the caller's own, to report alongside this crate's.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        let (paths, differences) = Default::default();
-        Self(Box::new(Detail { code, message: message.into(), paths, hint: None, differences }))
+        let (message, paths) = (message.into(), Vec::new());
+        Self(Box::new(Detail { code, message, paths, hint: None, attachment: None }))
     }
 
     /// The stable reason.
@@ -168,11 +174,6 @@ impl Error {
         self.0.hint.as_deref()
     }
 
-    /// Every difference found, if a comparison failed.
-    pub fn differences(&self) -> &[Difference] {
-        &self.0.differences
-    }
-
     /// An error whose message is the quoted `path`, then `predicate`.
     pub(crate) fn about(code: Code, path: impl AsRef<Path>, predicate: impl fmt::Display) -> Self {
         Self::new(code, format!("{} {predicate}", text::quote(&path))).with_paths([path])
@@ -183,13 +184,15 @@ impl Error {
         use io::ErrorKind::*;
         let cause = cause.into();
         let (code, hint) = match cause.kind() {
-            PermissionDenied => (Code::PermissionDenied, "check its owner and mode"),
-            ReadOnlyFilesystem => (Code::PermissionDenied, "choose a writable place"),
-            StorageFull | QuotaExceeded => (Code::NoSpace, "free some space, or use another disk"),
-            _ => (Code::Io, "mend the cause and try again"),
+            PermissionDenied => (Code::PermissionDenied, Some("check its owner and mode")),
+            ReadOnlyFilesystem => (Code::PermissionDenied, Some("choose a writable place")),
+            StorageFull | QuotaExceeded => {
+                (Code::NoSpace, Some("free some space, or use another disk"))
+            }
+            _ => (Code::Io, None),
         };
         let message = format!("cannot {action} {}: {cause}", text::quote(&path));
-        Self::new(code, message).with_paths([path]).with_hint(hint)
+        hint.into_iter().fold(Self::new(code, message).with_paths([path]), Self::with_hint)
     }
 
     /// As [`Self::io`] for a path that the user named, whose absence is bad input.
@@ -219,10 +222,13 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_differences(mut self, differences: Vec<Difference>) -> Self {
-        self = self.with_paths(differences.iter().map(|difference| &difference.path));
-        self.0.differences = differences;
+    pub(crate) fn attach(mut self, value: impl Attachment) -> Self {
+        self.0.attachment = Some(Arc::new(value));
         self
+    }
+
+    pub(crate) fn attachment<T: Attachment>(&self) -> Option<&T> {
+        (self.0.attachment.as_deref()? as &dyn Any).downcast_ref()
     }
 }
 

@@ -5,15 +5,17 @@ mod control;
 mod error;
 pub(crate) mod json;
 mod name;
+mod pairs;
 pub(crate) mod pool;
 #[cfg(test)]
 pub(crate) mod seam;
 pub(crate) mod text;
 mod time;
 
-pub(crate) use control::reach as seam;
+pub(crate) use control::{CAUGHT_SIGNAL, reach as seam};
 pub use control::{Control, Progress};
-pub(crate) use error::Context;
+pub(crate) use error::{Attachment, Context};
 pub use error::{Code, Error, Result};
 pub(crate) use name::{Name, PathRef, RelPath, first_overlap};
+pub(crate) use pairs::{Pair, pairs};
 pub(crate) use time::Timestamp;

@@ -5,8 +5,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::Mutex;
 
-use crate::base::RelPath;
-use crate::sys::Identity;
+use crate::base::{RelPath, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Moment {
@@ -87,11 +86,6 @@ thread_local! {
     pub(crate) static COARSE_STAMPS: Cell<bool> = const { Cell::new(false) };
 }
 
-pub(crate) fn as_stamped(mut identity: Identity) -> Identity {
-    if COARSE_STAMPS.get() {
-        for stamp in [&mut identity.mtime, &mut identity.ctime] {
-            (stamp.seconds, stamp.nanos) = (stamp.seconds & !1, 0);
-        }
-    }
-    identity
+pub(crate) fn as_stamped(stamp: Timestamp) -> Timestamp {
+    if COARSE_STAMPS.get() { Timestamp { seconds: stamp.seconds & !1, nanos: 0 } } else { stamp }
 }

@@ -21,7 +21,7 @@ pub(crate) fn lock(
             Ok(true) | Err(Errno::NOLCK | Errno::OPNOTSUPP | Errno::NOSYS | Errno::BADF) => {
                 return Ok(());
             }
-            Ok(false) if start.elapsed() < patience => control.pause(Duration::from_millis(2))?,
+            Ok(false) if start.elapsed() < patience => control.sleep(Duration::from_millis(2))?,
             Ok(false) => {
                 return Err(Error::about(
                     Code::InUse,

@@ -61,7 +61,7 @@ impl Live {
                 Err(error) if error.code() != Code::GitBusy || !has_time() => return Err(error),
                 _ => {
                     is_fresh = false;
-                    control.pause(RENAME_PAUSE)?;
+                    control.sleep(RENAME_PAUSE)?;
                     continue;
                 }
             };
@@ -95,7 +95,7 @@ impl Live {
                 _ if is_disturbed && patient && pause.is_zero() => BACKOFF * history.passes.min(10),
                 _ => Duration::ZERO,
             };
-            control.pause(pause)?;
+            control.sleep(pause)?;
             round = Round { is_first: false, relist: false, dry: is_refused, patient };
             is_fresh = false;
         }

@@ -1,10 +1,12 @@
-//! One way in which two trees differ.
+//! The ways in which two trees differ.
 
 use std::fmt;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::{Entry, Node};
+use crate::base::{Attachment, Error, Pair, pairs};
 use crate::base::{RelPath, json, text};
 
 /// An entry that is not what was expected.
@@ -79,4 +81,44 @@ impl fmt::Display for Difference {
         }
         Ok(())
     }
+}
+
+impl Attachment for Vec<Difference> {}
+
+impl Error {
+    /// Every difference found, if a comparison failed.
+    pub fn differences(&self) -> &[Difference] {
+        self.attachment::<Vec<Difference>>().map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn with_differences(self, differences: Vec<Difference>) -> Self {
+        self.with_paths(differences.iter().map(|difference| &difference.path)).attach(differences)
+    }
+}
+
+/// What turns `before` into `after`, in path order. Both use one algorithm.
+pub(crate) fn differences(before: &[Entry], after: &[Entry]) -> Vec<Difference> {
+    let differ = |pair: Pair<&Entry, &Entry>| match pair {
+        Pair::Left(gone) => Some(Difference::removed(&gone.path)),
+        Pair::Right(new) => Some(Difference::added(&new.path)),
+        Pair::Both(old, new) => {
+            Difference::modified(&old.path, differing_fields(&old.node, &new.node))
+        }
+    };
+    pairs(before, after, |old, new| old.path.cmp(&new.path)).filter_map(differ).collect()
+}
+
+/// The fields in which two entries at one path differ. Times never count.
+pub(crate) fn differing_fields(before: &Node, after: &Node) -> Vec<Field> {
+    let verdicts: &[(Field, bool)] = match (before, after) {
+        (Node::File(old), Node::File(new)) => &[
+            (Field::Content, old.hash != new.hash),
+            (Field::Size, old.size != new.size),
+            (Field::Mode, old.mode != new.mode),
+        ],
+        (Node::Directory { .. }, Node::Directory { .. }) => &[(Field::Mode, before != after)],
+        (Node::Symlink { .. }, Node::Symlink { .. }) => &[(Field::Target, before != after)],
+        _ => &[(Field::Kind, true)],
+    };
+    verdicts.iter().filter(|(_, differs)| *differs).map(|(field, _)| *field).collect()
 }

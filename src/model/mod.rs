@@ -2,7 +2,6 @@
 //! Nothing here touches a file system.
 
 mod decode;
-pub(crate) mod diff;
 mod difference;
 mod digest;
 mod encode;
@@ -15,6 +14,7 @@ mod validate;
 
 pub(crate) use decode::Rows;
 pub use difference::{Change, Difference, Field};
+pub(crate) use difference::{differences, differing_fields};
 pub(crate) use encode::write_entry;
 pub(crate) use entry::{Entry, FileNode, Modes, Node, Placed, SUPPLIED_MODE};
 pub use hash::{Algorithm, Digest, Id};

@@ -4,6 +4,21 @@ use std::sync::OnceLock;
 
 use rustix::process::{Resource, geteuid, getrlimit};
 
+use crate::base::Control;
+
+/// A worker holds up to three cursors of 16 directories each, and a few files.
+const DESCRIPTORS_PER_THREAD: usize = 56;
+const DESCRIPTORS_RESERVED: usize = 32;
+
+impl Control {
+    /// The workers to use, which the limit on open files may hold down.
+    pub(crate) fn threads(&self) -> usize {
+        self.threads_within(|| {
+            descriptor_limit().saturating_sub(DESCRIPTORS_RESERVED) / DESCRIPTORS_PER_THREAD
+        })
+    }
+}
+
 /// The effective user, as first asked.
 pub(crate) fn user() -> u32 {
     static USER: OnceLock<u32> = OnceLock::new();

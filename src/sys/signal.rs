@@ -1,16 +1,17 @@
 //! Interrupts: note the signal, let the job clean up, then die by it.
 
-use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{mem, ptr};
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
+
+use crate::base::{CAUGHT_SIGNAL, Control};
 
 /// What a [`Relay`] passes on. The first three are interrupts.
 const RELAYED: [c_int; 6] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2];
 
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
-static CAUGHT: AtomicI32 = AtomicI32::new(0);
 static ARRIVALS: [AtomicUsize; RELAYED.len()] = [const { AtomicUsize::new(0) }; RELAYED.len()];
 static RELAYS: AtomicUsize = AtomicUsize::new(0);
 
@@ -23,7 +24,7 @@ extern "C" fn note(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
         ARRIVALS[index].fetch_add(usize::from(!is_typed), Relaxed);
     }
     if matches!(signal, SIGINT | SIGTERM | SIGHUP) || is_typed {
-        CAUGHT.store(signal, Relaxed);
+        CAUGHT_SIGNAL.store(signal, Relaxed);
     }
     if matches!(signal, SIGQUIT | SIGUSR1 | SIGUSR2) && RELAYS.load(Relaxed) == 0 {
         die_by(signal);
@@ -32,7 +33,20 @@ extern "C" fn note(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
 
 extern "C" fn disregard(_: c_int, _: *mut siginfo_t, _: *mut c_void) {}
 
-pub(crate) fn catch() {
+impl Control {
+    /// Runs `main` as the whole work of a command-line program.
+    ///
+    /// This changes the process: SIGINT, SIGTERM and SIGHUP cancel every job,
+    /// and once `main` has returned the process dies by that signal.
+    pub fn with_signals<T>(main: impl FnOnce() -> T) -> T {
+        catch();
+        let result = main();
+        die_if_caught();
+        result
+    }
+}
+
+fn catch() {
     let note = note as Handler as libc::sighandler_t;
     for signal in RELAYED {
         let was_ignored = set_action(signal, note) == libc::SIG_IGN;
@@ -78,11 +92,11 @@ impl Drop for Relay {
 }
 
 pub(crate) fn caught() -> Option<c_int> {
-    Some(CAUGHT.load(Relaxed)).filter(|&signal| signal != 0)
+    Some(CAUGHT_SIGNAL.load(Relaxed)).filter(|&signal| signal != 0)
 }
 
 /// Dying by the signal, not exiting, is what makes a calling shell stop too.
-pub(crate) fn die_if_caught() {
+fn die_if_caught() {
     if let Some(signal) = caught() {
         die_by(signal);
     }

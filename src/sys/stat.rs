@@ -83,7 +83,11 @@ impl From<rustix::fs::Stat> for Stat {
             ctime: Timestamp { seconds: raw.st_ctime as i64, nanos: raw.st_ctime_nsec as u32 },
         };
         #[cfg(test)]
-        let identity = crate::base::seam::as_stamped(identity);
+        let identity = {
+            let [mtime, ctime] =
+                [identity.mtime, identity.ctime].map(crate::base::seam::as_stamped);
+            Identity { mtime, ctime, ..identity }
+        };
         let allocated = (raw.st_blocks as u64).saturating_mul(512);
         Self { identity, owner: raw.st_uid, group: raw.st_gid, allocated }
     }

@@ -7,8 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use crate::base::{Pair, pairs};
 use crate::base::{RelPath, json, text};
-use crate::model::diff::{self, Pair};
+use crate::model::differing_fields;
 use crate::model::{Change, Difference, Entry, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,18 +85,18 @@ impl Effect {
 
 /// Both lists are in [`Effect::order`]. The result is in path order.
 pub(crate) fn breaches(expected: &[Effect], found: &[Effect]) -> Vec<Breach> {
-    let (mut pairs, mut missing, mut surplus) = (Vec::new(), Vec::new(), Vec::new());
-    for pair in diff::pairs(expected, found, |a, b| a.order(b)) {
+    let (mut paired, mut missing, mut surplus) = (Vec::new(), Vec::new(), Vec::new());
+    for pair in pairs(expected, found, |a, b| a.order(b)) {
         match pair {
             Pair::Both(expected, found) if expected == found => {}
             Pair::Left(expected) => missing.push(expected),
             Pair::Right(found) => surplus.push(found),
-            both => pairs.push(both),
+            both => paired.push(both),
         }
     }
     // A leftover with other content is one difference, not two.
-    pairs.extend(diff::pairs(missing, surplus, |a, b| a.place().cmp(&b.place())));
-    let mut breaches: Vec<_> = pairs.into_iter().map(Breach::new).collect();
+    paired.extend(pairs(missing, surplus, |a, b| a.place().cmp(&b.place())));
+    let mut breaches: Vec<_> = paired.into_iter().map(Breach::new).collect();
     breaches.sort_by(|a, b| a.difference.path.cmp(&b.difference.path));
     breaches
 }
@@ -106,7 +107,7 @@ impl Breach {
             Pair::Left(row) => (Difference::removed(&row.entry.path), Some(row), None),
             Pair::Right(row) => (Difference::added(&row.entry.path), None, Some(row)),
             Pair::Both(expected, found) => {
-                let fields = diff::fields(&expected.entry.node, &found.entry.node);
+                let fields = differing_fields(&expected.entry.node, &found.entry.node);
                 let change = match found.count.cmp(&expected.count) {
                     Ordering::Greater if fields.is_empty() => Change::Added,
                     Ordering::Less if fields.is_empty() => Change::Removed,

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::base::{Code, Error, RelPath, Result, text};
 use crate::fs::paths;
 use crate::live::Asset;
-use crate::model::{Algorithm, Digest, Entry, Field, MAX_MANIFEST_BYTES, Manifest, Placed, diff};
+use crate::model::{self, Algorithm, Digest, Entry, Field, MAX_MANIFEST_BYTES, Manifest, Placed};
 use crate::snapshot::Snapshot;
 
 const WAY_OUT: &str = "restore the files, or pin the new digest if the change is meant";
@@ -110,7 +110,7 @@ impl<'a> Pins<'a> {
             format!("the tree has the digest {}, not {pin}{}", found.digest(), mix_up(pin, found));
         let error = Error::new(Code::UnexpectedDigest, message).with_hint(WAY_OUT);
         let Expect::Manifest(pinned) = expect else { return Err(error) };
-        let mut differences = diff::differences(&pinned.entries, &found.entries);
+        let mut differences = model::differences(&pinned.entries, &found.entries);
         // Of the modes, only the owner's execute bit is in a digest.
         differences.retain(|difference| {
             let path = RelPath::parse(&difference.path).unwrap_or_default();

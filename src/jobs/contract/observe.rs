@@ -5,8 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::base::RelPath;
+use crate::base::{Pair, pairs};
 use crate::formats::contract::{Action, Effect, Leftovers};
-use crate::model::diff::{self, Pair};
+use crate::model::differing_fields;
 use crate::model::{Entry, Node};
 
 /// Stands for the sandbox's own path at the start of a link's text.
@@ -22,9 +23,9 @@ pub(super) fn effects(
     let mut effects = Vec::new();
     // The leftover directories around the current entry, and what stands for each.
     let mut around: Vec<(&RelPath, RelPath)> = Vec::new();
-    for pair in diff::pairs(before, after, |old, new| old.path.cmp(&new.path)) {
+    for pair in pairs(before, after, |old, new| old.path.cmp(&new.path)) {
         let (action, entry) = match pair {
-            Pair::Both(old, new) if diff::fields(&old.node, &new.node).is_empty() => continue,
+            Pair::Both(old, new) if differing_fields(&old.node, &new.node).is_empty() => continue,
             Pair::Both(_, new) => (Action::Modified, new),
             Pair::Left(old) => (Action::Deleted, old),
             Pair::Right(new) => (Action::Created, new),

@@ -13,7 +13,7 @@ pub use self::side::Side;
 use crate::base::{Code, Control, Error, Result, text};
 use crate::jobs::scan::{self, Scan};
 use crate::live::Source;
-use crate::model::diff;
+use crate::model;
 use crate::model::{Algorithm, Difference, Entry, Limits};
 use crate::select::{DOT_GIT, Selection};
 
@@ -70,7 +70,7 @@ impl Diff {
         let (mut old, mut new) = (entries_of(before)?, entries_of(after)?);
         rehash::convert(before, &mut old, &new, algorithm, control)?;
         rehash::convert(after, &mut new, &old, algorithm, control)?;
-        let differences = diff::differences(&old, &new);
+        let differences = model::differences(&old, &new);
         Ok(Compared { differences, warnings, names: sides.map(|side| side.name.clone()) })
     }
 }

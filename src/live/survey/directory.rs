@@ -8,9 +8,9 @@ use super::examiner::{Examiner, Folder, Item, Subject, Task};
 use super::{Cause, Content, Listing, Pass, Record, Refusal, Sink, tick};
 use crate::base::pool::BATCH;
 use crate::base::{Context, RelPath, Result, seam};
+use crate::base::{Pair, pairs};
 use crate::fs::Cursor;
 use crate::model::Placed;
-use crate::model::diff::{Pair, pairs};
 use crate::select::{DOT_GIT, IGNORE_FILE, Scope};
 use crate::sys::{self, Dir, Errno, Identity, Kind};
 

@@ -190,7 +190,7 @@ impl<S: Sink> Examiner<'_, S> {
     fn open(&self, dir: &Dir, name: Name, seen: &Stat) -> Result<sys::Result<File>> {
         for _ in 0..LEASE_RETRIES {
             match dir.open_file_of(name, seen.owner) {
-                Err(Errno::AGAIN) => self.pass.plan.control.pause(LEASE_PAUSE)?,
+                Err(Errno::AGAIN) => self.pass.plan.control.sleep(LEASE_PAUSE)?,
                 opened => return Ok(opened),
             }
         }

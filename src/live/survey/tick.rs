@@ -19,7 +19,7 @@ pub(super) fn wait_out(ctime: Timestamp, patience: Duration, control: &Control) 
         match remaining(ctime, clock::coarse_now()) {
             Some(Duration::ZERO) => return Ok(true),
             Some(left) if left <= patience => {
-                control.pause(left.max(Duration::from_micros(500)))?
+                control.sleep(left.max(Duration::from_micros(500)))?
             }
             _ => return Ok(false),
         }
