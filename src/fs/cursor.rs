@@ -4,7 +4,7 @@
 //! nearest ancestor that it holds open. It never opens `..` or follows a link.
 
 use crate::base::{Name, PathRef, RelPath};
-use crate::sys::{self, Dir, Errno};
+use crate::sys::{self, Dir, OsError};
 
 /// This many of the nearest levels are always held.
 const NEAR: usize = 4;
@@ -47,7 +47,7 @@ impl<'a> Cursor<'a> {
 
     /// The directory that holds `path`, and the name in it.
     pub(crate) fn parent_of<'p>(&mut self, path: &'p RelPath) -> sys::Result<(&Dir, Name<'p>)> {
-        let (parent, name) = path.split_last().ok_or(Errno::INVAL)?;
+        let (parent, name) = path.split_last().ok_or(OsError::WrongKind)?;
         Ok((self.enter(parent)?, name))
     }
 
@@ -76,7 +76,7 @@ impl<'a> Cursor<'a> {
         let parent = self.held.last().map_or(self.base, |level| &level.dir);
         if self.missing != Missing::Fail {
             match parent.create_dir(name, 0o700) {
-                Ok(()) | Err(Errno::EXIST) => {}
+                Ok(()) | Err(OsError::AlreadyExists) => {}
                 Err(other) => return Err(other),
             }
         }

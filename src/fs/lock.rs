@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::base::{Code, Context, Control, Error, Result};
-use crate::sys::{Dir, Errno, Lock};
+use crate::sys::{Dir, Lock, OsError};
 
 /// Tries for `patience`, then reports `path` as in use. Where the file system
 /// has no locks, or we may not read the directory, there is nobody to wait for.
@@ -18,7 +18,7 @@ pub(crate) fn lock(
     let start = Instant::now();
     loop {
         match dir.try_lock(lock) {
-            Ok(true) | Err(Errno::NOLCK | Errno::OPNOTSUPP | Errno::NOSYS | Errno::BADF) => {
+            Ok(true) | Err(OsError::NoLocks) => {
                 return Ok(());
             }
             Ok(false) if start.elapsed() < patience => control.sleep(Duration::from_millis(2))?,

@@ -23,7 +23,7 @@ pub(crate) use flusher::Flusher;
 pub(crate) use lock::lock;
 pub(crate) use output::Existing;
 pub use output::Output;
-pub(crate) use output_dir::Site;
+pub(crate) use output_dir::OutputDir;
 pub(crate) use reader::{Input, Reader, SOLO_FROM};
 pub(crate) use remove::remove;
 pub(crate) use small_file::replace_file;

@@ -4,10 +4,10 @@ use std::fs;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Site, Staging, sweep};
+use super::{OutputDir, Staging, sweep};
 use crate::base::{Code, Context, Control, Error, Name, Result};
 use crate::fs::paths;
-use crate::sys::Errno;
+use crate::sys::OsError;
 
 const DRAFT: Name = Name::literal("file");
 const BUFFER: usize = 256 << 10;
@@ -81,24 +81,24 @@ fn publish<T>(
     fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
 ) -> Result<T> {
     if existing == Existing::Refuse {
-        Site::refuse_existing(path)?;
+        OutputDir::refuse_existing(path)?;
     }
     let resolved = paths::resolve(path)?;
     let (parent, name) =
         paths::split(&resolved).ok_or_else(|| Error::about(Code::Usage, path, "is not a file"))?;
-    let site = Site::create(parent)?;
-    sweep(&site.dir, 1);
-    let staging = Staging::create(&site, 1)?;
+    let output_dir = OutputDir::create(parent)?;
+    sweep(&output_dir.dir, 1);
+    let staging = Staging::create(&output_dir, 1)?;
     let file = staging.dir.create_file(DRAFT, mode).cannot("write", path)?;
     let value = fill(&mut &file)?;
     file.sync().cannot("write", path)?;
     control.check()?;
     let renamed = match existing {
-        Existing::Refuse => staging.dir.rename_new(DRAFT, &site.dir, name),
-        Existing::Replace => staging.dir.rename_over(DRAFT, &site.dir, name),
+        Existing::Refuse => staging.dir.rename_new(DRAFT, &output_dir.dir, name),
+        Existing::Replace => staging.dir.rename_over(DRAFT, &output_dir.dir, name),
     };
     match renamed {
-        Err(Errno::EXIST) => Err(Site::output_exists(path)),
-        renamed => renamed.cannot("write", path).and_then(|()| site.sync()).map(|()| value),
+        Err(OsError::AlreadyExists) => Err(OutputDir::output_exists(path)),
+        renamed => renamed.cannot("write", path).and_then(|()| output_dir.sync()).map(|()| value),
     }
 }

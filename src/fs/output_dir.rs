@@ -8,7 +8,7 @@ use crate::fs::paths;
 use crate::sys::Dir;
 
 /// If parents had to be made and stay empty, dropping this removes them again.
-pub(crate) struct Site {
+pub(crate) struct OutputDir {
     pub(crate) dir: Dir,
     pub(crate) path: PathBuf,
     made: Made,
@@ -16,7 +16,7 @@ pub(crate) struct Site {
 
 struct Made(Vec<PathBuf>);
 
-impl Site {
+impl OutputDir {
     /// Opens the directory at a resolved path, making it if need be.
     pub(crate) fn create(resolved: &Path) -> Result<Self> {
         let mut made = Made(Vec::new());

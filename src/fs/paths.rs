@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::{env, fs};
 
 use crate::base::{Context, Error, Name, RelPath, Result};
-use crate::sys::{self, Dir, Errno, Inode};
+use crate::sys::{self, Dir, Inode, OsError};
 
 /// The absolute path without links or `..`, whether or not its end exists yet.
 pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
@@ -58,7 +58,7 @@ pub(crate) fn create_dirs(resolved: &Path, mode: u32, made: &mut Vec<PathBuf>) -
     let mut at = resolved;
     let mut dir = loop {
         match (Dir::open(at), split(at)) {
-            (Err(Errno::NOENT), Some((parent, name))) => {
+            (Err(OsError::NotFound), Some((parent, name))) => {
                 missing.push((at, name));
                 at = parent;
             }
@@ -67,7 +67,7 @@ pub(crate) fn create_dirs(resolved: &Path, mode: u32, made: &mut Vec<PathBuf>) -
     };
     for (path, name) in missing.into_iter().rev() {
         let created = dir.create_dir(name, mode);
-        if created != Err(Errno::EXIST) {
+        if created != Err(OsError::AlreadyExists) {
             created.map_err(|cause| Error::input("create", path, cause))?;
             made.push(path.to_owned());
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::StagingName;
 use crate::base::{Context, Error, Name, RelPath, Result, pool};
 use crate::fs::Cursor;
-use crate::sys::{self, Dir, Errno, Kind, ListBuffer};
+use crate::sys::{self, Dir, Kind, ListBuffer, OsError};
 
 /// A directory with a longer path is moved to the top first, so that paths take
 /// memory in proportion to a tree's depth and not to its square.
@@ -14,8 +14,8 @@ const HOIST_FROM: usize = 4096;
 /// Removes the entry `name`, of any kind. That it is gone already is no error.
 pub(crate) fn remove(parent: &Dir, name: Name, threads: usize) -> Result<()> {
     match parent.remove_file(name) {
-        Ok(()) | Err(Errno::NOENT) => return Ok(()),
-        Err(Errno::ISDIR) => {}
+        Ok(()) | Err(OsError::NotFound) => return Ok(()),
+        Err(OsError::IsADirectory) => {}
         Err(cause) => return Err(cause).cannot("remove", name),
     }
     let top = unlock(parent, name).and_then(|dir| dir.reopen()).cannot("remove", name)?;
@@ -42,11 +42,11 @@ pub(crate) fn remove(parent: &Dir, name: Name, threads: usize) -> Result<()> {
     parent.remove_dir(name).cannot("remove", name)
 }
 
-/// Gives the owner full access to a directory; `BUSY` if it is a mount point.
+/// Gives the owner full access to a directory; gives `Busy` if it is a mount point.
 fn unlock(parent: &Dir, name: Name) -> sys::Result<Dir> {
     let dir = parent.open_dir(name)?;
     if dir.is_mounted_on(parent)? {
-        return Err(Errno::BUSY);
+        return Err(OsError::Busy);
     }
     if dir.stat()?.identity.mode & 0o700 != 0o700 {
         dir.set_mode(0o700)?;
@@ -63,7 +63,7 @@ struct Remover<'a> {
 
 impl Remover<'_> {
     /// Unlinks all but the subdirectories, which become tasks.
-    fn empty(&mut self, path: &RelPath, more: &mut Vec<RelPath>) -> Result<(), (RelPath, Errno)> {
+    fn empty(&mut self, path: &RelPath, more: &mut Vec<RelPath>) -> Result<(), (RelPath, OsError)> {
         let dir = self.cursor.enter(path.borrowed()).map_err(|cause| (path.clone(), cause))?;
         let mut children = Vec::new();
         dir.list(&mut self.buffer, |name, kind, inode| {
@@ -86,7 +86,7 @@ impl Remover<'_> {
                 _ => dir.remove_file(name),
             };
             match done {
-                Ok(()) | Err(Errno::NOENT) => {}
+                Ok(()) | Err(OsError::NotFound) => {}
                 Err(cause) => return Err((child, cause)),
             }
         }

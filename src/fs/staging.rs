@@ -2,9 +2,9 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use super::{Site, remove};
+use super::{OutputDir, remove};
 use crate::base::{Context, Error, Name, Result};
-use crate::sys::{self, Dir, Errno, ListBuffer, Lock};
+use crate::sys::{self, Dir, ListBuffer, Lock, OsError};
 
 /// Starts the name of everything that is being built or removed.
 pub(crate) const STAGING_PREFIX: &str = ".stillframe-";
@@ -44,28 +44,31 @@ impl StagingName {
 
 /// A private, locked folder, which is removed with all in it unless published.
 pub(crate) struct Staging<'a> {
-    pub(crate) site: &'a Site,
+    pub(crate) output_dir: &'a OutputDir,
     pub(crate) name: StagingName,
     pub(crate) dir: Dir,
     threads: usize,
 }
 
 impl<'a> Staging<'a> {
-    pub(crate) fn create(site: &'a Site, threads: usize) -> Result<Self> {
+    pub(crate) fn create(output_dir: &'a OutputDir, threads: usize) -> Result<Self> {
         // Until we hold the lock, a sweeper may take the folder for a leftover.
         for _ in 0..16 {
             let name = StagingName::random();
-            site.dir.create_dir(name.as_name(), 0o700).cannot("write in", &site.path)?;
-            match claim(&site.dir, name.as_name()) {
-                Ok(Some(dir)) => return Ok(Self { site, name, dir, threads }),
-                Ok(None) | Err(Errno::NOENT) => {}
+            output_dir
+                .dir
+                .create_dir(name.as_name(), 0o700)
+                .cannot("write in", &output_dir.path)?;
+            match claim(&output_dir.dir, name.as_name()) {
+                Ok(Some(dir)) => return Ok(Self { output_dir, name, dir, threads }),
+                Ok(None) | Err(OsError::NotFound) => {}
                 Err(cause) => {
-                    let _ = site.dir.remove_dir(name.as_name());
-                    return Err(cause).cannot("write in", &site.path);
+                    let _ = output_dir.dir.remove_dir(name.as_name());
+                    return Err(cause).cannot("write in", &output_dir.path);
                 }
             }
         }
-        Err(Error::io("write in", &site.path, Errno::BUSY))
+        Err(Error::io("write in", &output_dir.path, OsError::Busy))
     }
 
     /// Makes a private directory inside, and finds which mode bits the umask or
@@ -78,7 +81,7 @@ impl<'a> Staging<'a> {
             dir.set_mode(0o700)?;
             sys::Result::Ok((dir.reopen()?, umask))
         };
-        create().cannot("write in", &self.site.path)
+        create().cannot("write in", &self.output_dir.path)
     }
 }
 
@@ -89,7 +92,7 @@ fn claim(parent: &Dir, name: Name) -> sys::Result<Option<Dir>> {
     let dir = dir.reopen()?;
     let locked = match dir.try_lock(Lock::Shared) {
         // Where there are no locks, no sweeper gets one either.
-        Err(Errno::NOLCK | Errno::OPNOTSUPP | Errno::NOSYS) => true,
+        Err(OsError::NoLocks) => true,
         locked => locked?,
     };
     Ok((locked && parent.still_holds(name, &dir)?).then_some(dir))
@@ -98,8 +101,8 @@ fn claim(parent: &Dir, name: Name) -> sys::Result<Option<Dir>> {
 impl Drop for Staging<'_> {
     fn drop(&mut self) {
         // Whatever stays is left to the next sweep.
-        if self.site.dir.still_holds(self.name.as_name(), &self.dir) == Ok(true) {
-            let _ = remove(&self.site.dir, self.name.as_name(), self.threads);
+        if self.output_dir.dir.still_holds(self.name.as_name(), &self.dir) == Ok(true) {
+            let _ = remove(&self.output_dir.dir, self.name.as_name(), self.threads);
         }
     }
 }
@@ -120,7 +123,7 @@ pub(crate) fn sweep(parent: &Dir, threads: usize) {
                 dir.try_lock(Lock::Exclusive) == Ok(true)
                     && parent.still_holds(guard.as_name(), dir) == Ok(true)
             }
-            Err(errno) => *errno == Errno::NOENT,
+            Err(cause) => *cause == OsError::NotFound,
         };
         if is_abandoned {
             let _ = remove(parent, name.as_name(), threads);

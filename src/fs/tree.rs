@@ -8,7 +8,7 @@ use super::flusher::Flusher;
 use crate::base::{Control, Error, Name, RelPath, Result, Timestamp, pool};
 use crate::fs::{Cursor, Input, Reader, SOLO_FROM};
 use crate::model::{Entry, Hash, Modes, Node, Placed};
-use crate::sys::{self, Dir, Errno, File, Volume};
+use crate::sys::{self, Dir, File, OsError, Volume};
 
 /// A clone has no cached pages, so hashing it reads the disk: too slow a price
 /// for the little space that a smaller file would save.
@@ -96,7 +96,7 @@ impl Tree<'_> {
         moved.map_or(Cow::Borrowed(path), Cow::Owned)
     }
 
-    fn failure(&self, action: &str, path: &RelPath) -> impl Fn(Errno) -> Error {
+    fn failure(&self, action: &str, path: &RelPath) -> impl Fn(OsError) -> Error {
         move |cause| Error::io(action, self.shown.join(path), cause)
     }
 }
@@ -175,7 +175,7 @@ impl<'a> Writer<'a> {
     pub(crate) fn discard(&mut self, path: &RelPath, is_directory: bool) -> Result<()> {
         let remove = if is_directory { Dir::remove_dir } else { Dir::remove_file };
         match self.with_parent(path, remove) {
-            Err(Errno::NOENT | Errno::NAMETOOLONG) => Ok(()),
+            Err(OsError::NotFound | OsError::NameTooLong) => Ok(()),
             removed => removed.map_err(self.tree.failure("remove", path)),
         }
     }

@@ -11,7 +11,7 @@ use super::Patterns;
 use crate::base::{Code, Context, Error, Name, RelPath, Result};
 use crate::fs::{Cursor, STAGING_PREFIX};
 use crate::model::{Placed, Role};
-use crate::sys::{Dir, Errno, Kind};
+use crate::sys::{Dir, Kind, OsError};
 
 pub(crate) const DOT_GIT: Name = Name::literal(".git");
 pub(crate) const IGNORE_FILE: Name = Name::literal(".gitignore");
@@ -187,12 +187,12 @@ impl Filter {
         let read = || {
             let seen = dir.stat_child(IGNORE_FILE)?.identity;
             if seen.kind() != Kind::File || scope.ignored {
-                return Err(Errno::NOENT);
+                return Err(OsError::NotFound);
             }
             Ok((seen, dir.open_file(IGNORE_FILE)?.read_whole(MAX_IGNORE_FILE_BYTES)?))
         };
         let (seen, text) = match read() {
-            Err(Errno::NOENT | Errno::LOOP | Errno::INVAL | Errno::FBIG) => {
+            Err(OsError::NotFound | OsError::IsALink | OsError::WrongKind | OsError::TooLarge) => {
                 return Ok((scope, is_nested.into()));
             }
             found => found.cannot("read", path.child(IGNORE_FILE))?,
@@ -280,6 +280,6 @@ impl Filter {
 fn holds_repository(dir: &Dir) -> bool {
     match dir.open_dir(DOT_GIT) {
         Ok(git) => git.stat_child(Name::literal("HEAD")).is_ok(),
-        Err(cause) => cause != Errno::NOENT,
+        Err(cause) => cause != OsError::NotFound,
     }
 }

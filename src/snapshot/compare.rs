@@ -11,7 +11,7 @@ use crate::base::{Pair, pairs};
 use crate::fs::{Cursor, Input, Reader, SOLO_FROM};
 use crate::model::{Difference, Entry, Field, FileNode, Manifest, Modes, Node, Placed};
 use crate::select::{Filter, RootPlan, Scope};
-use crate::sys::{Dir, Errno, Identity, Kind, ListBuffer};
+use crate::sys::{Dir, Identity, Kind, ListBuffer, OsError};
 
 /// An unexpected directory is listed too, down to paths of this length.
 const MAX_EXTRA_PATH_BYTES: usize = 4096;
@@ -58,7 +58,7 @@ impl Comparison<'_> {
                 let mut cursor = Cursor::new(self.top);
                 match cursor.parent_of(target).and_then(|(dir, name)| dir.stat_child(name)) {
                     Ok(stat) => Task::Check(vec![(index, stat.identity.kind())], scope),
-                    Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {
+                    Err(OsError::NotFound | OsError::NotADirectory | OsError::IsALink) => {
                         let gone = self.manifest.subtree(target).iter();
                         return Ok(gone.map(|entry| Difference::removed(&entry.path)).collect());
                     }
@@ -95,7 +95,7 @@ impl Comparison<'_> {
         Ok(found.into_iter().map(|(_, difference)| difference).collect())
     }
 
-    fn failure(&self, path: &RelPath, cause: Errno) -> Error {
+    fn failure(&self, path: &RelPath, cause: OsError) -> Error {
         Error::io("read", self.shown.join(path), cause)
     }
 
@@ -268,7 +268,7 @@ impl Checker<'_> {
             None => false,
         };
         let file = match dir.open_file(name) {
-            Err(Errno::ACCESS)
+            Err(OsError::Denied)
                 if dir.stat_child(name).is_ok_and(|stat| mode_differs(&stat.identity)) =>
             {
                 return Ok(vec![Field::Mode]);

@@ -5,7 +5,7 @@ use crate::base::{Control, Error, RelPath, Result};
 use crate::fs::{Cursor, Input, Reader, Writer};
 use crate::model::{Algorithm, Difference, Field, FileNode, Hash, Manifest};
 use crate::snapshot::{Snapshot, TREE};
-use crate::sys::{Dir, Errno, File, Kind, Stat};
+use crate::sys::{Dir, File, Kind, OsError, Stat};
 
 /// One thread's access to a snapshot's tree.
 pub(crate) struct Contents<'a> {
@@ -71,8 +71,8 @@ impl<'a> Contents<'a> {
                 Err(self.damaged(path, &[Field::Content, Field::Size]))
             }
             Ok((stat, file)) => Ok((file, stat)),
-            Err(Errno::LOOP | Errno::NXIO) => Err(self.damaged(path, &[Field::Kind])),
-            Err(Errno::NOENT | Errno::NOTDIR) => {
+            Err(OsError::IsALink | OsError::WrongKind) => Err(self.damaged(path, &[Field::Kind])),
+            Err(OsError::NotFound | OsError::NotADirectory) => {
                 Err(self.snapshot.damaged(vec![Difference::removed(path)]))
             }
             Err(cause) => Err(Error::io("read", self.snapshot.path().join(TREE).join(path), cause)),

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::base::{Context, Control, Name, Result, seam};
-use crate::fs::{Flusher, Site, Staging, StagingName, Tree, sweep};
+use crate::fs::{Flusher, OutputDir, Staging, StagingName, Tree, sweep};
 use crate::model::{Algorithm, Hasher, Id, Manifest, Modes};
-use crate::sys::{Dir, Errno, File, Stat};
+use crate::sys::{Dir, File, OsError, Stat};
 
 pub(crate) const MANIFEST: Name = Name::literal("manifest.json");
 pub(crate) const SIGNATURE: Name = Name::literal("manifest.json.sig");
@@ -33,15 +33,15 @@ pub(crate) struct Sealed<'a> {
 }
 
 impl<'a> Draft<'a> {
-    /// Sweeps `site` and starts a snapshot there. Errors name paths below `shown`.
+    /// Sweeps `output_dir` and starts a snapshot there. Errors name paths below `shown`.
     pub(crate) fn begin(
-        site: &'a Site,
+        output_dir: &'a OutputDir,
         shown: &Path,
         sync: bool,
         control: &'a Control,
     ) -> Result<Self> {
-        sweep(&site.dir, control.threads());
-        let staging = Staging::create(site, control.threads())?;
+        sweep(&output_dir.dir, control.threads());
+        let staging = Staging::create(output_dir, control.threads())?;
         staging.dir.drop_inherited_acls();
         let (tree, umask) = staging.create_dir(TREE)?;
         Ok(Self {
@@ -60,7 +60,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn stat(&self) -> Result<Stat> {
-        self.folder().stat().cannot("stat", &self.staging.site.path)
+        self.folder().stat().cannot("stat", &self.staging.output_dir.path)
     }
 
     pub(crate) fn tree(&self) -> Tree<'_> {
@@ -77,7 +77,7 @@ impl<'a> Draft<'a> {
         mode: u32,
         sign: impl FnOnce(Id) -> Result<Option<Vec<u8>>>,
     ) -> Result<Sealed<'a>> {
-        let (tree, site) = (self.tree(), &self.staging.site.path);
+        let (tree, output_dir) = (self.tree(), &self.staging.output_dir.path);
         let sync_each = self.sync && manifest.entries.len() <= SYNC_EACH_UP_TO;
         tree.finish(&manifest.entries)?;
         let id = Id(self.write(MANIFEST, sync_each, |out| manifest.write_to(out))?.finish());
@@ -88,11 +88,11 @@ impl<'a> Draft<'a> {
         self.folder().set_mode(Modes::Frozen.of_directory(mode)).cannot("freeze", &self.shown)?;
         if sync_each {
             tree.sync_each(&manifest.entries)?;
-            self.tree.sync().and_then(|()| self.folder().sync()).cannot("sync", site)?;
+            self.tree.sync().and_then(|()| self.folder().sync()).cannot("sync", output_dir)?;
         } else if self.sync {
             self.flusher = Flusher::default();
             // Through a handle that is older than our writes, or their errors are lost.
-            self.folder().sync_volume().cannot("sync", site)?;
+            self.folder().sync_volume().cannot("sync", output_dir)?;
         }
         Ok(Sealed { draft: self, id })
     }
@@ -138,29 +138,33 @@ impl Sealed<'_> {
     /// Renames the snapshot to `name`, and gives its folder, under a shared lock.
     /// Gives nothing if the name is taken.
     pub(crate) fn publish(&self, name: Name) -> Result<Option<Dir>> {
-        let (site, hidden) = (self.draft.staging.site, self.draft.staging.name.as_name());
+        let (output_dir, hidden) =
+            (self.draft.staging.output_dir, self.draft.staging.name.as_name());
         let folder = self.last_chance()?;
-        match site.dir.rename_new(hidden, &site.dir, name) {
-            Err(Errno::EXIST) => return Ok(None),
-            renamed => renamed.cannot("publish", site.path.join(name))?,
+        match output_dir.dir.rename_new(hidden, &output_dir.dir, name) {
+            Err(OsError::AlreadyExists) => return Ok(None),
+            renamed => renamed.cannot("publish", output_dir.path.join(name))?,
         }
         if self.draft.sync {
             // A failed job leaves no output.
-            site.sync().inspect_err(|_| _ = site.dir.rename_new(name, &site.dir, hidden))?;
+            output_dir
+                .sync()
+                .inspect_err(|_| _ = output_dir.dir.rename_new(name, &output_dir.dir, hidden))?;
         }
         Ok(Some(folder))
     }
 
     /// Takes the place of a damaged snapshot, which is left to the sweep.
     pub(crate) fn replace(&self, name: Name) -> Result<Dir> {
-        let (site, hidden) = (self.draft.staging.site, self.draft.staging.name.as_name());
+        let (output_dir, hidden) =
+            (self.draft.staging.output_dir, self.draft.staging.name.as_name());
         let folder = self.last_chance()?;
-        let exchanged = site.dir.exchange(hidden, name, StagingName::random().as_name());
-        exchanged.cannot("replace", site.path.join(name))?;
+        let exchanged = output_dir.dir.exchange(hidden, name, StagingName::random().as_name());
+        exchanged.cannot("replace", output_dir.path.join(name))?;
         if self.draft.sync {
-            site.sync()?;
+            output_dir.sync()?;
         }
-        sweep(&site.dir, self.draft.control.threads());
+        sweep(&output_dir.dir, self.draft.control.threads());
         Ok(folder)
     }
 
@@ -168,6 +172,6 @@ impl Sealed<'_> {
     fn last_chance(&self) -> Result<Dir> {
         seam!(self.draft.control, Publishing, &crate::base::RelPath::root());
         self.draft.control.check()?;
-        self.draft.folder().share().cannot("publish in", &self.draft.staging.site.path)
+        self.draft.folder().share().cannot("publish in", &self.draft.staging.output_dir.path)
     }
 }

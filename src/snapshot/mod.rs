@@ -22,7 +22,7 @@ pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature};
 use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, text};
 use crate::fs::{self, Output, paths};
 use crate::model::{Difference, Digest, Id, MAX_MANIFEST_BYTES, Manifest, Totals};
-use crate::sys::{Dir, Errno, File, Kind, Lock};
+use crate::sys::{Dir, File, Kind, Lock, OsError};
 
 /// An exclusive lock lasts only until its holder has renamed the snapshot away.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -193,7 +193,7 @@ impl Snapshot {
 
     pub(crate) fn tree(&self) -> Result<Dir> {
         match self.dir.open_dir(TREE) {
-            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {
+            Err(OsError::NotFound | OsError::NotADirectory | OsError::IsALink) => {
                 Err(self.damaged(vec![Difference::removed(&RelPath::root())]))
             }
             opened => opened.cannot("open", self.path.join(TREE)),
@@ -209,8 +209,8 @@ impl Snapshot {
     /// Opens only what was seen to be a regular file of at most `limit` bytes.
     fn open_file(&self, name: Name, limit: u64) -> crate::sys::Result<File> {
         match self.dir.stat_child(name)?.identity {
-            seen if seen.kind() != Kind::File => Err(Errno::INVAL),
-            seen if seen.size > limit => Err(Errno::FBIG),
+            seen if seen.kind() != Kind::File => Err(OsError::WrongKind),
+            seen if seen.size > limit => Err(OsError::TooLarge),
             _ => self.dir.open_file(name),
         }
     }
@@ -218,11 +218,13 @@ impl Snapshot {
     fn read(&self, name: Name, limit: u64, invalid: Code) -> Result<Option<Vec<u8>>> {
         let path = self.path.join(name);
         match self.open_file(name, limit).and_then(|file| file.read_whole(limit)) {
-            Err(Errno::NOENT) => Ok(None),
-            Err(Errno::INVAL | Errno::LOOP) => {
+            Err(OsError::NotFound) => Ok(None),
+            Err(OsError::WrongKind | OsError::IsALink) => {
                 Err(Error::about(invalid, path, "is not a regular file"))
             }
-            Err(Errno::FBIG) => Err(Error::about(invalid, path, format!("is over {limit} bytes"))),
+            Err(OsError::TooLarge) => {
+                Err(Error::about(invalid, path, format!("is over {limit} bytes")))
+            }
             read => read.map(Some).cannot("read", path),
         }
     }

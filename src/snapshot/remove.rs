@@ -9,7 +9,7 @@ use super::{MANIFEST, SIGNATURE, TREE, not_a_snapshot};
 use crate::base::{Context, Control, Error, Result, json, text};
 use crate::fs::{self, StagingName, paths};
 use crate::model::MAX_MANIFEST_BYTES;
-use crate::sys::{Dir, Errno, Kind, ListBuffer, Lock};
+use crate::sys::{Dir, Kind, ListBuffer, Lock, OsError};
 
 /// A snapshot that is gone.
 #[derive(Clone, Debug, Serialize)]
@@ -27,7 +27,7 @@ pub(crate) fn remove(path: &Path, is_filed: bool, control: &Control) -> Result<R
         paths::split(path).ok_or_else(|| not_a_snapshot(path, "it is the root"))?;
     let parent = paths::open_dir(parent_path)?;
     let dir = match parent.open_dir(name) {
-        Err(Errno::NOTDIR | Errno::LOOP) => {
+        Err(OsError::NotADirectory | OsError::IsALink) => {
             return Err(not_a_snapshot(path, "it is a link or a file"));
         }
         opened => opened.map_err(|cause| Error::input("open", path, cause))?,
@@ -36,12 +36,12 @@ pub(crate) fn remove(path: &Path, is_filed: bool, control: &Control) -> Result<R
         recognise(&dir, path)?;
     }
     fs::lock(&dir, path, Lock::Exclusive, Duration::ZERO, control)?;
-    let (trash, gone) = (StagingName::random(), || Error::input("remove", path, Errno::NOENT));
+    let (trash, gone) = (StagingName::random(), || Error::input("remove", path, OsError::NotFound));
     if !parent.still_holds(name, &dir).cannot("remove", path)? {
         return Err(gone());
     }
     parent.rename_new(name, &parent, trash.as_name()).map_err(|cause| match cause {
-        Errno::XDEV => {
+        OsError::CrossDevice => {
             Error::io("remove", path, cause).with_hint("it is in an image's lower layer")
         }
         _ => Error::input("remove", path, cause),
@@ -68,7 +68,7 @@ fn recognise(dir: &Dir, path: &Path) -> Result<()> {
     }
     let manifest = dir.open_file(MANIFEST).and_then(|file| file.read_whole(MAX_MANIFEST_BYTES));
     let manifest = match manifest {
-        Err(Errno::NOENT | Errno::FBIG | Errno::INVAL) => Vec::new(),
+        Err(OsError::NotFound | OsError::TooLarge | OsError::WrongKind) => Vec::new(),
         manifest => manifest.cannot("read", path.join(MANIFEST))?,
     };
     // Not parsed: a snapshot that is damaged, or of a later version, can go too.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::{Code, Control, Error, Name, RelPath, Result};
-use crate::fs::{Site, paths};
+use crate::fs::{OutputDir, paths};
 use crate::model::{Id, Manifest};
 use crate::snapshot::{self, Sealed, Snapshot};
 use crate::store::Store;
@@ -23,7 +23,7 @@ impl Destination {
     pub(crate) fn resolved(&self) -> Result<Self> {
         let Self::Path(path) = self else { return Ok(self.clone()) };
         let resolved = paths::resolve_parent(path)?;
-        Site::refuse_existing(&resolved).map(|()| Self::Path(resolved))
+        OutputDir::refuse_existing(&resolved).map(|()| Self::Path(resolved))
     }
 
     /// The snapshot's folder, or the store's.
@@ -35,10 +35,10 @@ impl Destination {
     }
 
     /// Opens the directory to stage in, making it if need be.
-    pub(crate) fn site(&self) -> Result<Site> {
+    pub(crate) fn output_dir(&self) -> Result<OutputDir> {
         match self {
-            Self::Path(path) => Site::create(path.parent().unwrap_or(path)),
-            Self::Store(store) => store.site(),
+            Self::Path(path) => OutputDir::create(path.parent().unwrap_or(path)),
+            Self::Store(store) => store.output_dir(),
         }
     }
 
@@ -55,7 +55,7 @@ impl Destination {
             Self::Path(path) => {
                 let published =
                     paths::split(path).map(|(_, name)| sealed.publish(name)).transpose()?.flatten();
-                let folder = published.ok_or_else(|| Site::output_exists(path))?;
+                let folder = published.ok_or_else(|| OutputDir::output_exists(path))?;
                 return Ok((Snapshot::held(path.clone(), folder), true));
             }
         };

@@ -26,10 +26,10 @@ pub(crate) use lender::Lender;
 pub(crate) use share::share;
 
 use crate::base::{Code, Context, Control, Error, Name, Result, Timestamp, text};
-use crate::fs::{self, Site, Staging, paths};
+use crate::fs::{self, OutputDir, Staging, paths};
 use crate::model::{Hash, Id};
 use crate::snapshot::{self, Removed, SIGNATURE, Snapshot};
-use crate::sys::{Dir, Errno, Kind, ListBuffer, Lock};
+use crate::sys::{Dir, Kind, ListBuffer, Lock, OsError};
 
 /// A folder of snapshots, which share the files that they have in common.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,9 +86,9 @@ impl Store {
     }
 
     /// Opens the folder of snapshots, making it if need be.
-    pub(crate) fn site(&self) -> Result<Site> {
+    pub(crate) fn output_dir(&self) -> Result<OutputDir> {
         let dir = paths::create_dirs(&self.shelf(), 0o777, &mut Vec::new())?;
-        Ok(Site::existing(dir, self.shelf()))
+        Ok(OutputDir::existing(dir, self.shelf()))
     }
 
     /// Gives a stored snapshot this signature, or none.
@@ -99,9 +99,15 @@ impl Store {
         control: &Control,
     ) -> Result<()> {
         // The folder is writable for a moment, so one process at a time.
-        let site = self.site()?;
-        fs::lock(&site.dir, &site.path, Lock::Exclusive, Duration::from_secs(60), control)?;
-        let (staging, folder) = (Staging::create(&site, 1)?, &snapshot.dir);
+        let output_dir = self.output_dir()?;
+        fs::lock(
+            &output_dir.dir,
+            &output_dir.path,
+            Lock::Exclusive,
+            Duration::from_secs(60),
+            control,
+        )?;
+        let (staging, folder) = (Staging::create(&output_dir, 1)?, &snapshot.dir);
         let replace = || {
             if let Some(signature) = signature {
                 fs::replace_file(&staging.dir, SIGNATURE, 0o444, true, |out| {
@@ -114,7 +120,7 @@ impl Store {
                 Some(_) => staging.dir.rename_over(SIGNATURE, folder, SIGNATURE),
                 None => folder
                     .remove_file(SIGNATURE)
-                    .or_else(|e| if e == Errno::NOENT { Ok(()) } else { Err(e) }),
+                    .or_else(|e| if e == OsError::NotFound { Ok(()) } else { Err(e) }),
             };
             folder.set_mode(mode)?;
             std::io::Result::Ok(replaced.and_then(|()| folder.sync())?)
@@ -129,7 +135,7 @@ impl Store {
     /// Every id, with when it was last captured, newest first.
     fn ids(&self) -> Result<Vec<(Id, Timestamp)>> {
         let shelf = match Dir::open(&self.shelf()) {
-            Err(Errno::NOENT) => return Ok(Vec::new()),
+            Err(OsError::NotFound) => return Ok(Vec::new()),
             opened => opened.map_err(|cause| Error::input("open", self.shelf(), cause))?,
         };
         let mut ids = Vec::new();

@@ -5,9 +5,9 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, RawDir, RenameFlags};
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 
-use super::{Errno, File, Kind, Result, Stat, Volume};
+use super::{File, Kind, OsError, Result, Stat, Volume};
 use crate::base::Name;
 
 #[derive(Debug)]
@@ -36,10 +36,10 @@ impl Dir {
 
     /// A second handle that shares this one's lock.
     pub(crate) fn share(&self) -> Result<Self> {
-        rustix::io::fcntl_dupfd_cloexec(&self.0, 0).map(Self)
+        Ok(rustix::io::fcntl_dupfd_cloexec(&self.0, 0).map(Self)?)
     }
 
-    /// Gives `NOTDIR` for anything else, a link to a directory included.
+    /// Gives `NotADirectory` for anything else, a link to a directory included.
     pub(crate) fn open_dir(&self, name: Name) -> Result<Self> {
         Self::open_at(&self.0, name.as_ref(), OFlags::NOFOLLOW)
     }
@@ -49,11 +49,10 @@ impl Dir {
     fn open_at(parent: impl AsFd, path: &Path, flags: OFlags) -> Result<Self> {
         let flags = flags | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let open = |flags| retry_on_intr(|| fs::openat(&parent, path, flags, Mode::empty()));
-        match open(flags) {
+        Ok(Self(match open(flags) {
             Err(Errno::ACCESS) => open(flags | OFlags::PATH),
             opened => opened,
-        }
-        .map(Self)
+        }?))
     }
 
     /// Opens for reading. Whatever is there, this neither blocks, follows a
@@ -66,7 +65,7 @@ impl Dir {
     pub(crate) fn open_file_of(&self, name: Name, owner: u32) -> Result<File> {
         if [0, owner].contains(&super::process::user()) {
             match self.open_file_with(name, OFlags::NOATIME) {
-                Err(Errno::PERM) => {}
+                Err(OsError::NotPermitted) => {}
                 opened => return opened,
             }
         }
@@ -75,47 +74,54 @@ impl Dir {
 
     fn open_file_with(&self, name: Name, extra: OFlags) -> Result<File> {
         let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC | extra;
-        retry_on_intr(|| fs::openat(&self.0, name.as_bytes(), flags, Mode::empty())).map(File)
+        match retry_on_intr(|| fs::openat(&self.0, name.as_bytes(), flags, Mode::empty())) {
+            // The name is a socket, or a device that has no driver.
+            Err(Errno::NXIO | Errno::NODEV) => Err(OsError::WrongKind),
+            opened => Ok(File(opened?)),
+        }
     }
 
     /// Creates a file that must not exist. The umask applies to `mode`.
     pub(crate) fn create_file(&self, name: Name, mode: u32) -> Result<File> {
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mode = Mode::from_raw_mode(mode);
-        retry_on_intr(|| fs::openat(&self.0, name.as_bytes(), flags, mode)).map(File)
+        Ok(retry_on_intr(|| fs::openat(&self.0, name.as_bytes(), flags, mode)).map(File)?)
     }
 
     /// The umask applies to `mode`.
     pub(crate) fn create_dir(&self, name: Name, mode: u32) -> Result<()> {
-        fs::mkdirat(&self.0, name.as_bytes(), Mode::from_raw_mode(mode))
+        Ok(fs::mkdirat(&self.0, name.as_bytes(), Mode::from_raw_mode(mode))?)
     }
 
     pub(crate) fn create_symlink(&self, name: Name, text: &[u8]) -> Result<()> {
-        fs::symlinkat(text, &self.0, name.as_bytes())
+        Ok(fs::symlinkat(text, &self.0, name.as_bytes())?)
     }
 
     pub(crate) fn hard_link(&self, name: Name, into: &Self, new: Name) -> Result<()> {
-        fs::linkat(&self.0, name.as_bytes(), &into.0, new.as_bytes(), AtFlags::empty())
+        Ok(fs::linkat(&self.0, name.as_bytes(), &into.0, new.as_bytes(), AtFlags::empty())?)
     }
 
     pub(crate) fn read_link(&self, name: Name) -> Result<Box<[u8]>> {
-        Ok(fs::readlinkat(&self.0, name.as_bytes(), Vec::new())?.into_bytes().into())
+        match fs::readlinkat(&self.0, name.as_bytes(), Vec::new()) {
+            Err(Errno::INVAL) => Err(OsError::WrongKind),
+            text => Ok(text?.into_bytes().into()),
+        }
     }
 
     pub(crate) fn stat(&self) -> Result<Stat> {
-        fs::fstat(&self.0).map(Stat::from)
+        Ok(fs::fstat(&self.0).map(Stat::from)?)
     }
 
     /// Describes a link itself, not what it leads to.
     pub(crate) fn stat_child(&self, name: Name) -> Result<Stat> {
-        fs::statat(&self.0, name.as_bytes(), AtFlags::SYMLINK_NOFOLLOW).map(Stat::from)
+        Ok(fs::statat(&self.0, name.as_bytes(), AtFlags::SYMLINK_NOFOLLOW).map(Stat::from)?)
     }
 
     /// Whether `name` still is the directory that `child` has open.
     pub(crate) fn still_holds(&self, name: Name, child: &Self) -> Result<bool> {
         match self.stat_child(name) {
             Ok(named) => Ok(named.identity.inode == child.stat()?.identity.inode),
-            Err(Errno::NOENT) => Ok(false),
+            Err(OsError::NotFound) => Ok(false),
             Err(other) => Err(other),
         }
     }
@@ -137,7 +143,7 @@ impl Dir {
             let Some(name) = Name::new(entry.file_name().to_bytes()) else { continue };
             let kind = match entry.file_type() {
                 FileType::Unknown => match self.stat_child(name) {
-                    Err(Errno::NOENT) => continue,
+                    Err(OsError::NotFound) => continue,
                     stat => stat?.identity.kind(),
                 },
                 known => known.into(),
@@ -147,35 +153,35 @@ impl Dir {
         Ok(())
     }
 
-    /// Gives `ISDIR` for a directory.
+    /// Gives `IsADirectory` for a directory.
     pub(crate) fn remove_file(&self, name: Name) -> Result<()> {
-        fs::unlinkat(&self.0, name.as_bytes(), AtFlags::empty())
+        Ok(fs::unlinkat(&self.0, name.as_bytes(), AtFlags::empty())?)
     }
 
     pub(crate) fn remove_dir(&self, name: Name) -> Result<()> {
-        fs::unlinkat(&self.0, name.as_bytes(), AtFlags::REMOVEDIR)
+        Ok(fs::unlinkat(&self.0, name.as_bytes(), AtFlags::REMOVEDIR)?)
     }
 
     /// Replaces what is at `new`, as `rename` does.
     pub(crate) fn rename_over(&self, name: Name, into: &Self, new: Name) -> Result<()> {
-        fs::renameat(&self.0, name.as_bytes(), &into.0, new.as_bytes())
+        Ok(fs::renameat(&self.0, name.as_bytes(), &into.0, new.as_bytes())?)
     }
 
-    /// Gives `EXIST` rather than replace anything.
+    /// Gives `AlreadyExists` rather than replace anything.
     pub(crate) fn rename_new(&self, name: Name, into: &Self, new: Name) -> Result<()> {
         let (from, to) = (name.as_bytes(), new.as_bytes());
         match fs::renameat_with(&self.0, from, &into.0, to, RenameFlags::NOREPLACE) {
             // NFS and 9p have no flags. Looking first leaves a moment's gap, in
             // which a directory could still replace only an empty directory.
             Err(Errno::INVAL | Errno::NOSYS) => match into.stat_child(new) {
-                Ok(_) => Err(Errno::EXIST),
-                Err(Errno::NOENT) => match self.rename_over(name, into, new) {
-                    Err(Errno::NOTEMPTY) => Err(Errno::EXIST),
+                Ok(_) => Err(OsError::AlreadyExists),
+                Err(OsError::NotFound) => match self.rename_over(name, into, new) {
+                    Err(OsError::Other(Errno::NOTEMPTY)) => Err(OsError::AlreadyExists),
                     renamed => renamed,
                 },
                 Err(other) => Err(other),
             },
-            renamed => renamed,
+            renamed => Ok(renamed?),
         }
     }
 
@@ -191,22 +197,22 @@ impl Dir {
                 }
                 self.rename_over(spare, self, name)
             }
-            exchanged => exchanged,
+            exchanged => Ok(exchanged?),
         }
     }
 
     pub(crate) fn set_mode(&self, mode: u32) -> Result<()> {
         let mode = Mode::from_raw_mode(mode);
         match fs::fchmod(&self.0, mode) {
-            Err(Errno::BADF) => fs::chmod(self.magic_link(), mode),
-            set => set,
+            Err(Errno::BADF) => Ok(fs::chmod(self.magic_link(), mode)?),
+            set => Ok(set?),
         }
     }
 
     /// Sets mtime to now.
     pub(crate) fn touch(&self) -> Result<()> {
         let now = fs::Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
-        fs::futimens(&self.0, &fs::Timestamps { last_access: now, last_modification: now })
+        Ok(fs::futimens(&self.0, &fs::Timestamps { last_access: now, last_modification: now })?)
     }
 
     /// Stops new entries from inheriting access for named users and groups.
@@ -226,7 +232,10 @@ impl Dir {
         match fs::flock(&self.0, operation) {
             Ok(()) => Ok(true),
             Err(Errno::WOULDBLOCK) => Ok(false),
-            Err(other) => Err(other),
+            Err(Errno::NOLCK | Errno::OPNOTSUPP | Errno::NOSYS | Errno::BADF) => {
+                Err(OsError::NoLocks)
+            }
+            Err(other) => Err(other.into()),
         }
     }
 
@@ -235,13 +244,13 @@ impl Dir {
         match fs::fsync(&self.0) {
             // Some file systems cannot sync a directory, nor can a handle to an unreadable one.
             Err(Errno::INVAL | Errno::BADF) => Ok(()),
-            synced => synced,
+            synced => Ok(synced?),
         }
     }
 
     /// Syncs the whole file system, and reports errors since this was opened.
     pub(crate) fn sync_volume(&self) -> Result<()> {
-        fs::syncfs(&self.0)
+        Ok(fs::syncfs(&self.0)?)
     }
 
     pub(crate) fn volume(&self) -> Result<Volume> {

@@ -4,9 +4,9 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
 
 use rustix::fs::{self, Mode, Timespec};
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 
-use super::{Errno, Result, Stat, Volume, checked};
+use super::{OsError, Result, Stat, Volume, checked};
 use crate::base::Timestamp;
 
 /// The same on every Linux architecture, and missing from the libc crate.
@@ -26,7 +26,7 @@ pub(crate) enum Probe {
 
 impl File {
     pub(crate) fn stat(&self) -> Result<Stat> {
-        fs::fstat(&self.0).map(Stat::from)
+        Ok(fs::fstat(&self.0).map(Stat::from)?)
     }
 
     pub(crate) fn volume(&self) -> Result<Volume> {
@@ -57,7 +57,7 @@ impl File {
     }
 
     pub(crate) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
-        retry_on_intr(|| rustix::io::pread(&self.0, &mut *buffer, offset))
+        Ok(retry_on_intr(|| rustix::io::pread(&self.0, &mut *buffer, offset))?)
     }
 
     /// Reads until `buffer` is full or the file ends, and gives the count.
@@ -80,7 +80,7 @@ impl File {
     pub(crate) fn write_all_at(&self, mut bytes: &[u8], mut offset: u64) -> Result<()> {
         while !bytes.is_empty() {
             match retry_on_intr(|| rustix::io::pwrite(&self.0, bytes, offset))? {
-                0 => return Err(Errno::IO),
+                0 => return Err(Errno::IO.into()),
                 written => (bytes, offset) = (&bytes[written..], offset + written as u64),
             }
         }
@@ -89,15 +89,15 @@ impl File {
 
     /// Makes this file a reflink of `source`.
     pub(crate) fn clone_from(&self, source: &Self) -> Result<()> {
-        fs::ioctl_ficlone(&self.0, &source.0)
+        Ok(fs::ioctl_ficlone(&self.0, &source.0)?)
     }
 
     pub(crate) fn set_len(&self, size: u64) -> Result<()> {
-        retry_on_intr(|| fs::ftruncate(&self.0, size))
+        Ok(retry_on_intr(|| fs::ftruncate(&self.0, size))?)
     }
 
     pub(crate) fn set_mode(&self, mode: u32) -> Result<()> {
-        fs::fchmod(&self.0, Mode::from_raw_mode(mode))
+        Ok(fs::fchmod(&self.0, Mode::from_raw_mode(mode))?)
     }
 
     pub(crate) fn set_mtime(&self, mtime: Timestamp) -> Result<()> {
@@ -105,7 +105,7 @@ impl File {
             last_access: Timespec { tv_sec: 0, tv_nsec: fs::UTIME_OMIT },
             last_modification: Timespec { tv_sec: mtime.seconds, tv_nsec: mtime.nanos as _ },
         };
-        fs::futimens(&self.0, &times)
+        Ok(fs::futimens(&self.0, &times)?)
     }
 
     /// Asks the disk to start on a range. Only a hint: the sync reports errors.
@@ -116,7 +116,7 @@ impl File {
     }
 
     pub(crate) fn sync(&self) -> Result<()> {
-        fs::fsync(&self.0)
+        Ok(fs::fsync(&self.0)?)
     }
 
     /// Unlike a drop, reports the failed writes that NFS and FUSE hold back until now.
@@ -124,18 +124,18 @@ impl File {
         // SAFETY: we own the descriptor, and give it up here.
         match checked(unsafe { libc::close(self.0.into_raw_fd()) }) {
             Err(Errno::INTR) => Ok(()),
-            closed => closed,
+            closed => Ok(closed?),
         }
     }
 
-    /// The whole of a small file; `FBIG` past `limit` bytes, and `INVAL` for
+    /// The whole of a small file; `TooLarge` past `limit` bytes, and `WrongKind` for
     /// anything that is not a regular file.
     pub(crate) fn read_whole(&self, limit: u64) -> Result<Vec<u8>> {
         let identity = self.stat()?.identity;
         if identity.kind() != super::Kind::File {
-            return Err(Errno::INVAL);
+            return Err(OsError::WrongKind);
         } else if identity.size > limit {
-            return Err(Errno::FBIG);
+            return Err(OsError::TooLarge);
         }
         let mut bytes = vec![0; identity.size as usize];
         let length = self.fill_at(&mut bytes, 0)?;

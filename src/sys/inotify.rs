@@ -7,7 +7,9 @@ use std::os::fd::OwnedFd;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-use super::{Dir, Errno, Result};
+use rustix::io::Errno;
+
+use super::{Dir, Result};
 use crate::base::Name;
 
 pub(crate) struct Inotify(OwnedFd);
@@ -27,12 +29,12 @@ pub(crate) enum Event<'a> {
 
 impl Inotify {
     pub(crate) fn new() -> Result<Self> {
-        inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).map(Self)
+        Ok(Self(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?))
     }
 
     pub(crate) fn watch(&self, dir: &Dir) -> Result<WatchId> {
         let events = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
-        inotify::add_watch(&self.0, dir.magic_link(), events | WatchFlags::ONLYDIR)
+        Ok(inotify::add_watch(&self.0, dir.magic_link(), events | WatchFlags::ONLYDIR)?)
     }
 
     /// Reports at least every event that was queued when the call began.

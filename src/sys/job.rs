@@ -11,7 +11,7 @@ use std::{fs, net};
 use libc::{c_int, pid_t};
 use rustix::fs::Mode;
 
-use super::{Fence, fence, keeper};
+use super::{Landlock, keeper, landlock};
 use crate::base::text;
 
 /// Dropping it kills the command, if that still runs.
@@ -39,14 +39,14 @@ impl Job {
     pub(crate) fn start(
         mut command: Command,
         umask: u32,
-        fence: Option<Fence>,
+        landlock: Option<Landlock>,
     ) -> io::Result<Self> {
-        let ruleset = fence.map(Fence::into_ruleset).transpose()?;
+        let ruleset = landlock.map(Landlock::into_ruleset).transpose()?;
         let (socket, theirs) = UnixStream::pair()?;
         let prepare = move || {
             keeper::split(theirs.as_raw_fd())?;
             rustix::process::umask(Mode::from_raw_mode(umask));
-            ruleset.as_ref().map_or(Ok(()), fence::enter)
+            ruleset.as_ref().map_or(Ok(()), landlock::enter)
         };
         // SAFETY: `prepare` makes only system calls, and neither allocates nor locks.
         unsafe { command.pre_exec(prepare) };

@@ -10,12 +10,13 @@ compile_error!("stillframe supports only Linux");
 
 pub(crate) mod clock;
 mod dir;
-mod fence;
+mod error;
 mod file;
 pub(crate) mod holders;
 pub(crate) mod inotify;
 mod job;
 mod keeper;
+mod landlock;
 mod memory_file;
 pub(crate) mod process;
 pub(crate) mod program;
@@ -24,22 +25,13 @@ pub(crate) mod signal;
 mod stat;
 mod volume;
 
+pub(crate) use self::landlock::Landlock;
 pub(crate) use dir::{Dir, ListBuffer, Lock};
-pub(crate) use fence::Fence;
+use error::checked;
+pub(crate) use error::{OsError, Result};
 pub(crate) use file::{File, Probe};
 pub(crate) use job::{Job, News, Straggler};
 pub(crate) use memory_file::MemoryFile;
 pub(crate) use random::random_seed;
-pub(crate) use rustix::io::Errno;
 pub(crate) use stat::{Identity, Inode, Kind, Stat, inode_at};
 pub(crate) use volume::Volume;
-
-pub(crate) type Result<T> = rustix::io::Result<T>;
-
-/// The outcome of a libc call that returns -1 on failure.
-fn checked(status: libc::c_int) -> Result<()> {
-    match status {
-        -1 => Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)),
-        _ => Ok(()),
-    }
-}

@@ -4,10 +4,12 @@
 use rustix::io::retry_on_intr;
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::{Errno, Result};
+use rustix::io::Errno;
+
+use super::Result;
 
 pub(crate) fn random_seed() -> Result<[u8; 32]> {
     let mut seed = [0; 32];
     let filled = retry_on_intr(|| getrandom(&mut seed[..], GetRandomFlags::empty()))?;
-    if filled == seed.len() { Ok(seed) } else { Err(Errno::IO) }
+    if filled == seed.len() { Ok(seed) } else { Err(Errno::IO.into()) }
 }

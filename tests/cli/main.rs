@@ -9,6 +9,7 @@ mod docs;
 mod exports;
 mod git;
 mod keys;
+mod layers;
 mod live;
 mod manifests;
 mod materialize;

@@ -11,7 +11,7 @@ use super::{INDEX, MARKER};
 use crate::base::{Code, Error, Name, Result, text};
 use crate::formats::tar::invalid;
 use crate::model::Digest;
-use crate::sys::{Dir, Errno};
+use crate::sys::{Dir, OsError};
 
 pub(crate) const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";
 pub(crate) const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -93,7 +93,7 @@ fn read<T: DeserializeOwned>(layout: &Dir, path: &Path, name: Name) -> Result<Op
     let path = path.join(name);
     match layout.open_file(name).and_then(|file| file.read_whole(MAX_DOCUMENT_BYTES)) {
         Ok(bytes) => parse(&bytes, &path).map(Some),
-        Err(Errno::NOENT) => Ok(None),
+        Err(OsError::NotFound) => Ok(None),
         Err(cause) => Err(unreadable(&path, cause)),
     }
 }
@@ -106,11 +106,11 @@ pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8], origin: &Path) -> Result<
 }
 
 /// The error for a file of a layout that cannot be opened or read whole.
-pub(crate) fn unreadable(path: &Path, cause: Errno) -> Error {
+pub(crate) fn unreadable(path: &Path, cause: OsError) -> Error {
     match cause {
-        Errno::NOENT | Errno::NOTDIR => invalid(path, "is missing"),
-        Errno::INVAL | Errno::LOOP | Errno::NXIO => invalid(path, "is not a regular file"),
-        Errno::FBIG => invalid(path, format!("is over {MAX_DOCUMENT_BYTES} bytes")),
+        OsError::NotFound | OsError::NotADirectory => invalid(path, "is missing"),
+        OsError::WrongKind | OsError::IsALink => invalid(path, "is not a regular file"),
+        OsError::TooLarge => invalid(path, format!("is over {MAX_DOCUMENT_BYTES} bytes")),
         _ => Error::io("read", path, cause),
     }
 }

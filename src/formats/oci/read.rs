@@ -9,7 +9,7 @@ use crate::base::{Code, Control, Error, Name, Result, text};
 use crate::formats::tar::{Members, invalid};
 use crate::fs::paths;
 use crate::model::Hash;
-use crate::sys::{Dir, Errno, File, Kind};
+use crate::sys::{Dir, File, Kind, OsError};
 
 /// The layers of one image.
 pub(crate) struct Layers {
@@ -102,7 +102,11 @@ impl Blobs {
         let (name, path) = (hash.to_hex(), self.path.join(hash.to_hex()));
         let opened = self.dir.open_file(Name::literal(&name)).and_then(|file| {
             let found = file.stat()?.identity;
-            if found.kind() == Kind::File { Ok((file, found.size)) } else { Err(Errno::INVAL) }
+            if found.kind() == Kind::File {
+                Ok((file, found.size))
+            } else {
+                Err(OsError::WrongKind)
+            }
         });
         match opened.map_err(|cause| unreadable(&path, cause))? {
             (file, size) if size == descriptor.size => Ok((file, path)),

@@ -109,8 +109,8 @@ impl Capture {
         secrets::refuse_places(&live, &self.signing)?;
         let job = Job { options: self, destination, pins, key: self.signing.load()?, control };
 
-        let site = job.destination.site()?;
-        let draft = Draft::begin(&site, job.destination.path(), self.sync, control)?;
+        let output_dir = job.destination.output_dir()?;
+        let draft = Draft::begin(&output_dir, job.destination.path(), self.sync, control)?;
         live.survey.plan.staging = Some(draft.stat()?.identity.inode);
         match &job.destination {
             Destination::Store(store) => job.store(store, &mut live, draft),

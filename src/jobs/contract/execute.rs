@@ -10,7 +10,7 @@ use super::confine;
 use crate::base::{Code, Context, Control, Error, Result, text};
 use crate::formats::contract::Ending;
 use crate::sys::signal::{self, Relay};
-use crate::sys::{Fence, Job, News, Straggler};
+use crate::sys::{Job, Landlock, News, Straggler};
 
 const UMASK: u32 = 0o022;
 /// How long a background process may outlast the command, as `tee` does a pipeline.
@@ -23,21 +23,21 @@ const POLL: Duration = Duration::from_millis(20);
 pub(super) fn execute(
     mut command: Command,
     sandbox: &Path,
-    fence: Option<Fence>,
+    landlock: Option<Landlock>,
     control: &Control,
 ) -> Result<Ending> {
     command.current_dir(sandbox).env("PWD", sandbox);
-    let Some(fence) = fence else { return supervise(command, None, control) };
-    confine::with_private_folder(fence, sandbox, control.threads(), |fence, private| {
+    let Some(landlock) = landlock else { return supervise(command, None, control) };
+    confine::with_private_folder(landlock, sandbox, control.threads(), |landlock, private| {
         command.env("TMPDIR", private);
-        supervise(command, Some(fence), control)
+        supervise(command, Some(landlock), control)
     })
 }
 
-fn supervise(command: Command, fence: Option<Fence>, control: &Control) -> Result<Ending> {
+fn supervise(command: Command, landlock: Option<Landlock>, control: &Control) -> Result<Ending> {
     let (program, mut relay) = (command.get_program().to_owned(), Relay::new());
     control.check()?;
-    let mut job = Job::start(command, UMASK, fence).map_err(|cause| {
+    let mut job = Job::start(command, UMASK, landlock).map_err(|cause| {
         Error::input("run", &program, cause)
             .with_hint("name an executable on PATH, or by its path from the sandbox")
     })?;

@@ -97,7 +97,7 @@ impl<'a> Run<'a> {
         let recipe = self.recipe(&command);
         let expected = self.read_contract(&recipe)?;
         let rules = self.rules_in_force(expected.as_ref(), &recipe)?;
-        let fence = self.confine.as_deref().map(confine::fence).transpose()?;
+        let landlock = self.confine.as_deref().map(confine::landlock).transpose()?;
         let mut warnings = Vec::new();
         if let Start::Filled(snapshot, trust) = &self.start {
             warnings = sandbox::fill(&self.sandbox, snapshot, trust, control)?;
@@ -110,7 +110,7 @@ impl<'a> Run<'a> {
             Start::Scanned(manifest) => sandbox.recall(manifest),
             _ => sandbox.scan(),
         }?;
-        let ending = execute::execute(command, &sandbox.path, fence, control)?;
+        let ending = execute::execute(command, &sandbox.path, landlock, control)?;
         let (after, leftovers) = (sandbox.scan()?, Leftovers::new(&rules.leftover)?);
         let effects = observe::effects(&before, &after, &leftovers, &sandbox.path);
         let found = Contract { ending, rules, effects };

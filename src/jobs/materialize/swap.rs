@@ -1,31 +1,31 @@
 //! Puts staged subtrees in place: all of them, or none.
 
 use crate::base::{Context, Error, Name, Result, text};
-use crate::fs::{self, Site, StagingName};
-use crate::sys::{self, Errno};
+use crate::fs::{self, OutputDir, StagingName};
+use crate::sys::{self, OsError};
 
 /// A directory of the destination, writable for as long as this lives.
 pub(super) struct Berth {
-    pub(super) site: Site,
+    pub(super) output_dir: OutputDir,
     mode_to_restore: Option<u32>,
 }
 
 impl Berth {
-    pub(super) fn as_it_is(site: Site) -> Self {
-        Self { site, mode_to_restore: None }
+    pub(super) fn as_it_is(output_dir: OutputDir) -> Self {
+        Self { output_dir, mode_to_restore: None }
     }
 
-    pub(super) fn writable(site: Site) -> Result<Self> {
-        let mode = site.dir.stat().cannot("stat", &site.path)?.identity.mode & 0o7777;
-        let is_lifted = mode & 0o200 == 0 && site.dir.set_mode(mode | 0o200).is_ok();
-        Ok(Self { site, mode_to_restore: is_lifted.then_some(mode) })
+    pub(super) fn writable(output_dir: OutputDir) -> Result<Self> {
+        let mode = output_dir.dir.stat().cannot("stat", &output_dir.path)?.identity.mode & 0o7777;
+        let is_lifted = mode & 0o200 == 0 && output_dir.dir.set_mode(mode | 0o200).is_ok();
+        Ok(Self { output_dir, mode_to_restore: is_lifted.then_some(mode) })
     }
 }
 
 impl Drop for Berth {
     fn drop(&mut self) {
         if let Some(mode) = self.mode_to_restore {
-            let _ = self.site.dir.set_mode(mode);
+            let _ = self.output_dir.dir.set_mode(mode);
         }
     }
 }
@@ -33,7 +33,7 @@ impl Drop for Berth {
 /// Dropping this removes whatever has the hidden name: the new subtree before
 /// the swap, and the old one after it.
 pub(super) struct Swap<'a> {
-    pub(super) site: &'a Site,
+    pub(super) output_dir: &'a OutputDir,
     pub(super) staged: StagingName,
     pub(super) name: Name<'a>,
     pub(super) replaces: bool,
@@ -46,7 +46,7 @@ pub(super) fn all(swaps: &[Swap]) -> Result<Vec<String>> {
     let swapped = swaps.iter().try_for_each(|swap| {
         match swap.apply() {
             Ok(()) => done.push(swap),
-            Err(Errno::XDEV) => immovable.push(swap),
+            Err(OsError::CrossDevice) => immovable.push(swap),
             Err(cause) => return Err(swap.failure(cause)),
         }
         Ok(())
@@ -61,7 +61,7 @@ pub(super) fn all(swaps: &[Swap]) -> Result<Vec<String>> {
         let error = swap.discard().err()?;
         Some(format!(
             "what was at {} is left beside it: {error}",
-            text::quote(swap.site.path.join(swap.name))
+            text::quote(swap.output_dir.path.join(swap.name))
         ))
     };
     Ok(swaps.iter().filter_map(leftover).collect())
@@ -69,7 +69,7 @@ pub(super) fn all(swaps: &[Swap]) -> Result<Vec<String>> {
 
 impl Swap<'_> {
     fn apply(&self) -> sys::Result<()> {
-        let (dir, staged) = (&self.site.dir, self.staged.as_name());
+        let (dir, staged) = (&self.output_dir.dir, self.staged.as_name());
         match self.replaces {
             true => dir.exchange(staged, self.name, StagingName::random().as_name()),
             false => dir.rename_new(staged, dir, self.name),
@@ -77,7 +77,7 @@ impl Swap<'_> {
     }
 
     fn undo(&self) -> sys::Result<()> {
-        let dir = &self.site.dir;
+        let dir = &self.output_dir.dir;
         if self.replaces {
             self.apply()
         } else {
@@ -86,20 +86,20 @@ impl Swap<'_> {
     }
 
     fn overwrite(&self) -> Result<()> {
-        let dir = &self.site.dir;
+        let dir = &self.output_dir.dir;
         fs::remove(dir, self.name, self.threads)?;
         dir.rename_new(self.staged.as_name(), dir, self.name).map_err(|cause| self.failure(cause))
     }
 
     fn discard(&self) -> Result<()> {
-        fs::remove(&self.site.dir, self.staged.as_name(), self.threads)
+        fs::remove(&self.output_dir.dir, self.staged.as_name(), self.threads)
     }
 
-    fn failure(&self, cause: Errno) -> Error {
-        let path = self.site.path.join(self.name);
+    fn failure(&self, cause: OsError) -> Error {
+        let path = self.output_dir.path.join(self.name);
         match cause {
-            Errno::EXIST => Site::output_exists(&path),
-            Errno::BUSY => {
+            OsError::AlreadyExists => OutputDir::output_exists(&path),
+            OsError::Busy => {
                 Error::io("replace", path, cause).with_hint("unmount what is mounted there")
             }
             _ => Error::io("replace", path, cause),

@@ -6,10 +6,10 @@ use std::path::Path;
 use super::delivery::Delivery;
 use super::swap::{self, Berth, Swap};
 use crate::base::{Code, Context, Error, Name, RelPath, Result};
-use crate::fs::{self, Cursor, Site, Staging, Tree, paths};
+use crate::fs::{self, Cursor, OutputDir, Staging, Tree, paths};
 use crate::model::{Entry, Modes, Node, Placed, SUPPLIED_MODE};
 use crate::snapshot::TREE;
-use crate::sys::{Dir, Errno, Kind, ListBuffer};
+use crate::sys::{Dir, Kind, ListBuffer, OsError};
 
 /// A subtree of the delivery, and the name that it takes in its directory.
 struct Part<'a> {
@@ -22,7 +22,7 @@ struct Part<'a> {
 /// Gives warnings.
 pub(super) fn fill(delivery: &Delivery, dest: &Path) -> Result<Vec<String>> {
     match (Dir::open(dest), paths::split(dest)) {
-        (Err(Errno::NOENT), Some((parent, name))) => create(delivery, parent, name, dest),
+        (Err(OsError::NotFound), Some((parent, name))) => create(delivery, parent, name, dest),
         (opened, _) => {
             update(delivery, &opened.map_err(|cause| Error::input("open", dest, cause))?, dest)
         }
@@ -36,7 +36,7 @@ fn create(delivery: &Delivery, parent: &Path, name: Name, dest: &Path) -> Result
     let top = Entry { path: RelPath::root(), node: Node::Directory { mode } };
     let entries: Vec<_> = [top].into_iter().chain(delivery.entries.iter().cloned()).collect();
     let whole = Part { top: RelPath::root(), name, entries: &entries, replaces: false };
-    build_and_swap(delivery, &[(Berth::as_it_is(Site::create(parent)?), vec![whole])], dest)
+    build_and_swap(delivery, &[(Berth::as_it_is(OutputDir::create(parent)?), vec![whole])], dest)
 }
 
 fn update(delivery: &Delivery, top: &Dir, dest: &Path) -> Result<Vec<String>> {
@@ -69,7 +69,7 @@ fn update(delivery: &Delivery, top: &Dir, dest: &Path) -> Result<Vec<String>> {
     let berths = by_parent.into_iter().map(|(parent, parts)| {
         let path = dest.join(&parent).components().collect();
         let dir = cursor.enter(parent.borrowed()).and_then(Dir::reopen).cannot("open", &path)?;
-        Ok((Berth::writable(Site::existing(dir, path))?, parts))
+        Ok((Berth::writable(OutputDir::existing(dir, path))?, parts))
     });
     build_and_swap(delivery, &berths.collect::<Result<Vec<_>>>()?, dest)
 }
@@ -80,7 +80,7 @@ fn swap_point(cursor: &mut Cursor, target: &RelPath, dest: &Path) -> Result<(Rel
     for step in target.descent() {
         let found = cursor.parent_of(&step).and_then(|(dir, name)| dir.stat_child(name));
         match found.map(|stat| stat.identity.kind()) {
-            Err(Errno::NOENT) => return Ok((step, false)),
+            Err(OsError::NotFound) => return Ok((step, false)),
             Err(cause) => return Err(cause).cannot("stat", dest.join(&step)),
             Ok(Kind::Symlink) if step != *target => {
                 let problem =
@@ -121,18 +121,24 @@ fn build_and_swap(
     let mut guards = Vec::new();
     let mut swaps = Vec::new();
     for (berth, parts) in berths {
-        let site = &berth.site;
-        fs::sweep(&site.dir, threads);
-        let guard = Staging::create(site, threads)?;
+        let output_dir = &berth.output_dir;
+        fs::sweep(&output_dir.dir, threads);
+        let guard = Staging::create(output_dir, threads)?;
         let ((_, umask), guard_name) = (guard.create_dir(TREE)?, guard.name.clone());
         guards.push(guard);
         for (number, part) in parts.iter().enumerate() {
             // Beside its target: a directory without its write bit cannot change parents.
             let staged = guard_name.companion(number);
             let moved = Some((part.top.clone(), staged.as_name().into()));
-            swaps.push(Swap { site, staged, name: part.name, replaces: part.replaces, threads });
+            swaps.push(Swap {
+                output_dir,
+                staged,
+                name: part.name,
+                replaces: part.replaces,
+                threads,
+            });
             let tree = Tree {
-                dir: &site.dir,
+                dir: &output_dir.dir,
                 shown: dest,
                 moved,
                 modes: Modes::Thawed,

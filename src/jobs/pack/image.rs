@@ -17,10 +17,10 @@ use crate::formats::oci::documents::{
 };
 use crate::formats::oci::{BLOBS, INDEX, MARKER, Measured};
 use crate::formats::tar::Compression;
-use crate::fs::{self, STAGING_PREFIX, Site, Staging, StagingName};
+use crate::fs::{self, OutputDir, STAGING_PREFIX, Staging, StagingName};
 use crate::jobs::export;
 use crate::model::{Digest, Entry};
-use crate::sys::{self, Dir, Errno, ListBuffer, Lock};
+use crate::sys::{self, Dir, ListBuffer, Lock, OsError};
 
 /// In a layer, a name that starts so deletes an entry rather than being one.
 const WHITEOUT: &[u8] = b".wh.";
@@ -52,10 +52,10 @@ pub(crate) fn write(
         "would be read as a deletion in an OCI layer",
         "pack to an archive with -o, or capture without it",
     )?;
-    let site = Site::create(layout)?;
-    read_index(&site)?;
-    fs::sweep(&site.dir, 1);
-    let stager = Stager { packer, staging: Staging::create(&site, 1)?, layout };
+    let output_dir = OutputDir::create(layout)?;
+    read_index(&output_dir)?;
+    fs::sweep(&output_dir.dir, 1);
+    let stager = Stager { packer, staging: Staging::create(&output_dir, 1)?, layout };
     let (mut blobs, contents): (Vec<_>, Vec<_>) = stager.layers()?.into_iter().unzip();
     let layers = blobs.iter().map(|blob| Descriptor::new(LAYER_TYPE, blob.measure)).collect();
     let config = stager.document(&json!({
@@ -79,17 +79,19 @@ pub(crate) fn write(
 }
 
 /// The index of a layout, or nothing for an empty folder. Any other folder is refused.
-fn read_index(site: &Site) -> Result<Option<Index>> {
+fn read_index(output_dir: &OutputDir) -> Result<Option<Index>> {
     let mut is_empty = true;
     let note =
         |name: Name, _, _| is_empty &= name.as_bytes().starts_with(STAGING_PREFIX.as_bytes());
     // Listed first: a rival marks the layout before it adds anything else.
-    site.dir.list(&mut ListBuffer::default(), note).cannot("list", &site.path)?;
-    match Index::read(&site.dir, &site.path)? {
-        None if !is_empty => {
-            Err(Error::about(Code::OutputExists, &site.path, "exists, and is not an OCI layout")
-                .with_hint("name a new folder, an empty one or a layout"))
-        }
+    output_dir.dir.list(&mut ListBuffer::default(), note).cannot("list", &output_dir.path)?;
+    match Index::read(&output_dir.dir, &output_dir.path)? {
+        None if !is_empty => Err(Error::about(
+            Code::OutputExists,
+            &output_dir.path,
+            "exists, and is not an OCI layout",
+        )
+        .with_hint("name a new folder, an empty one or a layout")),
         index => Ok(index),
     }
 }
@@ -149,10 +151,10 @@ impl Stager<'_> {
 
     /// Moves the blobs in and tags the image. Warns if the tag was another image's.
     fn publish(&self, blobs: &[Staged], image: Descriptor) -> Result<Vec<String>> {
-        let (site, control) = (self.staging.site, self.packer.control);
-        fs::lock(&site.dir, self.layout, Lock::Exclusive, LOCK_PATIENCE, control)?;
+        let (output_dir, control) = (self.staging.output_dir, self.packer.control);
+        fs::lock(&output_dir.dir, self.layout, Lock::Exclusive, LOCK_PATIENCE, control)?;
         control.check()?;
-        let mut index = match read_index(site)? {
+        let mut index = match read_index(output_dir)? {
             Some(index) => index,
             None => {
                 self.replace(MARKER, &Marker { image_layout_version: LAYOUT_VERSION.into() })?;
@@ -169,16 +171,18 @@ impl Stager<'_> {
         let warnings = replaced.filter(|old| old.digest != image.digest).map(moved).collect();
         listed.push(image);
         self.replace(INDEX, &index)?;
-        site.sync().map(|()| warnings)
+        output_dir.sync().map(|()| warnings)
     }
 
     /// A blob that is there already may be damaged, so it is replaced, for the same readers.
     fn shelve(&self, blobs: &[Staged]) -> sys::Result<()> {
         let enter = |parent: &Dir, name| match parent.create_dir(name, 0o777) {
-            Ok(()) | Err(Errno::EXIST) => parent.sync().and_then(|()| parent.open_dir(name)),
+            Ok(()) | Err(OsError::AlreadyExists) => {
+                parent.sync().and_then(|()| parent.open_dir(name))
+            }
             Err(other) => Err(other),
         };
-        let shelf = enter(&enter(&self.staging.site.dir, BLOBS[0])?, BLOBS[1])?;
+        let shelf = enter(&enter(&self.staging.output_dir.dir, BLOBS[0])?, BLOBS[1])?;
         for Staged { name: hidden, measure: (digest, _) } in blobs {
             let (hidden, digits) = (hidden.as_name(), digest.hash.to_hex());
             if let Ok(old) = shelf.stat_child(Name::literal(&digits)) {
@@ -198,7 +202,11 @@ impl Stager<'_> {
             let file = self.staging.dir.create_file(name, 0o666)?;
             (&file).write_all(&serde_json::to_vec(value)?)?;
             file.sync()?;
-            std::io::Result::Ok(self.staging.dir.rename_over(name, &self.staging.site.dir, name)?)
+            std::io::Result::Ok(self.staging.dir.rename_over(
+                name,
+                &self.staging.output_dir.dir,
+                name,
+            )?)
         };
         replace().cannot("write", self.layout.join(name))
     }

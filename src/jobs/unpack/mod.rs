@@ -133,8 +133,8 @@ impl Unpack {
         fill: impl FnOnce(&mut Intake) -> Result<()>,
     ) -> Result<Unpacked> {
         control.expect_bytes(summary.totals.bytes);
-        let site = destination.site()?;
-        let draft = Draft::begin(&site, destination.path(), true, control)?;
+        let output_dir = destination.output_dir()?;
+        let draft = Draft::begin(&output_dir, destination.path(), true, control)?;
         let tree = draft.tree();
         let mut intake = Intake::new(&manifest, &tree);
         fill(&mut intake)?;

@@ -12,7 +12,7 @@ use crate::base::{Pair, pairs};
 use crate::fs::Cursor;
 use crate::model::Placed;
 use crate::select::{DOT_GIT, IGNORE_FILE, Scope};
-use crate::sys::{self, Dir, Errno, Identity, Kind};
+use crate::sys::{self, Dir, Identity, Kind, OsError};
 
 /// The task that starts a pass over one root, at the top of the tree.
 pub(super) fn top(pass: &Pass, root: usize) -> Task {
@@ -30,14 +30,6 @@ pub(super) fn top(pass: &Pass, root: usize) -> Task {
     Task::Directory(Arc::new(outside), item, None)
 }
 
-/// Whether a failure to open says that something else, or nothing, is there now.
-pub(super) fn was_swapped(errno: Errno) -> bool {
-    matches!(
-        errno,
-        Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NXIO | Errno::NODEV | Errno::STALE
-    )
-}
-
 /// A selected entry and its inode number.
 type Listed = (RelPath, u64);
 
@@ -53,8 +45,8 @@ impl<S: Sink> Examiner<'_, S> {
         seam!(pass.plan.control, Opening, path);
         let opened = cursor.enter(path.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
         let (dir, stat) = match opened {
-            Err(errno) if was_swapped(errno) => return self.lose(subject),
-            Err(Errno::ACCESS) => {
+            Err(cause) if cause.is_gone_or_replaced() => return self.lose(subject),
+            Err(OsError::Denied) => {
                 return self.refuse(subject, seen.unwrap_or_default(), Refusal::Denied);
             }
             opened => opened.cannot("open", path)?,
@@ -95,8 +87,8 @@ impl<S: Sink> Examiner<'_, S> {
                 tick::wait_out(now.ctime, Duration::MAX, &pass.plan.control)?;
             }
             let mut listed = match self.list(dir, path, &scope, &mut listing) {
-                Err(errno) if was_swapped(errno) => return self.lose(subject),
-                Err(Errno::ACCESS) => return self.refuse(subject, now, Refusal::Denied),
+                Err(cause) if cause.is_gone_or_replaced() => return self.lose(subject),
+                Err(OsError::Denied) => return self.refuse(subject, now, Refusal::Denied),
                 listed => listed.cannot("list", path)?,
             };
             seam!(pass.plan.control, Listed, path);

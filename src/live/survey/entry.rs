@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget::Amount;
-use super::directory::was_swapped;
 use super::examiner::{Examiner, Folder, Item, Subject, Task};
 use super::{Cause, Content, Refusal, Sink, tick};
 use crate::base::{Context, Name, RelPath, Result, seam};
 use crate::fs::{Cursor, SOLO_FROM};
 use crate::model::Role;
 use crate::select::{DOT_GIT, Symlinks};
-use crate::sys::{Dir, Errno, Identity, Kind, Stat};
+use crate::sys::{Dir, Identity, Kind, OsError, Stat};
 
 /// What is left to do for an entry after the first look.
 enum Next {
@@ -32,8 +31,8 @@ impl<S: Sink> Examiner<'_, S> {
         let entered = cursor.enter(folder.path.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
         let dir = match entered {
             Ok((dir, stat)) => (stat.identity.inode == folder.inode).then_some(dir),
-            Err(errno) if was_swapped(errno) || errno == Errno::ACCESS => None,
-            Err(errno) => return Err(errno).cannot("open", &folder.path),
+            Err(cause) if cause.is_gone_or_replaced() || cause == OsError::Denied => None,
+            Err(cause) => return Err(cause).cannot("open", &folder.path),
         };
         let (is_alone, mut subdirectories) = (items.len() == 1, Vec::new());
         for item in items {
@@ -60,7 +59,7 @@ impl<S: Sink> Examiner<'_, S> {
         seam!(self.pass.plan.control, Looking, path);
         let stat = match dir.stat_child(name) {
             Ok(stat) => stat,
-            Err(errno) => return self.absent(subject, errno).map(|()| Next::Nothing),
+            Err(cause) => return self.absent(subject, cause).map(|()| Next::Nothing),
         };
         let now = stat.identity;
         let size = if now.kind() == Kind::File { now.size } else { 0 };
@@ -90,15 +89,15 @@ impl<S: Sink> Examiner<'_, S> {
         Ok(Next::Nothing)
     }
 
-    fn absent(&mut self, subject: Subject, errno: Errno) -> Result<()> {
+    fn absent(&mut self, subject: Subject, cause: OsError) -> Result<()> {
         let is_named = subject.root().source.is_within(subject.path);
-        match errno {
-            Errno::NOENT | Errno::NAMETOOLONG if is_named => {
+        match cause {
+            OsError::NotFound | OsError::NameTooLong if is_named => {
                 self.refuse(subject, Identity::default(), Refusal::Missing)
             }
-            Errno::ACCESS => self.refuse(subject, Identity::default(), Refusal::Denied),
-            _ if was_swapped(errno) => self.lose(subject),
-            _ => Err(errno).cannot("stat", subject.path),
+            OsError::Denied => self.refuse(subject, Identity::default(), Refusal::Denied),
+            _ if cause.is_gone_or_replaced() => self.lose(subject),
+            _ => Err(cause).cannot("stat", subject.path),
         }
     }
 
@@ -149,7 +148,7 @@ impl<S: Sink> Examiner<'_, S> {
         tick::wait_out(now.ctime, Duration::MAX, &self.pass.plan.control)?;
         seam!(self.pass.plan.control, Opening, subject.path);
         let content = match dir.read_link(name) {
-            Err(errno) if was_swapped(errno) || errno == Errno::INVAL => return self.lose(subject),
+            Err(cause) if cause.is_gone_or_replaced() => return self.lose(subject),
             text => Content::Link(text.cannot("read the link", subject.path)?),
         };
         let is_same = |other: &Identity| other.is_same_but_for_ctime(&now);
@@ -160,7 +159,7 @@ impl<S: Sink> Examiner<'_, S> {
         // No descriptor ties the text to the stat, so stat again.
         match dir.stat_child(name) {
             Ok(after) if is_same(&after.identity) => self.replace(subject, now, content),
-            Err(errno) if !was_swapped(errno) => Err(errno).cannot("stat", subject.path),
+            Err(cause) if !cause.is_gone_or_replaced() => Err(cause).cannot("stat", subject.path),
             _ => {
                 self.disturb(subject.path, Cause::WhileOpening, None);
                 self.replace(subject, now, Content::Pending)
@@ -182,9 +181,7 @@ fn points_out(dir: &Dir, path: &RelPath, kind: Kind) -> Result<bool> {
     };
     let pointer = match pointer {
         // Too large to be a pointer, or a change that the usual checks will meet.
-        Err(errno) if was_swapped(errno) || matches!(errno, Errno::FBIG | Errno::INVAL) => {
-            Vec::new()
-        }
+        Err(cause) if cause.is_gone_or_replaced() || cause == OsError::TooLarge => Vec::new(),
         pointer => pointer.cannot("read", path)?,
     };
     Ok(!crate::model::links::escaping(&[(path.clone(), &pointer[..])].into()).is_empty())

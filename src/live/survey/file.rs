@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use super::budget::Amount;
-use super::directory::was_swapped;
 use super::examiner::{Examiner, Subject};
 use super::{Cause, Content, Refusal, Sink, tick};
 use crate::base::{Context, Name, Result, seam};
 use crate::fs::Input;
 use crate::model::Hash;
-use crate::sys::{self, Dir, Errno, File, Identity, Probe, Stat, Volume};
+use crate::sys::{self, Dir, File, Identity, OsError, Probe, Stat, Volume};
 
 /// Longer than a timer tick. Where stamps are coarser, reading twice is cheaper.
 const TICK_PATIENCE: Duration = Duration::from_millis(40);
@@ -130,9 +129,13 @@ impl<S: Sink> Examiner<'_, S> {
         let (plan, path) = (self.pass.plan, subject.path);
         seam!(plan.control, Opening, path);
         let file = match self.open(dir, name, seen)? {
-            Err(errno) if was_swapped(errno) => return Ok(Reading::Disturbed(Cause::WhileOpening)),
-            Err(Errno::AGAIN) => return Ok(Reading::Disturbed(Cause::Writer)),
-            Err(Errno::ACCESS | Errno::PERM) => return Ok(Reading::Refused(Refusal::Denied)),
+            Err(cause) if cause.is_gone_or_replaced() => {
+                return Ok(Reading::Disturbed(Cause::WhileOpening));
+            }
+            Err(OsError::WouldBlock) => return Ok(Reading::Disturbed(Cause::Writer)),
+            Err(OsError::Denied | OsError::NotPermitted) => {
+                return Ok(Reading::Refused(Refusal::Denied));
+            }
             opened => opened.cannot("open", path)?,
         };
         let stat = file.stat().cannot("stat", path)?;
@@ -190,11 +193,11 @@ impl<S: Sink> Examiner<'_, S> {
     fn open(&self, dir: &Dir, name: Name, seen: &Stat) -> Result<sys::Result<File>> {
         for _ in 0..LEASE_RETRIES {
             match dir.open_file_of(name, seen.owner) {
-                Err(Errno::AGAIN) => self.pass.plan.control.sleep(LEASE_PAUSE)?,
+                Err(OsError::WouldBlock) => self.pass.plan.control.sleep(LEASE_PAUSE)?,
                 opened => return Ok(opened),
             }
         }
-        Ok(Err(Errno::AGAIN))
+        Ok(Err(OsError::WouldBlock))
     }
 
     fn volume(&mut self, file: &File, device: u64) -> sys::Result<Volume> {

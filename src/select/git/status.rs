@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::{Git, Worktree, records};
 use crate::base::{Name, RelPath, Result};
-use crate::fs::{STAGING_PREFIX, Site, Staging, paths};
+use crate::fs::{OutputDir, STAGING_PREFIX, Staging, paths};
 
 impl Worktree {
     /// The paths, from the top of the worktree, that differ from HEAD. Staging
@@ -96,10 +96,12 @@ fn hidden_changes(git: &Git, rows: &[Row]) -> Result<Vec<u8>> {
         return Ok(Vec::new());
     }
     let temporary = paths::resolve(&env::temp_dir())?;
-    let site = Site::existing(paths::open_dir(&temporary)?, temporary);
-    let folder = Staging::create(&site, 1)?;
-    let git =
-        Git { index: Some(site.path.join(folder.name.as_name()).join("index")), ..git.clone() };
+    let output_dir = OutputDir::existing(paths::open_dir(&temporary)?, temporary);
+    let folder = Staging::create(&output_dir, 1)?;
+    let git = Git {
+        index: Some(output_dir.path.join(folder.name.as_name()).join("index")),
+        ..git.clone()
+    };
     let info: Vec<_> = hidden.iter().flat_map(|row| [row.info, b"\0"]).collect();
     git.tell(&["update-index", "-z", "--index-info"], &info.concat())?;
     git.ask(&["ls-files", "-z", "--modified"])

@@ -13,9 +13,9 @@ use rustix::fs::{FileType, Mode, OFlags};
 /// The first to cover `truncate`, from Linux 6.2. Later ones restrict more than writes.
 const LEVEL: ABI = ABI::V3;
 
-pub(crate) struct Fence(RulesetCreated);
+pub(crate) struct Landlock(RulesetCreated);
 
-impl Fence {
+impl Landlock {
     /// Fails where the kernel would enforce less than all of it.
     pub(crate) fn new() -> io::Result<Self> {
         let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
