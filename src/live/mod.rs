@@ -4,7 +4,9 @@ mod confirmed;
 mod converge;
 mod failure;
 mod git_state;
+mod manifest;
 mod source;
+mod stillness;
 pub(crate) mod survey;
 mod tree;
 
@@ -12,5 +14,6 @@ pub(crate) use confirmed::Confirmed;
 pub use confirmed::Evidence;
 pub(crate) use git_state::filter_for;
 pub(crate) use source::Asset;
-pub use source::{Source, Stillness};
+pub use source::Source;
+pub use stillness::Stillness;
 pub(crate) use tree::Live;

@@ -1,8 +1,8 @@
-//! What to take from a live tree, and how still the tree must be.
+//! What to take from a live tree.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
+use super::Stillness;
 use crate::base::first_overlap;
 use crate::base::{Code, Error, RelPath, Result};
 use crate::model::{Digest, Limits, Role};
@@ -22,24 +22,6 @@ pub struct Source {
     pub(crate) selection: Selection,
     pub(crate) stillness: Stillness,
     pub(super) limits: Limits,
-}
-
-/// How still a tree must be, and how long to wait for that.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stillness {
-    /// Keep trying for this long, copying again only what changed.
-    pub wait: Duration,
-    /// Accept files that are open for writing, and read them twice.
-    pub allow_writers: bool,
-    /// Never probe for writers, and read every file twice.
-    pub no_lease: bool,
-    /// Read every file twice, whatever its stamps say.
-    pub reread: bool,
-    /// Refuse a git worktree that has changes.
-    pub clean: bool,
-    /// Refuse unless HEAD is at this revision.
-    pub commit: Option<String>,
 }
 
 /// One root as asked for, with its paths checked.

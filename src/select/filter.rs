@@ -1,16 +1,15 @@
 //! Which entries a walk takes. A path that the user named is always taken, and
 //! the rules apply to what lies below it.
 
-use std::borrow::Cow;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::Patterns;
+use super::{Patterns, RootPlan};
 use crate::base::{Code, Context, Error, Name, RelPath, Result};
 use crate::fs::{Cursor, STAGING_PREFIX};
-use crate::model::{Placed, Role};
+use crate::model::Placed;
 use crate::sys::{Dir, Kind, OsError};
 
 pub(crate) const DOT_GIT: Name = Name::literal(".git");
@@ -62,36 +61,6 @@ impl FromStr for Symlinks {
             "reject" => Ok(Self::Reject),
             _ => Err(Error::about(Code::Usage, word, "is not keep, contained or reject")),
         }
-    }
-}
-
-/// One subtree to take, and where it goes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct RootPlan {
-    pub(crate) source: RelPath,
-    pub(crate) target: RelPath,
-    pub(crate) role: Role,
-    pub(crate) symlinks: Symlinks,
-    /// Relative to the source.
-    pub(crate) excludes: Patterns,
-    /// Relative to the source. Whatever is there is left out.
-    pub(crate) scratch: Vec<RelPath>,
-}
-
-impl RootPlan {
-    /// Where a source path goes. What lies above the source goes nowhere.
-    pub(crate) fn target_of<'p>(&self, path: &'p RelPath) -> Option<Cow<'p, RelPath>> {
-        if self.source == self.target {
-            return path.is_within(&self.source).then_some(Cow::Borrowed(path));
-        }
-        path.rebased(&self.source, &self.target).map(Cow::Owned)
-    }
-
-    /// Takes `path` as it is, where it is.
-    pub(crate) fn plain(path: RelPath) -> Self {
-        let (excludes, scratch) = Default::default();
-        let (role, symlinks) = (Role::Copy, Symlinks::Keep);
-        Self { source: path.clone(), target: path, role, symlinks, excludes, scratch }
     }
 }
 
@@ -239,8 +208,7 @@ impl Filter {
             || (name == DOT_GIT && !self.selection.include_git)
             || (kind == Kind::Special && self.selection.skip_special)
             || self.excludes.excludes(path.as_bytes(), is_directory) == Some(true)
-            || root.excludes.excludes(inside.as_bytes(), is_directory) == Some(true)
-            || root.scratch.iter().any(|scratch| scratch.borrowed() == inside);
+            || root.leaves_out(inside, is_directory);
         !left_out && (!self.asks_git() || self.git_lists(scope, path, is_directory))
     }
 
@@ -251,7 +219,8 @@ impl Filter {
         !path.is_within(&root.source)
             || self.asks_git()
             || self.selection.skip_special
-            || !(self.excludes.is_empty() && root.excludes.is_empty() && root.scratch.is_empty())
+            || !self.excludes.is_empty()
+            || root.may_leave_out()
     }
 
     fn git_lists(&self, scope: &Scope, path: &RelPath, is_directory: bool) -> bool {

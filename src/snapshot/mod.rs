@@ -3,6 +3,7 @@
 mod compare;
 mod contents;
 mod draft;
+mod outputs;
 mod remove;
 mod sign;
 
@@ -20,7 +21,7 @@ pub(crate) use self::remove::remove;
 pub use self::sign::{Key, Signing, Trust};
 pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature};
 use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, text};
-use crate::fs::{self, Output, paths};
+use crate::fs::{self, paths};
 use crate::model::{Difference, Digest, Id, MAX_MANIFEST_BYTES, Manifest, Totals};
 use crate::sys::{Dir, File, Kind, Lock, OsError};
 
@@ -150,23 +151,6 @@ impl Snapshot {
                 .with_hint("remove it, and capture the tree again"));
         }
         Ok((trusted, signature))
-    }
-
-    /// Gives where `output` is, as a result shows it, unless that is in this snapshot.
-    pub(crate) fn admit_output(&self, output: &Output) -> Result<PathBuf> {
-        let Output::File(path) = output else { return Ok(output.shown()) };
-        let resolved = paths::resolve(path)?;
-        self.refuse_inside(&resolved).map(|()| resolved)
-    }
-
-    /// Read-only modes do not keep root from writing an output into the snapshot.
-    pub(crate) fn refuse_inside(&self, resolved: &Path) -> Result<()> {
-        let folder = self.dir.stat().cannot("stat", &self.path)?.identity.inode;
-        paths::inside(resolved, folder).map_or(Ok(()), |_| {
-            let problem = format!("is inside the snapshot {}", text::quote(&self.path));
-            Err(Error::about(Code::OutputInsideSource, resolved, problem)
-                .with_hint("keep the two apart"))
-        })
     }
 
     fn claims(&self) -> Result<Manifest> {

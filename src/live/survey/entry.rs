@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::budget::Amount;
 use super::examiner::{Examiner, Folder, Item, Subject, Task};
 use super::{Cause, Content, Refusal, Sink, tick};
-use crate::base::{Context, Name, RelPath, Result, seam};
+use crate::base::{Context, Name, Result, seam};
 use crate::fs::{Cursor, SOLO_FROM};
 use crate::model::Role;
+use crate::select::git::points_out;
 use crate::select::{DOT_GIT, Symlinks};
 use crate::sys::{Dir, Identity, Kind, OsError, Stat};
 
@@ -166,23 +167,4 @@ impl<S: Sink> Examiner<'_, S> {
             }
         }
     }
-}
-
-/// Whether the `.git` at `path` names a repository outside the tree. An
-/// absolute path always does: from a copy, it leads back to the source.
-fn points_out(dir: &Dir, path: &RelPath, kind: Kind) -> Result<bool> {
-    let pointer = match kind {
-        Kind::Symlink => dir.read_link(DOT_GIT).map(Vec::from),
-        Kind::File => dir
-            .open_file(DOT_GIT)
-            .and_then(|file| file.read_whole(64 << 10))
-            .map(|text| text.strip_prefix(b"gitdir:").unwrap_or_default().trim_ascii().to_vec()),
-        _ => return Ok(false),
-    };
-    let pointer = match pointer {
-        // Too large to be a pointer, or a change that the usual checks will meet.
-        Err(cause) if cause.is_gone_or_replaced() || cause == OsError::TooLarge => Vec::new(),
-        pointer => pointer.cannot("read", path)?,
-    };
-    Ok(!crate::model::links::escaping(&[(path.clone(), &pointer[..])].into()).is_empty())
 }

@@ -3,6 +3,7 @@
 //! We take no git lock, never write the index, and run no hook or fsmonitor.
 //! Only [`Worktree::dirt`] runs anything that the repository configures: its filters.
 
+mod pointers;
 mod rules;
 mod run;
 mod status;
@@ -11,7 +12,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use self::run::Git;
+pub(crate) use self::pointers::points_out;
+pub(crate) use self::run::Git;
 use crate::base::{Code, Control, Error, RelPath, Result, text};
 
 /// Files in the git directory that show an operation under way.

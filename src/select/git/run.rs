@@ -40,7 +40,7 @@ const SETTINGS: [&str; 11] = [
 ];
 
 #[derive(Clone)]
-pub(super) struct Git {
+pub(crate) struct Git {
     pub(super) directory: PathBuf,
     /// An index to use in place of the repository's.
     pub(super) index: Option<PathBuf>,
@@ -48,17 +48,12 @@ pub(super) struct Git {
 }
 
 impl Git {
-    pub(super) fn new(directory: &Path, control: &Control) -> Self {
+    pub(crate) fn new(directory: &Path, control: &Control) -> Self {
         Self { directory: directory.to_owned(), index: None, control: control.clone() }
     }
 
-    pub(super) fn ask(&self, arguments: &[&str]) -> Result<Vec<u8>> {
-        self.tell(arguments, b"")
-    }
-
-    /// Git's stdout. Exit 1 is how a look-up says "there is none"; from any other
-    /// command it is a failure, which must not read as an empty list of changes.
-    pub(super) fn tell(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+    /// The command for `arguments`, not yet started.
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("git");
         command.arg("--no-optional-locks").arg("-C").arg(&self.directory);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments);
@@ -67,7 +62,17 @@ impl Git {
         }
         command.envs([("LC_ALL", "C"), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_TERMINAL_PROMPT", "0")]);
         command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
+        command
+    }
 
+    pub(crate) fn ask(&self, arguments: &[&str]) -> Result<Vec<u8>> {
+        self.tell(arguments, b"")
+    }
+
+    /// Git's stdout. Exit 1 is how a look-up says "there is none"; from any other
+    /// command it is a failure, which must not read as an empty list of changes.
+    pub(crate) fn tell(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let mut command = self.command(arguments);
         let output = program::run(&mut command, |stdin| stdin.write_all(input), &self.control);
         self.control.check()?;
         let is_look_up = matches!(arguments, ["rev-parse" | "config", ..]);
