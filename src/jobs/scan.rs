@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
 use crate::fs::{Existing, Output, paths};
-use crate::live::survey::HashOnly;
+use crate::live::HashOnly;
 use crate::live::{Evidence, Live, Source};
 use crate::model::{Algorithm, Digest, Manifest, Totals};
 use crate::select::exclude_pattern;

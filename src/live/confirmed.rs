@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::Live;
 use crate::base::{RelPath, text};
 use crate::live::survey::{Content, Record};
-use crate::model::{Placed, Totals};
+use crate::model::Totals;
 use crate::select::DOT_GIT;
 
 /// What shows that the files did not change while they were captured.
@@ -27,7 +27,7 @@ pub(crate) struct Confirmed<'a> {
 }
 
 impl Confirmed<'_> {
-    pub(crate) fn records(&self) -> &[Vec<Record>] {
+    pub(super) fn records(&self) -> &[Vec<Record>] {
         &self.live.survey.records
     }
 

@@ -1,5 +1,6 @@
 //! A live tree, and how it is brought to one instant.
 
+mod baseline;
 mod confirmed;
 mod converge;
 mod failure;
@@ -7,13 +8,15 @@ mod git_state;
 mod manifest;
 mod source;
 mod stillness;
-pub(crate) mod survey;
+mod survey;
 mod tree;
 
+pub(crate) use baseline::Baseline;
 pub(crate) use confirmed::Confirmed;
 pub use confirmed::Evidence;
 pub(crate) use git_state::filter_for;
 pub(crate) use source::Asset;
 pub use source::Source;
 pub use stillness::Stillness;
+pub(crate) use survey::{HashOnly, Sink};
 pub(crate) use tree::Live;

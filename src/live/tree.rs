@@ -10,14 +10,14 @@ use crate::fs::paths;
 use crate::live::survey::{Plan, Survey};
 use crate::model::Algorithm;
 use crate::select::{Filter, exclude_pattern};
-use crate::sys::{Kind, Stat};
+use crate::sys::{Inode, Kind, Stat};
 
 pub(crate) struct Live {
     /// The root, resolved.
     pub(crate) path: PathBuf,
     pub(super) top: Stat,
-    pub(crate) survey: Survey,
-    pub(crate) filter: Arc<Filter>,
+    pub(super) survey: Survey,
+    pub(super) filter: Arc<Filter>,
     pub(super) witness: Witness,
     pub(super) stillness: Stillness,
 }
@@ -49,6 +49,11 @@ impl Source {
 }
 
 impl Live {
+    /// Refuses the folder that the copy is built in, if a bind mount brings it into the tree.
+    pub(crate) fn refuse_staging(&mut self, folder: Inode) {
+        self.survey.plan.staging = Some(folder);
+    }
+
     /// Where a resolved path, which need not exist, lies in the root if it would be taken.
     pub(crate) fn would_take(&self, resolved: &Path, kind: Kind) -> Result<Option<RelPath>> {
         let Some(path) = paths::inside(resolved, self.top.identity.inode) else { return Ok(None) };

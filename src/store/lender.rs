@@ -4,14 +4,12 @@
 //! left them. Deeper damage is for `verify` and `materialize` to find.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
 
 use super::{Cache, Note, Store};
 use crate::base::{Control, RelPath, Result, pool};
 use crate::fs::{Cursor, Input, Reader, Tree};
-use crate::live::survey::{Content, Record};
+use crate::live::{Baseline, Confirmed, Live};
 use crate::model::{Algorithm, Entry, Id, Manifest};
-use crate::select::RootPlan;
 use crate::snapshot::{Contents, MANIFEST, Snapshot};
 use crate::sys::{Dir, Identity, Kind};
 
@@ -27,27 +25,19 @@ pub(crate) struct Lender {
 }
 
 impl Lender {
-    /// Gives the records to start from, in which only what can be lent counts as read.
+    /// Gives the baseline to start from, in which only what can be lent counts as read.
     pub(crate) fn open(
         store: &Store,
         cache: &Cache,
-        roots: &[Arc<RootPlan>],
+        live: &Live,
         control: &Control,
-    ) -> Option<(Self, Vec<Vec<Record>>)> {
-        let (note, cached) = cache.load(roots.len())?;
+    ) -> Option<(Self, Baseline)> {
+        let (note, then, mut baseline) = cache.load(live)?;
         let snapshot = store.open_id(note.id).ok()?;
-        let (tree, mut is_untouched, mut all) = (snapshot.tree().ok()?, true, Vec::new());
-        for (root, mut cached) in roots.iter().zip(cached) {
-            let now = marks(&tree, root, &cached.records, control).ok()?;
-            for ((record, then), now) in cached.records.iter_mut().zip(cached.marks).zip(now) {
-                is_untouched &= then == now;
-                if (then != now || now == ABSENT) && record.identity.kind() == Kind::File {
-                    record.content = Content::Pending;
-                }
-            }
-            all.push(cached.records);
-        }
-        Some((Self { snapshot, tree, note, is_untouched }, all))
+        let tree = snapshot.tree().ok()?;
+        let now = marks(&tree, &baseline.targets(), control).ok()?;
+        baseline.forget_files(|index| then.get(index) != Some(&now[index]) || now[index] == ABSENT);
+        Some((Self { snapshot, tree, note, is_untouched: then == now }, baseline))
     }
 
     /// Notes what `snapshot` was made from, for the next capture.
@@ -55,15 +45,12 @@ impl Lender {
         cache: &Cache,
         snapshot: &Snapshot,
         note: Note,
-        roots: &[Arc<RootPlan>],
-        records: &[Vec<Record>],
+        confirmed: &Confirmed,
         control: &Control,
     ) {
-        let Ok(tree) = snapshot.tree() else { return };
-        let marks =
-            roots.iter().zip(records).map(|(root, records)| marks(&tree, root, records, control));
-        if let Ok(marks) = marks.collect::<Result<Vec<_>>>() {
-            cache.save(note, records, &marks);
+        let marks = snapshot.tree().and_then(|tree| marks(&tree, &confirmed.targets(), control));
+        if let Ok(marks) = marks {
+            cache.save(note, &marks, confirmed);
         }
     }
 
@@ -106,23 +93,22 @@ impl Lender {
     }
 }
 
-/// For each record, a number that changes when its entry in `tree` is touched.
-fn marks(tree: &Dir, root: &RootPlan, records: &[Record], control: &Control) -> Result<Vec<u64>> {
-    let mut marks = vec![ABSENT; records.len()];
-    let runs = records
+/// For each target, a number that changes when its entry in `tree` is touched.
+fn marks(tree: &Dir, targets: &[RelPath], control: &Control) -> Result<Vec<u64>> {
+    let mut marks = vec![ABSENT; targets.len()];
+    let runs = targets
         .chunks(4 * crate::base::pool::BATCH)
         .zip(marks.chunks_mut(4 * crate::base::pool::BATCH));
     pool::run(
         control.threads(),
         runs.collect(),
         || Cursor::new(tree),
-        |cursor, (records, marks), _| {
-            for (record, mark) in records.iter().zip(marks) {
-                let stat = |target: &RelPath| match target.is_root() {
+        |cursor, (targets, marks), _| {
+            for (target, mark) in targets.iter().zip(marks) {
+                let found = match target.is_root() {
                     true => tree.stat(),
                     false => cursor.parent_of(target).and_then(|(dir, name)| dir.stat_child(name)),
                 };
-                let found = root.target_of(&record.path).as_deref().map(stat).and_then(Result::ok);
                 *mark = found.map_or(ABSENT, |stat| mark_of(stat.identity));
             }
             control.check()

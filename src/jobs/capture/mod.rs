@@ -13,7 +13,7 @@ pub use self::pins::Expect;
 use self::pins::Pins;
 use crate::base::{Control, RelPath, Result, Timestamp};
 use crate::fs::{Input, Reader, Writer};
-use crate::live::survey::Sink;
+use crate::live::Sink;
 use crate::live::{Confirmed, Evidence, Live, Source};
 use crate::model::{Algorithm, Hash, Id, Manifest};
 use crate::snapshot::{Draft, Key, Sealed, Signing, Snapshot, Summary};
@@ -111,7 +111,7 @@ impl Capture {
 
         let output_dir = job.destination.output_dir()?;
         let draft = Draft::begin(&output_dir, job.destination.path(), self.sync, control)?;
-        live.survey.plan.staging = Some(draft.stat()?.identity.inode);
+        live.refuse_staging(draft.stat()?.identity.inode);
         match &job.destination {
             Destination::Store(store) => job.store(store, &mut live, draft),
             destination => {

@@ -9,16 +9,11 @@ use crate::store::{self, Cache, Lender, Note, Store};
 
 impl Job<'_> {
     pub(super) fn store(&self, store: &Store, live: &mut Live, draft: Draft) -> Result<Captured> {
-        let (source, control) = (&self.options.source, self.control);
-        let (roots, algorithm) = (live.survey.plan.roots.clone(), live.survey.plan.algorithm);
-        let cache = Cache::new(
-            store,
-            (&live.path, &roots, &source.selection, algorithm, self.options.times),
-        );
-        let trusts_stamps = !(source.stillness.reread || source.stillness.no_lease);
-        let lender = trusts_stamps.then(|| Lender::open(store, &cache, &roots, control)).flatten();
-        let lender = lender.map(|(lender, records)| {
-            live.survey.records = records;
+        let control = self.control;
+        let cache = Cache::new(store, (live.baseline_key(), self.options.times));
+        let lender = live.can_resume().then(|| Lender::open(store, &cache, live, control));
+        let lender = lender.flatten().map(|(lender, baseline)| {
+            live.resume(baseline);
             lender
         });
 
@@ -50,7 +45,7 @@ impl Job<'_> {
         }
         if !is_remembered || (self.options.sync && !is_durable) {
             let note = Note { id, is_durable: is_durable || self.options.sync };
-            Lender::remember(&cache, &snapshot, note, &roots, confirmed.records(), control);
+            Lender::remember(&cache, &snapshot, note, &confirmed, control);
         }
         Ok(self.result(&snapshot, &confirmed, &manifest, id, !is_new))
     }

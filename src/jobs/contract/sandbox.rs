@@ -8,8 +8,8 @@ use crate::fs::paths;
 use crate::jobs::diff::select;
 use crate::jobs::materialize::Materialize;
 use crate::jobs::scan::{self, Scanned};
+use crate::live::Baseline;
 use crate::live::Source;
-use crate::live::survey::Record;
 use crate::model::{Algorithm, Entry, Limits, MAX_MANIFEST_BYTES, Manifest};
 use crate::select::Selection;
 use crate::snapshot::{Snapshot, Trust};
@@ -22,7 +22,7 @@ pub(super) struct Sandbox<'a> {
     /// Our own files in it, which are never effects.
     unwatched: Vec<RelPath>,
     /// What the last scan read, so that the next reads only what has changed.
-    records: Option<Vec<Vec<Record>>>,
+    baseline: Option<Baseline>,
     pub(super) warnings: Vec<String>,
     control: &'a Control,
 }
@@ -37,7 +37,7 @@ impl<'a> Sandbox<'a> {
             path,
             source,
             unwatched: Vec::new(),
-            records: None,
+            baseline: None,
             warnings: Vec::new(),
             control,
         })
@@ -53,14 +53,14 @@ impl<'a> Sandbox<'a> {
     pub(super) fn scan(&mut self) -> Result<Vec<Entry>> {
         // Opened anew: the command may have moved HEAD, or replaced the folder itself.
         let mut live = self.source.open(Algorithm::Sha256, self.control)?;
-        if let Some(records) = self.records.take() {
-            live.survey.records = records;
+        if let Some(baseline) = self.baseline.take() {
+            live.resume(baseline);
         }
         let scanned = Scanned::of(&mut live).map_err(|error| match error.code() {
             Code::SpecialFile => scan::advise(error, "remove it"),
             _ => scan::advise_if_busy(error),
         })?;
-        (self.records, self.warnings) = (Some(live.survey.records), scanned.warnings);
+        (self.baseline, self.warnings) = (Some(live.into_baseline()), scanned.warnings);
         Ok(self.watched(scanned.manifest.entries))
     }
 
