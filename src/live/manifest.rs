@@ -4,19 +4,15 @@ use std::collections::BTreeMap;
 
 use super::survey::{Content, Record};
 use super::{Confirmed, Live};
-use crate::base::{Code, Error, RelPath, Result};
-use crate::model::{Entry, FileNode, Manifest, Node, Placed, Root, links};
+use crate::base::{RelPath, Result};
+use crate::model::{Entry, FileNode, Manifest, Node, Part, Placed, links};
 use crate::select::{RootPlan, Symlinks};
 
 impl Live {
-    /// Every record that goes into the tree, in manifest order, with its root.
+    /// Every record that goes into the tree, root by root, with its root.
     pub(super) fn taken(&self) -> impl Iterator<Item = (&RootPlan, &Record)> {
         let roots = self.survey.plan.roots.iter().zip(&self.survey.records);
-        roots.flat_map(|(root, records)| {
-            let span = Record::span(records, &root.source);
-            let first = span.start + usize::from(root.target.is_root() && !span.is_empty());
-            records[first..span.end].iter().map(move |record| (&**root, record))
-        })
+        roots.flat_map(|(root, records)| taken(root, records).iter().map(|each| (&**root, each)))
     }
 
     /// The source paths of the links that lead out of the tree, with their roots' policy.
@@ -36,28 +32,30 @@ impl Live {
 
 impl Confirmed<'_> {
     pub(crate) fn manifest(&self, times: bool) -> Result<Manifest> {
-        let plan = &self.live.survey.plan;
-        let mut entries = Vec::with_capacity(self.records().iter().map(Vec::len).sum());
-        entries.extend(self.live.taken().filter_map(|(root, record)| {
-            Some(Entry {
-                path: root.target_of(&record.path)?.into_owned(),
-                node: node(record, times),
-            })
-        }));
-        for root in &plan.roots {
-            let scratch = root.scratch.iter().map(|path| root.target.join(path.borrowed()));
-            for directory in root.target.parent().into_iter().chain(scratch) {
-                supply(&mut entries, &directory)?;
-            }
-        }
-        Ok(Manifest::new(plan.algorithm, self.live.witness.testimony(), entries, |digest_at| {
-            let root = |plan: &RootPlan| {
-                let RootPlan { source, target, role, scratch, .. } = plan.clone();
-                Root { digest: digest_at(&target), source, target, role, scratch }
-            };
-            plan.roots.iter().map(|plan| root(plan)).collect()
-        }))
+        let git = self.live.witness.testimony();
+        Manifest::compose(self.live.survey.plan.algorithm, git, self.parts(times))
     }
+
+    /// Each root with its entries, for a manifest that has other roots as well.
+    pub(crate) fn parts(&self, times: bool) -> Vec<Part> {
+        let part = |root: &RootPlan, records: &[Record]| {
+            let mut entries = Vec::with_capacity(records.len());
+            entries.extend(taken(root, records).iter().filter_map(|record| {
+                let path = root.target_of(&record.path)?.into_owned();
+                Some(Entry { path, node: node(record, times) })
+            }));
+            let RootPlan { source, target, role, scratch, .. } = root.clone();
+            Part { source, target, role, scratch, entries }
+        };
+        let roots = self.live.survey.plan.roots.iter().zip(self.records());
+        roots.map(|(root, records)| part(root, records)).collect()
+    }
+}
+
+/// Leaves out the directories above the source, and the tree's top, which has no entry.
+fn taken<'r>(root: &RootPlan, records: &'r [Record]) -> &'r [Record] {
+    let span = Record::span(records, &root.source);
+    &records[span.start + usize::from(root.target.is_root() && !span.is_empty())..span.end]
 }
 
 fn node(record: &Record, times: bool) -> Node {
@@ -73,20 +71,4 @@ fn node(record: &Record, times: bool) -> Node {
             unreachable!("{} was confirmed without being read", record.path)
         }
     }
-}
-
-/// Adds whatever is missing of `directory` and the way to it.
-fn supply(entries: &mut Vec<Entry>, directory: &RelPath) -> Result<()> {
-    for path in directory.descent() {
-        match entries.binary_search_by(|entry| entry.path.cmp(&path)) {
-            Ok(found) if entries[found].is_directory() => {}
-            Ok(_) => {
-                let problem =
-                    format!("is not a directory, so it cannot hold the scratch path {directory}");
-                return Err(Error::about(Code::NotADirectory, path, problem));
-            }
-            Err(place) => entries.insert(place, Entry::supplied(path)),
-        }
-    }
-    Ok(())
 }

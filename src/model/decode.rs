@@ -1,4 +1,4 @@
-//! The reader. It forgives any spelling of the JSON and nothing in its meaning.
+//! The reader. It accepts any spelling of the JSON, and is strict about its meaning.
 
 use std::fmt;
 use std::io::{BufRead, Read};
@@ -7,7 +7,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
-use super::{Algorithm, Digest, Entry, FORMAT, FileNode, Git, Hash, Manifest, Node, Root};
+use super::{Algorithm, Digest, Entry, FileNode, Format, Git, Hash, Manifest, Node, Root};
+use super::{Workdir, validate};
 use crate::base::{Code, Error, RelPath, Result, Timestamp, json, text};
 
 #[derive(Deserialize)]
@@ -18,6 +19,8 @@ struct Document {
     digest: Digest,
     #[serde(default, deserialize_with = "json::present")]
     git: Option<Git>,
+    #[serde(default, deserialize_with = "json::present")]
+    workdir: Option<Workdir>,
     roots: Vec<Root>,
     entries: Rows,
 }
@@ -25,8 +28,7 @@ struct Document {
 pub(super) fn parse(bytes: &[u8], origin: &Path) -> Result<Manifest> {
     let text = text::decode(bytes).map_err(|problem| invalid(origin, problem))?;
     let document = match serde_json::from_str::<Document>(&text) {
-        Ok(document) if document.format == FORMAT => document,
-        Ok(document) => return Err(unknown_format(origin, &document.format)),
+        Ok(document) => document,
         Err(problem) => {
             // A later version may have keys that this one refuses.
             #[derive(Deserialize)]
@@ -34,7 +36,9 @@ pub(super) fn parse(bytes: &[u8], origin: &Path) -> Result<Manifest> {
                 format: String,
             }
             return Err(match serde_json::from_str::<Head>(&text) {
-                Ok(head) if head.format != FORMAT => unknown_format(origin, &head.format),
+                Ok(head) if Format::named(&head.format).is_none() => {
+                    unknown_format(origin, &head.format)
+                }
                 _ => invalid(origin, text::one_line(problem.to_string().as_bytes())),
             });
         }
@@ -43,8 +47,8 @@ pub(super) fn parse(bytes: &[u8], origin: &Path) -> Result<Manifest> {
 }
 
 /// Reads a line at a time, so that the text of a large manifest is never held
-/// whole. Gives nothing unless that is laid out as we write it, and is valid:
-/// [`parse`] then has the last word.
+/// whole. Returns `None` if the text is invalid or not laid out as we write it;
+/// the caller then tries [`parse`], which can say what is wrong.
 pub(super) fn parse_lines(mut input: impl BufRead) -> Option<Manifest> {
     let mut line = Vec::new();
     while !line.ends_with(b"\n\"entries\":[\n") {
@@ -64,18 +68,20 @@ pub(super) fn parse_lines(mut input: impl BufRead) -> Option<Manifest> {
     }
     line.clear();
     input.take(4).read_to_end(&mut line).ok()?;
-    let is_whole = line == b"]}\n" && document.format == FORMAT;
+    let is_whole = line == b"]}\n";
     checked(document, Path::new("")).ok().filter(|_| is_whole)
 }
 
 fn checked(document: Document, origin: &Path) -> Result<Manifest> {
-    let Document { hash, digest, git, roots, entries: Rows { entries, algorithm }, .. } = document;
+    let Document { format, hash, digest, git, workdir, roots, entries } = document;
+    let format = Format::named(&format).ok_or_else(|| unknown_format(origin, &format))?;
+    let Rows { entries, algorithm } = entries;
     let mut named = roots.iter().map(|root| root.digest.algorithm).chain(algorithm);
     if digest.algorithm != hash || named.any(|algorithm| algorithm != hash) {
         return Err(invalid(origin, format!("not every hash in it is {hash}")));
     }
-    let manifest = Manifest { digest, git, roots, entries };
-    super::validate::shape(&manifest).map_err(|problem| invalid(origin, problem))?;
+    let manifest = Manifest { digest, git, workdir, roots, entries };
+    validate::shape(&manifest, format).map_err(|problem| invalid(origin, problem))?;
     Ok(manifest)
 }
 
@@ -89,7 +95,8 @@ fn unknown_format(origin: &Path, format: &str) -> Error {
     if !format.starts_with("stillframe-manifest/") {
         return invalid(origin, format!("its format is {shown}"));
     }
-    let problem = format!("has the format {shown}, and this release reads only {FORMAT}");
+    let newest = Format::Two.name();
+    let problem = format!("has the format {shown}, and this release reads only up to {newest}");
     Error::about(Code::UnsupportedVersion, origin, problem).with_hint("upgrade stillframe")
 }
 

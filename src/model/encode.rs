@@ -2,19 +2,25 @@
 
 use std::io::{self, Write};
 
-use super::{Algorithm, Entry, FORMAT, Manifest, Node};
+use super::{Algorithm, Entry, Manifest, Node};
 use crate::base::{json, text};
 
 /// Lines are gathered into writes of about this size.
 const BLOCK: usize = 64 << 10;
 
 pub(super) fn write(manifest: &Manifest, out: &mut impl Write) -> io::Result<()> {
-    let (algorithm, digest) = (manifest.algorithm(), manifest.digest);
+    let (format, algorithm, digest) =
+        (manifest.format().name(), manifest.algorithm(), manifest.digest);
     let mut block = Vec::new();
-    write!(block, r#"{{"format":"{FORMAT}","hash":"{algorithm}","digest":"{digest}","#)?;
+    write!(block, r#"{{"format":"{format}","hash":"{algorithm}","digest":"{digest}","#)?;
     if let Some(git) = &manifest.git {
         block.extend(b"\"git\":");
         serde_json::to_writer(&mut block, git)?;
+        block.push(b',');
+    }
+    if let Some(workdir) = &manifest.workdir {
+        block.extend(b"\"workdir\":");
+        serde_json::to_writer(&mut block, workdir)?;
         block.push(b',');
     }
     block.extend(b"\n\"roots\":[");

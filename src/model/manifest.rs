@@ -5,10 +5,30 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Algorithm, Digest, Entry, Id, Node, Placed, decode, digest, encode};
-use crate::base::{RelPath, Result, json};
+use super::{Algorithm, Digest, Entry, Id, Node, Placed, Role, Root, Workdir};
+use super::{decode, digest, encode};
+use crate::base::{RelPath, Result, first_overlap, json};
 
-pub(super) const FORMAT: &str = "stillframe-manifest/1";
+/// A manifest is written in the first format that can describe it, so that
+/// each tree has one id, whichever release captured it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    One,
+    Two,
+}
+
+impl Format {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::One => "stillframe-manifest/1",
+            Self::Two => "stillframe-manifest/2",
+        }
+    }
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        [Self::One, Self::Two].into_iter().find(|format| format.name() == name)
+    }
+}
 
 /// The most that a reader takes in: room for the default limit on entries.
 pub(crate) const MAX_MANIFEST_BYTES: u64 = 2 << 30;
@@ -18,7 +38,8 @@ pub(crate) const MAX_MANIFEST_BYTES: u64 = 2 << 30;
 pub struct Manifest {
     pub(super) digest: Digest,
     pub(crate) git: Option<Git>,
-    /// In the order of their targets.
+    pub(crate) workdir: Option<Workdir>,
+    /// In the order of their targets, so each comes before those nested in it.
     pub(crate) roots: Vec<Root>,
     /// Depth first, siblings in byte order. The tree's top has no entry.
     pub(crate) entries: Vec<Entry>,
@@ -30,26 +51,6 @@ pub(crate) struct Git {
     pub(crate) commit: String,
     #[serde(default, deserialize_with = "json::present", skip_serializing_if = "Option::is_none")]
     pub(crate) clean: Option<bool>,
-}
-
-/// The order of these fields is the order of the canonical bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Root {
-    pub(crate) source: RelPath,
-    pub(crate) target: RelPath,
-    pub(crate) role: Role,
-    pub(crate) digest: Digest,
-    /// Relative to the target.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) scratch: Vec<RelPath>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Role {
-    Copy,
-    Mount,
 }
 
 /// How much a tree holds.
@@ -91,7 +92,7 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// The digest of the whole tree.
+    /// The digest of the whole tree, without a `.git` that was made for it.
     pub fn digest(&self) -> Digest {
         self.digest
     }
@@ -103,9 +104,15 @@ impl Manifest {
         Id(hasher.finish())
     }
 
-    /// The commit that HEAD was at, if the tree was in a git worktree.
+    /// The commit that was checked out, or else that HEAD was at, if the tree was
+    /// in a git worktree.
     pub fn commit(&self) -> Option<&str> {
         self.git.as_ref().map(|git| git.commit.as_str())
+    }
+
+    /// The absolute path at which a workspace must appear, if its files name one.
+    pub fn workdir(&self) -> Option<&Path> {
+        self.workdir.as_ref().map(Workdir::as_path)
     }
 
     /// Counts the entries and their bytes.
@@ -116,18 +123,6 @@ impl Manifest {
     /// Writes the canonical bytes.
     pub fn write_to(&self, mut out: impl Write) -> io::Result<()> {
         encode::write(self, &mut out)
-    }
-
-    /// `roots` is given the way to get the digest at a target.
-    pub(crate) fn new(
-        algorithm: Algorithm,
-        git: Option<Git>,
-        entries: Vec<Entry>,
-        roots: impl FnOnce(&dyn Fn(&RelPath) -> Digest) -> Vec<Root>,
-    ) -> Self {
-        let digest = digest::digest(algorithm, &entries, &RelPath::root());
-        let roots = roots(&|target| digest_at(digest, &entries, target));
-        Self { digest, git, roots, entries }
     }
 
     /// Leaves the digests unchecked, so that an edited manifest can be
@@ -142,9 +137,9 @@ impl Manifest {
     }
 
     pub(crate) fn check_digests(&self, origin: &Path) -> Result<()> {
-        let whole = digest::digest(self.algorithm(), &self.entries, &RelPath::root());
-        let holds = |root: &Root| root.digest == digest_at(whole, &self.entries, &root.target);
-        if whole != self.digest || !self.roots.iter().all(holds) {
+        let found = digest::of_manifest(self);
+        if found.whole != self.digest || !self.roots.iter().map(|root| root.digest).eq(found.roots)
+        {
             return Err(decode::invalid(origin, "its digests are not those of its entries"));
         }
         Ok(())
@@ -154,12 +149,48 @@ impl Manifest {
         self.digest.algorithm
     }
 
-    /// The entries at `path` and below it.
+    /// The entries at `path` and below it, whichever roots they belong to.
     pub(crate) fn subtree(&self, path: &RelPath) -> &[Entry] {
         &self.entries[Entry::span(&self.entries, path)]
     }
+
+    /// The roots that lie inside `root`, and inside no other root there.
+    pub(crate) fn nested_in(&self, root: &Root) -> impl Iterator<Item = &Root> {
+        let span = Root::span(&self.roots, &root.target);
+        Root::children(&self.roots, span.start + 1..span.end).map(|index| &self.roots[index])
+    }
+
+    /// The entries of `root`, without those of the roots nested in it.
+    pub(crate) fn own_entries(&self, root: &Root) -> impl Iterator<Item = &Entry> {
+        without(self.subtree(&root.target), self.nested_in(root))
+    }
+
+    /// Every entry but those of a made `.git`. Digests and comparisons cover these.
+    pub(crate) fn content(&self) -> impl Iterator<Item = &Entry> {
+        without(&self.entries, self.roots.iter().filter(|root| root.role == Role::Git))
+    }
+
+    pub(super) fn format(&self) -> Format {
+        let is_new_role = |root: &Root| !matches!(root.role, Role::Copy | Role::Mount);
+        let nests = first_overlap(self.roots.iter().map(|root| &root.target)).is_some();
+        if self.workdir.is_some() || nests || self.roots.iter().any(is_new_role) {
+            Format::Two
+        } else {
+            Format::One
+        }
+    }
 }
 
-fn digest_at(whole: Digest, entries: &[Entry], target: &RelPath) -> Digest {
-    if target.is_root() { whole } else { digest::digest(whole.algorithm, entries, target) }
+/// `entries` without the subtrees of `roots`, which are in order and do not nest.
+fn without<'a>(
+    mut entries: &'a [Entry],
+    roots: impl Iterator<Item = &'a Root>,
+) -> impl Iterator<Item = &'a Entry> {
+    roots.map(Some).chain([None]).flat_map(move |root| {
+        let Some(root) = root else { return entries };
+        let skipped = Entry::span(entries, &root.target);
+        let before = &entries[..skipped.start];
+        entries = &entries[skipped.end..];
+        before
+    })
 }

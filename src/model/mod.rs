@@ -1,6 +1,7 @@
 //! The description of a tree: entries, canonical bytes, digests and differences.
 //! Nothing here touches a file system.
 
+mod compose;
 mod decode;
 mod difference;
 mod digest;
@@ -10,8 +11,11 @@ mod hash;
 mod limits;
 pub(crate) mod links;
 mod manifest;
+mod root;
 mod validate;
+mod workdir;
 
+pub(crate) use compose::Part;
 pub(crate) use decode::Rows;
 pub use difference::{Change, Difference, Field};
 pub(crate) use difference::{differences, differing_fields};
@@ -20,6 +24,8 @@ pub(crate) use entry::{Entry, FileNode, Modes, Node, Placed, SUPPLIED_MODE};
 pub use hash::{Algorithm, Digest, Id};
 pub(crate) use hash::{Hash, Hasher};
 pub use limits::Limits;
-use manifest::FORMAT;
-pub(crate) use manifest::{Git, MAX_MANIFEST_BYTES, Role, Root};
+use manifest::Format;
+pub(crate) use manifest::{Git, MAX_MANIFEST_BYTES};
 pub use manifest::{Manifest, Totals};
+pub(crate) use root::{Overlap, Role, Root};
+pub(crate) use workdir::Workdir;

@@ -1,12 +1,12 @@
 //! What makes a list of rows a tree. Code that writes a manifest's entries to
 //! disk relies on this: every parent is a listed directory, never a link.
 
-use super::{Entry, Manifest, Placed, Role};
-use crate::base::RelPath;
-use crate::base::first_overlap;
+use super::{Entry, Format, Manifest, Node, Overlap, Placed, Role, Root};
+use crate::base::{RelPath, first_overlap};
 
-pub(super) fn shape(manifest: &Manifest) -> Result<(), String> {
+pub(super) fn shape(manifest: &Manifest, claimed: Format) -> Result<(), String> {
     tree(&manifest.entries)?;
+    format(manifest, claimed)?;
     roots(manifest)?;
     let mut sizes = manifest.entries.iter().filter_map(Entry::file).map(|file| file.size);
     if sizes.try_fold(0i64, i64::checked_add_unsigned).is_none() {
@@ -42,34 +42,83 @@ fn tree(entries: &[Entry]) -> Result<(), String> {
     Ok(())
 }
 
-fn roots(Manifest { roots, entries, .. }: &Manifest) -> Result<(), String> {
-    let targets = roots.iter().map(|root| &root.target);
-    if !targets.clone().is_sorted() {
+/// A manifest has one spelling, so it must claim the first format that suffices.
+fn format(manifest: &Manifest, claimed: Format) -> Result<(), String> {
+    let needed = manifest.format();
+    if claimed == needed {
+        return Ok(());
+    }
+    let reason = match first_overlap(manifest.roots.iter().map(|root| &root.target)) {
+        Some((outer, inner)) => format!("the roots at {outer} and {inner} overlap"),
+        None if manifest.workdir.is_some() => "it has a workdir".to_owned(),
+        None if needed == Format::Two => "a root is neither a copy nor a mount".to_owned(),
+        None => "it uses nothing of a later format".to_owned(),
+    };
+    Err(format!("{reason}, so its format must be {}", needed.name()))
+}
+
+pub(super) fn roots(manifest: &Manifest) -> Result<(), String> {
+    let Manifest { roots, entries, .. } = manifest;
+    if !roots.is_sorted_by_key(|root| &root.target) {
         return Err("its roots are out of order".to_owned());
     }
-    if let Some((outer, inner)) = first_overlap(targets) {
-        return Err(format!("the roots at {outer} and {inner} overlap"));
+    if let Some(overlap) = Overlap::find(roots.iter().map(|root| (&root.target, root.role))) {
+        return Err(format!("the root at {} {overlap}", overlap.inner));
     }
-    // Between one root's entries and the next's lie only the next's parents.
+    roots.iter().try_for_each(|each| root(manifest, each))?;
+    // Between one outermost root's entries and the next's lie only the next's parents.
     let mut covered = 0;
-    for root in roots {
-        let (target, span) = (&root.target, Entry::span(entries, &root.target));
-        if span.is_empty() && !target.is_root() {
-            return Err(format!("the root at {target} has no entry"));
-        }
+    for target in Root::children(roots, 0..roots.len()).map(|index| &roots[index].target) {
+        let span = Entry::span(entries, target);
         if let Some(stray) =
             entries[covered..span.start].iter().find(|e| !target.is_within(&e.path))
         {
             return Err(format!("{} is in no root", stray.path));
         }
         covered = span.end;
-        let is_directory = |scratch: &RelPath| {
-            let found = Entry::find(entries, &target.join(scratch.borrowed()));
-            root.role == Role::Mount && found.is_some_and(|at| entries[at].is_directory())
-        };
-        if let Some(scratch) = root.scratch.iter().find(|scratch| !is_directory(scratch)) {
-            return Err(format!("the scratch path {scratch} is not a directory in a mount"));
-        }
     }
     entries.get(covered).map_or(Ok(()), |stray| Err(format!("{} is in no root", stray.path)))
+}
+
+fn root(manifest: &Manifest, root: &Root) -> Result<(), String> {
+    let node_at = |path: &RelPath| match Entry::find(&manifest.entries, path) {
+        Some(index) => Some(&manifest.entries[index].node),
+        None => path.is_root().then_some(&Node::Directory { mode: 0 }),
+    };
+    let is_directory = |path: &RelPath| matches!(node_at(path), Some(Node::Directory { .. }));
+    let has_mtime = |entry: &Entry| entry.file().is_some_and(|file| file.mtime.is_some());
+    let target = &root.target;
+    let is_named_git = target.name().is_some_and(|name| name.as_bytes() == b".git");
+    let wrong = |problem: &str| Err(format!("the root at {target} {problem}"));
+    match (root.role, node_at(target)) {
+        (_, None) => return wrong("has no entry"),
+        // Whoever binds the mount would follow the link out of the snapshot.
+        (Role::Mount, Some(Node::Symlink { .. })) => return wrong("is a mount, but also a link"),
+        (Role::Git, Some(Node::Symlink { .. })) => return wrong("is a made .git, but also a link"),
+        (Role::Git, _) if !is_named_git => return wrong("is a made .git under another name"),
+        (Role::Checkout, _) if !target.is_root() => {
+            return wrong("is a checkout, but not at \".\"");
+        }
+        (Role::Merge, _) if !is_directory(target) => {
+            return wrong("is merged, but is no directory");
+        }
+        _ => {}
+    }
+    if root.role.is_from_commit() {
+        if manifest.git.is_none() {
+            return wrong("comes from a commit, but no commit is named");
+        } else if root.source != *target {
+            return wrong("comes from a commit, but has another source");
+        } else if manifest.own_entries(root).any(has_mtime) {
+            return wrong("comes from a commit, but has a file with an mtime");
+        }
+    }
+    let is_scratch = |path: &RelPath| {
+        let path = target.join(path.borrowed());
+        root.role == Role::Mount && !path.is_root() && is_directory(&path)
+    };
+    match root.scratch.iter().find(|path| !is_scratch(path)) {
+        Some(path) => Err(format!("the scratch path {path} is not a directory in a mount")),
+        None => Ok(()),
+    }
 }

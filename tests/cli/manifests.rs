@@ -114,6 +114,7 @@ fn a_manifest_that_is_not_a_tree_is_refused_before_its_signature_is_looked_at() 
         (link, format!("{link}{}", empty.replace("empty", "stray")), "in no root"),
         (empty, String::new(), "has no entry"),
         (r#""target":"empty""#, r#""target":"bin/run""#.into(), "overlap"),
+        (r#""latest","role":"copy""#, r#""latest","role":"mount""#.into(), "also a link"),
         (r#"[".cache"]"#, r#"["nowhere"]"#.into(), "scratch"),
         (r#""commit":""#, r#""commit":"\u001b"#.into(), "commit"),
         ("\n]}", String::new(), "EOF"),
@@ -129,7 +130,7 @@ fn a_manifest_that_is_not_a_tree_is_refused_before_its_signature_is_looked_at() 
         replace(
             &world,
             "manifest.json",
-            text.replace(r#"manifest/1""#, &format!(r#"manifest/2"{rest}"#)),
+            text.replace(r#"manifest/1""#, &format!(r#"manifest/3"{rest}"#)),
         );
         world.run("verify snap").fails(2, "unsupported_version");
     }

@@ -100,7 +100,13 @@ fn a_failing_task_does_not_stop_the_others() {
 fn a_mistake_is_named_by_file_line_and_key() {
     let world = workspace();
     for (line, words) in [
-        ("sandbox_copy: [assets, assets/index]", "sandbox_copy: the target"),
+        ("sandbox_dependencies: [assets, assets/index]", "sandbox_dependencies: the target"),
+        ("sandbox_copy: [assets, {source: x, target: assets}]", "sandbox_copy: the target"),
+        ("stillframe: true", "stillframe: expected a mapping"),
+        ("stillframe: {hiden: a}", "stillframe: \"hiden\" is not a known key"),
+        ("stillframe: {checkout: v1}", "stillframe.checkout: expected true or false"),
+        ("stillframe: {workdir: src/app}", "stillframe.workdir: \"src/app\""),
+        ("stillframe: {workdir: /a/../b}", "stillframe.workdir"),
         ("sandbox_copy: [../x]", "sandbox_copy: \"../x\""),
         ("sandbox_copy: [/x]", "sandbox_copy: \"/x\""),
         ("sandbox_copy: [[a]]", "sandbox_copy: expected a string"),

@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 
 use super::Task;
 use super::document::{Shape, Value};
-use crate::base::first_overlap;
 use crate::base::{Code, Error, RelPath, Result, text};
 use crate::fs::paths;
 use crate::live::Asset;
-use crate::model::Role;
+use crate::model::{Overlap, Role, Workdir};
 use crate::select::Patterns;
 
-const TASK_KEYS: [&str; 4] = ["id", "repo", "sandbox_copy", "sandbox_dependencies"];
+const COPIES: &str = "sandbox_copy";
+const MOUNTS: &str = "sandbox_dependencies";
+const TASK_KEYS: [&str; 6] = ["id", "repo", "ref", COPIES, MOUNTS, "stillframe"];
+const OWN_KEYS: [&str; 2] = ["checkout", "workdir"];
 const ROOT_KEYS: [&str; 6] = ["source", "target", "scratch", "exclude", "symlinks", "digest"];
 
 pub(super) struct Interpreter<'a> {
@@ -61,28 +63,39 @@ impl Interpreter<'_> {
     }
 
     fn task(&mut self, value: &Value, is_alone: bool) -> Result<Task> {
-        let [id, repo, copies, mounts] = self.fields(value, TASK_KEYS);
+        let [id, repo, revision, copies, mounts, own] = self.fields(value, TASK_KEYS);
         let id = match given(id) {
             Some(id) => self.text(id, "id")?.to_owned(),
-            None if is_alone && copies.or(mounts).is_some() => String::new(),
+            None if is_alone && copies.or(mounts).or(own).is_some() => String::new(),
             None => return Err(self.wrong(value, "id", "expected a task: a mapping with an id")),
         };
         let repo = given(repo).map(|repo| self.repo(repo)).transpose()?;
+        // A harness may keep any value under `ref`, so only a checkout finds fault with it.
+        let revision = given(revision).map(|value| self.text(value, "ref").map(str::to_owned));
+        let [checkout, workdir] = self.own_fields(own, "stillframe", OWN_KEYS)?;
+        let checkout = self.boolean(checkout, "stillframe.checkout")?;
+        let workdir = given(workdir).map(|value| self.workdir(value)).transpose()?;
         let mut assets = Vec::new();
-        for (list, key, role) in
-            [(copies, TASK_KEYS[2], Role::Copy), (mounts, TASK_KEYS[3], Role::Mount)]
-        {
+        for (list, key, role) in [(copies, COPIES, Role::Copy), (mounts, MOUNTS, Role::Mount)] {
             for item in each(list) {
                 assets.push((self.asset(item, key, role)?, item, key));
             }
         }
         assets.sort_by(|a, b| a.0.target.cmp(&b.0.target));
-        if let Some((outer, inner)) = first_overlap(assets.iter().map(|(asset, ..)| &asset.target))
-            && let Some((_, item, key)) = assets.iter().rfind(|(asset, ..)| asset.target == *inner)
-        {
-            return Err(self.wrong(item, key, format!("the target {inner} overlaps {outer}")));
+        if let Some(overlap) = Overlap::find(assets.iter().map(|(a, ..)| (&a.target, a.role))) {
+            let (_, item, key) = assets[overlap.index];
+            let problem = format!("the target {} {overlap}", overlap.inner);
+            return Err(self.wrong(item, key, problem).with_hint(overlap.hint()));
         }
-        Ok(Task { id, repo, assets: assets.into_iter().map(|(asset, ..)| asset).collect() })
+        let assets = assets.into_iter().map(|(asset, ..)| asset).collect();
+        Ok(Task { id, repo, revision, checkout, workdir, assets })
+    }
+
+    fn workdir(&self, value: &Value) -> Result<Workdir> {
+        const KEY: &str = "stillframe.workdir";
+        Workdir::parse(Path::new(self.text(value, KEY)?)).map_err(|error| {
+            self.wrong(value, KEY, &error).with_hint(error.hint().unwrap_or_default())
+        })
     }
 
     fn repo(&self, value: &Value) -> Result<PathBuf> {
@@ -151,6 +164,38 @@ impl Interpreter<'_> {
             }
         }
         found
+    }
+
+    /// As [`Self::fields`] for a mapping that is ours alone, where a key that we
+    /// do not know is a mistake.
+    fn own_fields<'v, const N: usize>(
+        &mut self,
+        map: Option<&'v Value>,
+        key: &str,
+        keys: [&str; N],
+    ) -> Result<[Option<&'v Value>; N]> {
+        let Some(map) = given(map) else { return Ok([None; N]) };
+        let Shape::Map(pairs) = &map.shape else {
+            return Err(self.wrong(map, key, "expected a mapping"));
+        };
+        for (name, _) in pairs {
+            let spelled = self.text(name, key)?;
+            if !keys.contains(&spelled) {
+                let problem = format!("{} is not a known key", text::quote(spelled));
+                let hint = format!("the keys are {}", keys.join(", "));
+                return Err(self.wrong(name, key, problem).with_hint(hint));
+            }
+        }
+        Ok(self.fields(map, keys))
+    }
+
+    fn boolean(&self, value: Option<&Value>, key: &str) -> Result<Option<bool>> {
+        let parse = |value: &Value| match &value.shape {
+            Shape::Text(word) if word.eq_ignore_ascii_case("true") => Ok(true),
+            Shape::Text(word) if word.eq_ignore_ascii_case("false") => Ok(false),
+            _ => Err(self.wrong(value, key, "expected true or false")),
+        };
+        given(value).map(parse).transpose()
     }
 
     fn text<'v>(&self, value: &'v Value, key: &str) -> Result<&'v str> {

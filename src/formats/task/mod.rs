@@ -10,6 +10,7 @@ use self::interpret::{Interpreter, invalid};
 use crate::base::{Code, Error, Result, text};
 use crate::fs::paths;
 use crate::live::{Asset, Source};
+use crate::model::Workdir;
 
 const MAX_TASK_FILE_BYTES: u64 = 16 << 20;
 
@@ -26,6 +27,10 @@ pub struct TaskFile {
 pub struct Task {
     id: String,
     repo: Option<PathBuf>,
+    /// The error is for a `ref` that is not a string.
+    revision: Option<Result<String>>,
+    checkout: Option<bool>,
+    workdir: Option<Workdir>,
     assets: Vec<Asset>,
 }
 
@@ -70,6 +75,21 @@ impl Task {
     /// The id as it was spelled. A file's only task may have none, which reads as empty.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// The task's `ref`. Fails if that is not a string.
+    pub fn revision(&self) -> Result<Option<&str>> {
+        self.revision.as_ref().map(|found| found.as_deref().map_err(Error::clone)).transpose()
+    }
+
+    /// Whether the task asks for a checkout of its commit, if it says either way.
+    pub fn checkout(&self) -> Option<bool> {
+        self.checkout
+    }
+
+    /// The absolute path at which the task's workspace must appear, if it names one.
+    pub fn workdir(&self) -> Option<&Path> {
+        self.workdir.as_ref().map(Workdir::as_path)
     }
 
     /// The task's assets in `root`; or else in its `repo`, or the current directory.
