@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{MANIFEST, SIGNATURE, TREE, not_a_snapshot};
-use crate::base::{Context, Control, Error, Result, json, text};
+use crate::base::{Context, Control, Error, Name, Result, json, text};
 use crate::fs::{self, StagingName, paths};
 use crate::model::MAX_MANIFEST_BYTES;
 use crate::sys::{Dir, Kind, ListBuffer, Lock, OsError};
@@ -20,39 +20,66 @@ pub struct Removed {
     pub path: PathBuf,
 }
 
-/// Removes the folder at a resolved path. One that a store has filed under an
-/// id is known for a snapshot, however damaged.
+/// Locks and removes the snapshot at a resolved path.
 pub(crate) fn remove(path: &Path, is_filed: bool, control: &Control) -> Result<Removed> {
-    let (parent_path, name) =
-        paths::split(path).ok_or_else(|| not_a_snapshot(path, "it is the root"))?;
-    let parent = paths::open_dir(parent_path)?;
-    let dir = match parent.open_dir(name) {
-        Err(OsError::NotADirectory | OsError::IsALink) => {
-            return Err(not_a_snapshot(path, "it is a link or a file"));
+    Removal::lock(path, is_filed, control)?.finish(control)
+}
+
+/// A snapshot under an exclusive lock. Nobody can start to use it, so what the
+/// holder sees of it stays true. Dropping this leaves the snapshot as it is.
+pub(crate) struct Removal<'a> {
+    path: &'a Path,
+    parent: Dir,
+    name: Name<'a>,
+    /// The snapshot's folder.
+    pub(crate) dir: Dir,
+}
+
+impl<'a> Removal<'a> {
+    /// Locks the folder at a resolved path, or gives `InUse`. A folder that a
+    /// store has filed under an id counts as a snapshot, however damaged it is.
+    pub(crate) fn lock(path: &'a Path, is_filed: bool, control: &Control) -> Result<Self> {
+        let (parent_path, name) =
+            paths::split(path).ok_or_else(|| not_a_snapshot(path, "it is the root"))?;
+        let parent = paths::open_dir(parent_path)?;
+        let dir = match parent.open_dir(name) {
+            Err(OsError::NotADirectory | OsError::IsALink) => {
+                return Err(not_a_snapshot(path, "it is a link or a file"));
+            }
+            opened => opened.map_err(|cause| Error::input("open", path, cause))?,
+        };
+        if !is_filed {
+            recognise(&dir, path)?;
         }
-        opened => opened.map_err(|cause| Error::input("open", path, cause))?,
-    };
-    if !is_filed {
-        recognise(&dir, path)?;
-    }
-    fs::lock(&dir, path, Lock::Exclusive, Duration::ZERO, control)?;
-    let (trash, gone) = (StagingName::random(), || Error::input("remove", path, OsError::NotFound));
-    if !parent.still_holds(name, &dir).cannot("remove", path)? {
-        return Err(gone());
-    }
-    parent.rename_new(name, &parent, trash.as_name()).map_err(|cause| match cause {
-        OsError::CrossDevice => {
-            Error::io("remove", path, cause).with_hint("it is in an image's lower layer")
+        fs::lock(&dir, path, Lock::Exclusive, Duration::ZERO, control)?;
+        if !parent.still_holds(name, &dir).cannot("remove", path)? {
+            return Err(gone(path));
         }
-        _ => Error::input("remove", path, cause),
-    })?;
-    if !parent.still_holds(trash.as_name(), &dir).cannot("remove", path)? {
-        // Something else took the name between our look and the rename.
-        parent.rename_new(trash.as_name(), &parent, name).cannot("restore", path)?;
-        return Err(gone());
+        Ok(Self { path, parent, name, dir })
     }
-    fs::remove(&parent, trash.as_name(), control.threads())?;
-    Ok(Removed { path: path.to_owned() })
+
+    /// Renames the snapshot to a hidden name, and then deletes it.
+    pub(crate) fn finish(self, control: &Control) -> Result<Removed> {
+        let Self { path, parent, name, dir } = self;
+        let trash = StagingName::random();
+        parent.rename_new(name, &parent, trash.as_name()).map_err(|cause| match cause {
+            OsError::CrossDevice => {
+                Error::io("remove", path, cause).with_hint("it is in an image's lower layer")
+            }
+            _ => Error::input("remove", path, cause),
+        })?;
+        if !parent.still_holds(trash.as_name(), &dir).cannot("remove", path)? {
+            // Something else took the name after we locked the snapshot.
+            parent.rename_new(trash.as_name(), &parent, name).cannot("restore", path)?;
+            return Err(gone(path));
+        }
+        fs::remove(&parent, trash.as_name(), control.threads())?;
+        Ok(Removed { path: path.to_owned() })
+    }
+}
+
+fn gone(path: &Path) -> Error {
+    Error::input("remove", path, OsError::NotFound)
 }
 
 fn recognise(dir: &Dir, path: &Path) -> Result<()> {
