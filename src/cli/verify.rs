@@ -25,6 +25,9 @@ pub struct Args {
     /// Do not compare modes
     #[arg(long)]
     ignore_modes: bool,
+    /// With --tree: mounts were copied there, so an empty one is a difference
+    #[arg(long, requires = "tree")]
+    no_mount_points: bool,
     #[command(flatten)]
     trust: TrustArgs,
     #[command(flatten)]
@@ -33,7 +36,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
-        let mut verify = Verify::new().trust(self.trust.trust()).ignore_modes(self.ignore_modes);
+        let mut verify = Verify::new()
+            .trust(self.trust.trust())
+            .ignore_modes(self.ignore_modes)
+            .no_mount_points(self.no_mount_points);
         if let Some(directory) = &self.tree {
             verify = verify.tree(directory, self.select.selection());
         } else if self.select.selection() != Selection::default() {

@@ -1,5 +1,4 @@
-//! Is the copy intact, and whose is it? The signature is checked before any
-//! entry is believed.
+//! Checks who signed a snapshot, and then that a tree matches its manifest.
 
 use std::path::{Path, PathBuf};
 
@@ -7,9 +6,8 @@ use serde::Serialize;
 
 use crate::base::{Control, RelPath, Result};
 use crate::fs::{Cursor, paths};
-use crate::live;
 use crate::model::{Manifest, Modes, Node, Role, Root};
-use crate::select::{DOT_GIT, Selection};
+use crate::select::{DOT_GIT, Filter, Selection};
 use crate::snapshot::{self, Snapshot, Summary, Trust, Trusted};
 use crate::snapshot::{Comparison, check};
 use crate::sys::{Dir, Kind, ListBuffer};
@@ -20,6 +18,7 @@ pub struct Verify {
     trust: Trust,
     tree: Option<(PathBuf, Selection)>,
     ignore_modes: bool,
+    no_mount_points: bool,
 }
 
 /// A snapshot that is trusted and intact.
@@ -55,6 +54,12 @@ impl Verify {
         Self { ignore_modes, ..self }
     }
 
+    /// Requires the other directory to hold each mount's files. Otherwise an empty
+    /// directory is taken for a mount point, and the snapshot's copy is checked.
+    pub fn no_mount_points(self, no_mount_points: bool) -> Self {
+        Self { no_mount_points, ..self }
+    }
+
     /// A tree that differs gives [`Code::Differs`](crate::base::Code::Differs), with every difference.
     pub fn run(&self, snapshot: &Snapshot, control: &Control) -> Result<Verified> {
         let Trusted { manifest, summary } = snapshot.authenticate(&self.trust)?;
@@ -63,7 +68,13 @@ impl Verify {
         match &self.tree {
             None => check(snapshot, &manifest, &RelPath::root(), !self.ignore_modes, control)?,
             Some((directory, selection)) => {
-                for mount in self.check_other(&manifest, directory, selection, control)? {
+                let tree = snapshot.tree().ok();
+                let mut selection =
+                    selection.for_comparison(directory, &manifest, tree.as_ref(), control)?;
+                selection.include_git |=
+                    manifest.entries.iter().any(|entry| entry.path.name() == Some(DOT_GIT));
+                let filter = Filter::new(&selection)?;
+                for mount in self.check_other(&manifest, directory, &filter, control)? {
                     check(snapshot, &manifest, mount, !self.ignore_modes, control)?;
                     warnings.push(format!(
                         "{mount} is an empty mount point, so the snapshot's copy was checked"
@@ -74,32 +85,28 @@ impl Verify {
         Ok(Verified { summary, warnings })
     }
 
-    /// Gives the targets of the mounts that are not bound in `directory`.
+    /// Compares `directory`, and returns the mounts that are only empty mount points there.
     fn check_other<'m>(
         &self,
         manifest: &'m Manifest,
         directory: &Path,
-        selection: &Selection,
+        filter: &Filter,
         control: &Control,
     ) -> Result<Vec<&'m RelPath>> {
         let top = paths::open_dir(directory)?;
-        let mut selection = selection.clone();
-        selection.include_git |=
-            manifest.entries.iter().any(|entry| entry.path.name() == Some(DOT_GIT));
-        let filter = live::filter_for(&paths::resolve(directory)?, &selection, control)?;
         let (mut differences, mut unbound) = (Vec::new(), Vec::new());
         for root in &manifest.roots {
-            if is_empty_mount_point(&top, root) {
+            if !self.no_mount_points && is_empty_mount_point(&top, root) {
                 unbound.push(&root.target);
                 continue;
             }
-            let modes = (!self.ignore_modes).then(|| modes_worn(&top, manifest, &root.target));
+            let modes = (!self.ignore_modes).then(|| expected_modes(&top, manifest, &root.target));
             let comparison = Comparison {
                 manifest,
                 top: &top,
                 shown: directory,
                 modes,
-                filter: Some(&filter),
+                filter: Some(filter),
                 control,
             };
             let found = comparison.run(&root.target)?.into_iter();
@@ -111,7 +118,7 @@ impl Verify {
         Err(snapshot::differs(
             directory,
             differences,
-            "restore it with `stillframe materialize`, or --exclude what may differ",
+            "--exclude what may differ, or materialize the snapshot into a new directory",
         ))
     }
 }
@@ -137,9 +144,9 @@ fn is_empty_mount_point(top: &Dir, root: &Root) -> bool {
     }
 }
 
-/// A root is taken for a frozen copy if its top, and the first entry in it whose
-/// source was writable, both lack the owner's write bit.
-fn modes_worn(top: &Dir, manifest: &Manifest, target: &RelPath) -> Modes {
+/// Tells a copy of the frozen tree from a workspace. A root counts as frozen if its
+/// top, and its first entry that the manifest lists as writable, are both read-only.
+fn expected_modes(top: &Dir, manifest: &Manifest, target: &RelPath) -> Modes {
     let was_writable = |node: &Node| match node {
         Node::Directory { mode } => mode & 0o200 != 0,
         Node::File(file) => file.mode & 0o200 != 0,
@@ -153,7 +160,7 @@ fn modes_worn(top: &Dir, manifest: &Manifest, target: &RelPath) -> Modes {
         };
         stat.is_ok_and(|stat| stat.identity.mode & 0o200 == 0)
     };
-    let witness = manifest.subtree(target).iter().find(|entry| was_writable(&entry.node));
-    let is_frozen = is_read_only(target) && witness.is_some_and(|entry| is_read_only(&entry.path));
+    let writable = manifest.subtree(target).iter().find(|entry| was_writable(&entry.node));
+    let is_frozen = is_read_only(target) && writable.is_some_and(|entry| is_read_only(&entry.path));
     if is_frozen { Modes::Frozen } else { Modes::Thawed }
 }

@@ -1,13 +1,11 @@
 //! Which entries a walk takes. A path that the user named is always taken, and
 //! the rules apply to what lies below it.
 
-use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use super::{Patterns, RootPlan};
-use crate::base::{Code, Context, Error, Name, RelPath, Result};
+use super::{Patterns, RootPlan, Selection};
+use crate::base::{Context, Name, RelPath, Result};
 use crate::fs::{Cursor, STAGING_PREFIX};
 use crate::model::Placed;
 use crate::sys::{Dir, Kind, OsError};
@@ -16,53 +14,6 @@ pub(crate) const DOT_GIT: Name = Name::literal(".git");
 pub(crate) const IGNORE_FILE: Name = Name::literal(".gitignore");
 /// Git passes over larger ignore files.
 pub(crate) const MAX_IGNORE_FILE_BYTES: u64 = 100 << 20;
-
-/// What to take from a tree. By default, everything but `.git`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Selection {
-    /// Patterns in gitignore syntax, relative to the root, for what to leave out.
-    pub exclude: Vec<OsString>,
-    /// Leave out what git ignores.
-    pub gitignore: bool,
-    /// Take only what git tracks.
-    pub tracked: bool,
-    /// Take `.git` too, unless it points out of the root.
-    pub include_git: bool,
-    /// Leave out FIFOs, sockets and devices rather than refuse them.
-    pub skip_special: bool,
-    /// The policy for links. Unset, it is `Contained` for mounts and for a
-    /// task's roots, and otherwise `Keep`.
-    pub symlinks: Option<Symlinks>,
-    /// Keep directories on other file systems, but not what is in them.
-    pub one_file_system: bool,
-}
-
-/// What to do about symbolic links. None is ever followed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Symlinks {
-    /// Store all, and warn of those that lead out of the tree.
-    Keep,
-    /// Refuse those that lead out of the tree.
-    Contained,
-    /// Refuse all.
-    Reject,
-}
-
-impl FromStr for Symlinks {
-    type Err = Error;
-
-    fn from_str(word: &str) -> Result<Self> {
-        match word {
-            "keep" => Ok(Self::Keep),
-            "contained" => Ok(Self::Contained),
-            "reject" => Ok(Self::Reject),
-            _ => Err(Error::about(Code::Usage, word, "is not keep, contained or reject")),
-        }
-    }
-}
 
 /// What git says about the root's worktree. Empty outside one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -76,6 +27,13 @@ pub(crate) struct Repository {
     /// Relative to the root, and sorted.
     pub(crate) tracked: Vec<RelPath>,
     pub(crate) fold_case: bool,
+}
+
+impl Repository {
+    /// Adds the strongest ignore file so far. `directory` is relative to the top of the worktree.
+    pub(super) fn add_ignore_file(&mut self, directory: RelPath, text: &[u8]) {
+        self.ignores.push((directory, Patterns::from_file(text, self.fold_case)));
+    }
 }
 
 impl Placed for RelPath {
@@ -115,7 +73,7 @@ impl Filter {
     }
 
     pub(crate) fn asks_git(&self) -> bool {
-        self.selection.gitignore || self.selection.tracked
+        self.selection.uses_git()
     }
 
     /// The rules from outside the tree, from which to [`Self::enter`] its top.
@@ -202,14 +160,14 @@ impl Filter {
             return true;
         }
         let is_staging = self.staging_in.as_ref().is_some_and(|dir| dir.borrowed() == parent)
-            && name.as_bytes().starts_with(STAGING_PREFIX.as_bytes());
+            && is_staging_name(name);
         let left_out = is_staging
             || scope.is_foreign
             || (name == DOT_GIT && !self.selection.include_git)
             || (kind == Kind::Special && self.selection.skip_special)
             || self.excludes.excludes(path.as_bytes(), is_directory) == Some(true)
             || root.leaves_out(inside, is_directory);
-        !left_out && (!self.asks_git() || self.git_lists(scope, path, is_directory))
+        !left_out && self.git_lists(scope, path, is_directory)
     }
 
     /// Whether a name that came and went in the directory at `path` might have
@@ -218,6 +176,7 @@ impl Filter {
         let root = &scope.root;
         !path.is_within(&root.source)
             || self.asks_git()
+            || self.selection.additions.is_some()
             || self.selection.skip_special
             || !self.excludes.is_empty()
             || root.may_leave_out()
@@ -231,7 +190,11 @@ impl Filter {
         };
         // Git lists nothing of its own, so `--include-git` alone decides.
         let is_gits_own = || path.borrowed().names().any(|name| name == DOT_GIT);
-        (!self.selection.tracked && !self.is_ignored(scope, path, is_directory))
+        if let Some(additions) = &self.selection.additions {
+            return additions.selects(path, is_directory) || is_gits_own();
+        }
+        !self.asks_git()
+            || (!self.selection.tracked && !self.is_ignored(scope, path, is_directory))
             || is_tracked()
             || is_gits_own()
     }
@@ -251,4 +214,10 @@ fn holds_repository(dir: &Dir) -> bool {
         Ok(git) => git.stat_child(Name::literal("HEAD")).is_ok(),
         Err(cause) => cause != OsError::NotFound,
     }
+}
+
+/// Whether this is the name of one of our staging folders. A user's file may share the prefix.
+pub(super) fn is_staging_name(name: Name) -> bool {
+    let digits = name.as_bytes().strip_prefix(STAGING_PREFIX.as_bytes());
+    digits.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
 }

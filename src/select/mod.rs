@@ -1,11 +1,15 @@
 //! Which entries of a tree are taken: patterns, ignore rules, and what git says.
 
+mod additions;
 mod filter;
 pub(crate) mod git;
+mod ignores;
 mod patterns;
 mod root;
+mod selection;
 
 pub(crate) use filter::{DOT_GIT, Filter, IGNORE_FILE, MAX_IGNORE_FILE_BYTES, Repository, Scope};
-pub use filter::{Selection, Symlinks};
+use ignores::Ignores;
 pub(crate) use patterns::{Patterns, exclude_pattern};
 pub(crate) use root::RootPlan;
+pub use selection::{Selection, Symlinks};

@@ -13,7 +13,7 @@ use crate::model::{Difference, Entry, Field, FileNode, Manifest, Modes, Node, Pl
 use crate::select::{Filter, RootPlan, Scope};
 use crate::sys::{Dir, Identity, Kind, ListBuffer, OsError};
 
-/// An unexpected directory is listed too, down to paths of this length.
+/// The contents of an added directory are listed too, down to paths of this length.
 const MAX_EXTRA_PATH_BYTES: usize = 4096;
 
 pub(crate) struct Comparison<'a> {
@@ -23,7 +23,7 @@ pub(crate) struct Comparison<'a> {
     pub(crate) shown: &'a Path,
     /// Unset, modes are not compared.
     pub(crate) modes: Option<Modes>,
-    /// What it leaves out is passed over on both sides.
+    /// Paths that the filter leaves out are compared in neither the manifest nor the tree.
     pub(crate) filter: Option<&'a Filter>,
     pub(crate) control: &'a Control,
 }
@@ -135,7 +135,7 @@ pub(crate) fn check_each<'t>(
     if differences.is_empty() { Ok(()) } else { Err(snapshot.damaged(differences)) }
 }
 
-fn kind_of(node: &Node) -> Kind {
+pub(crate) fn kind_of(node: &Node) -> Kind {
     match node {
         Node::Directory { .. } => Kind::Directory,
         Node::File(_) => Kind::File,
@@ -198,11 +198,11 @@ impl Checker<'_> {
         scope: &Option<Scope>,
         more: &mut Vec<Task>,
     ) {
-        let is_open =
+        let is_readable =
             |name| dir.stat_child(name).is_ok_and(|stat| stat.identity.mode & 0o500 == 0o500);
         if kind == Kind::Directory
             && path.as_bytes().len() < MAX_EXTRA_PATH_BYTES
-            && path.name().is_some_and(is_open)
+            && path.name().is_some_and(is_readable)
         {
             more.push(Task::List(path, 0..0, scope.clone()));
         }
@@ -226,7 +226,7 @@ impl Checker<'_> {
         let (dir, name) = cursor.parent_of(path).map_err(failure)?;
         let below = index + 1..Entry::end_of(entries, index);
         let fields = match node {
-            // Only what was listed as a file is ever opened as one.
+            // The kind is checked first, so that a FIFO or a device is never opened.
             _ if listed != kind_of(node) => {
                 self.removed(below);
                 self.descend_into_extra(dir, path.clone(), listed, scope, more);
@@ -239,7 +239,7 @@ impl Checker<'_> {
             Node::Directory { mode } => {
                 let found = dir.stat_child(name).map_err(failure)?.identity.permissions();
                 let differs = job.modes.is_some_and(|modes| modes.of_directory(*mode) != found);
-                // If a wrong mode shuts us out, that is the finding.
+                // If a changed mode denies us access, report the mode and not an I/O error.
                 if !differs || found & 0o500 == 0o500 {
                     more.push(Task::List(path.clone(), below, scope.clone()));
                 }
@@ -262,7 +262,7 @@ impl Checker<'_> {
         let job = self.job;
         let failure = |cause| job.failure(path, cause);
         let mode_differs = |found: &Identity| match job.modes {
-            // A frozen file that has become setuid is a finding too.
+            // All twelve bits count here, so that a file that became setuid is reported.
             Some(Modes::Frozen) => found.mode & 0o7777 != Modes::Frozen.of_file(expected.mode),
             Some(Modes::Thawed) => found.permissions() != expected.mode,
             None => false,

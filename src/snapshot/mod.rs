@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-pub(crate) use self::compare::{Comparison, check, check_each};
+pub(crate) use self::compare::{Comparison, check, check_each, kind_of};
 pub(crate) use self::contents::Contents;
 pub(crate) use self::draft::{Draft, MANIFEST, SIGNATURE, Sealed, TREE};
 pub use self::remove::Removed;

@@ -63,15 +63,73 @@ fn excludes_apply_to_a_manifest_too() {
 }
 
 #[test]
-fn gits_rules_come_from_the_directory_and_hide_no_removal() {
+fn gits_flags_hide_no_entry_of_the_manifest() {
     let world = World::new();
     world.sh("cd src; git init -q; mkdir sub; echo '*.log' > sub/.gitignore; touch a b sub/x.log
         git add .; git commit -qm one; touch loose; $STILLFRAME scan -o ../scan.json
         git rm -q a; echo more | tee loose sub/x.log");
     let found = |flag| world.run(&format!("diff scan.json src {flag}")).differences();
-    assert_eq!(found("--gitignore"), ["removed a", "modified loose content,size"]);
-    assert_eq!(found("--tracked"), ["removed a"]);
+    let expected = ["removed a", "modified loose content,size", "modified sub/x.log content,size"];
+    assert_eq!(found("--gitignore"), expected);
+    assert_eq!(found("--tracked"), expected);
     world.run("diff scan.json scan.json --gitignore").fails(2, "usage");
+}
+
+#[test]
+fn additions_are_hidden_by_the_snapshots_rules_and_never_by_the_runs() {
+    let edited = "modified .gitignore content,size";
+    let cases: [(&str, &[&str]); 9] = [
+        ("mkdir build; touch build/app a.log dir/b.tmp", &[]),
+        ("touch dir/keep.log", &["added dir/keep.log"]),
+        ("echo edit > x.dat", &["modified x.dat content,size"]),
+        ("rm x.dat", &["removed x.dat"]),
+        ("printf '.gitignore\\nnew\\n' >> .gitignore; touch new a.log", &[edited, "added new"]),
+        (
+            "echo '*' > bare/.gitignore; touch bare/new",
+            &["added bare/.gitignore", "added bare/new"],
+        ),
+        ("git init -q; echo new > .git/info/exclude; touch new a.log", &["added new"]),
+        (
+            "git init -q; echo new > ../rules; git config core.excludesFile ../rules; touch new",
+            &["added new"],
+        ),
+        ("echo broken > dir/.git; touch dir/a.log", &[]),
+    ];
+    let world = World::new();
+    world.sh("cd src; git init -q; mkdir dir bare; printf '*.log\n*.dat\nbuild/\n' > .gitignore
+        printf '*.tmp\n!keep.log\n' > dir/.gitignore; touch x.dat; git add -f .");
+    world.run("capture src -o snap --gitignore --no-sync").ok();
+    for (change, expected) in cases {
+        world.sh(&format!("rm -rf run; $STILLFRAME materialize snap run; cd run; {change}"));
+        for line in ["diff snap run --gitignore", "verify snap --tree run --gitignore"] {
+            let outcome = world.run(line);
+            assert_eq!(outcome.differences(), expected, "{line}, after {change}");
+            assert_eq!(outcome.status, Some((!expected.is_empty()).into()), "{outcome:?}");
+        }
+        let reversed = world.run("diff run snap --gitignore").differences();
+        assert_eq!(reversed.len(), expected.len(), "{change}");
+    }
+}
+
+#[test]
+fn a_bare_manifest_vouches_only_for_ignore_files_that_are_unchanged() {
+    let world = World::new();
+    world.sh("cd src; mkdir dir; echo '*.log' > .gitignore; echo '!keep.log' > dir/.gitignore
+        $STILLFRAME scan -o ../scan.json; touch a.log; echo '*********' > dir/.gitignore
+        touch dir/keep.log");
+    let found = world.run("diff scan.json src --gitignore").differences();
+    assert_eq!(found, ["modified dir/.gitignore content", "added dir/keep.log"]);
+}
+
+#[test]
+fn rules_from_outside_the_directory_and_its_index_apply_to_additions() {
+    let world = World::new();
+    world.write("home/.config/git/ignore", "*.swp");
+    world.sh("cd src; git init -q; mkdir dir; echo '*.log' > .gitignore
+        $STILLFRAME scan dir -o ../scan.json; touch dir/{a.log,a.swp,added,loose}; git add dir/added");
+    let found = |flag| world.run(&format!("diff scan.json src/dir {flag}")).differences();
+    assert_eq!(found("--gitignore"), ["added added", "added loose"]);
+    assert_eq!(found("--tracked"), ["added added"]);
 }
 
 #[test]

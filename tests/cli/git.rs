@@ -35,6 +35,13 @@ pub fn with_git_hook(world: &World, line: &str, word: &str, action: &str) -> Com
     command
 }
 
+/// Whether the git on `PATH` is at least of version 2.`minor`.
+pub fn git_is_at_least(minor: u32) -> bool {
+    let version = Command::new("git").arg("--version").succeeds();
+    let mut numbers = version.split([' ', '.', '\n']).filter_map(|word| word.parse::<u32>().ok());
+    (numbers.next().unwrap(), numbers.next().unwrap()) >= (2, minor)
+}
+
 fn clean(world: &World) -> Outcome {
     world.run("capture src --clean --no-sync")
 }
@@ -151,11 +158,37 @@ fn no_setting_hides_dirt() {
 }
 
 #[test]
+fn ignore_rules_fold_case_as_git_does() {
+    let world = repository();
+    world.sh("cd src; git config core.ignoreCase true; touch a.TMP ':(x)b.tmp'
+        printf '*.Tmp\n!KEEP.tmp\n' > .git/info/exclude; test -z \"$(git status -s)\"");
+    clean(&world).ok();
+    world.sh("touch src/keep.Tmp");
+    world.run("capture src dir --clean").fails(4, "dirty_worktree").naming(&["keep.Tmp"]);
+}
+
+#[test]
+fn only_true_staging_names_are_ours() {
+    let (world, name) = (repository(), ".stillframe-tasks.yaml");
+    world.sh(&format!("cd src; touch {name}; git add .; git commit -qm tasks"));
+    world.run("capture src -o src/out --exclude /out --clean --no-sync").ok();
+    assert!(world.manifest_paths("src/out").contains(&name.to_owned()));
+    world.sh(&format!("$STILLFRAME rm src/out; echo edit > src/{name}; touch src/.stillframe-new"));
+    let outcome = world.run("capture src dir --clean").fails(4, "dirty_worktree");
+    outcome.naming(&[".stillframe-new", name]);
+}
+
+#[test]
 fn unchanged_hidden_files_and_sparse_checkouts_are_clean() {
     let world = repository();
     world.sh("cd src; git update-index --assume-unchanged a link; touch a");
     clean(&world).ok();
-    world.sh("cd src; git sparse-checkout set --sparse-index elsewhere; test ! -e dir");
+    // The sparse index came with git 2.32.
+    let index = if git_is_at_least(32) { "--sparse-index" } else { "" };
+    world.sh(&format!(
+        "cd src; git sparse-checkout init --cone {index}; git sparse-checkout set elsewhere
+        test ! -e dir"
+    ));
     clean(&world).ok();
     world.run("capture src --tracked -o snap --no-sync").ok();
     assert_eq!(world.manifest_paths("snap"), [".gitignore", "a", "link"]);
@@ -190,7 +223,8 @@ fn only_clean_runs_filters_and_nothing_else_is_run_or_written() {
         printf '#!/bin/sh\ntouch %s/ran\n' "$top" > ../program; chmod +x ../program
         for hook in post-index-change reference-transaction; do ln -s "$top/program" .git/hooks/$hook; done
         git config core.fsmonitor "$top/program"; git config core.untrackedCache true
-        git config core.splitIndex true"#);
+        git config core.splitIndex true
+        git config hook.a=b.command "$top/program"; git config hook.a=b.event post-index-change"#);
     let stamps = || world.sh("find src/.git -printf '%p %i %C@\n' | sort");
     let before = stamps();
     for line in
@@ -206,6 +240,23 @@ fn only_clean_runs_filters_and_nothing_else_is_run_or_written() {
 }
 
 #[test]
+fn turning_fsmonitor_off_runs_no_program_called_false() {
+    let world = repository();
+    world.sh("mkdir bin; printf '#!/bin/sh\ntouch %s/ran\n' $PWD > bin/false; chmod +x bin/false
+        PATH=$PWD/bin:$PATH $STILLFRAME capture src --clean --tracked --no-sync; test ! -e ran");
+}
+
+#[test]
+fn a_partial_clone_fetches_nothing() {
+    let world = repository();
+    world.sh(r#"git -C src config uploadpack.allowFilter true; git -C src commit -qm next --allow-empty
+        git clone -q --filter=tree:0 "file://$PWD/src" part; git -C src commit -qm last --allow-empty
+        git -C part config remote.origin.uploadpack "touch $PWD/ran; git-upload-pack""#);
+    let outcome = world.run(&format!("capture part --commit {}", head(&world, "src")));
+    assert!(outcome.status != Some(0) && !world.path("ran").exists(), "{outcome:?}");
+}
+
+#[test]
 fn variables_inherited_from_a_hook_do_not_mislead() {
     let world = repository();
     world.sh("git init -q other; git -C other commit -qm other --allow-empty");
@@ -218,9 +269,12 @@ fn variables_inherited_from_a_hook_do_not_mislead() {
 #[test]
 fn without_a_working_git_a_plain_capture_warns_and_a_checked_one_fails() {
     let world = repository();
-    let faults = [("PATH", "/nonexistent"), ("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")];
-    for ((variable, value), cause) in faults.into_iter().zip(["did not start", "dubious ownership"])
-    {
+    let mut faults = vec![("PATH", "/nonexistent", "did not start")];
+    // Older versions do not ask who owns a repository, or word their refusal differently.
+    if git_is_at_least(38) {
+        faults.push(("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1", "dubious ownership"));
+    }
+    for (variable, value, cause) in faults {
         let run = |flag| {
             world.stillframe(["--json", "capture", "src", flag]).env(variable, value).outcome()
         };
@@ -260,6 +314,32 @@ fn a_lock_merge_or_rebase_is_busy_for_checks_alone() {
         }
         world.run("capture linked --no-sync").ok();
         clean(&world).ok();
+    }
+}
+
+#[test]
+fn an_operation_that_stopped_is_busy_however_refs_are_stored() {
+    let operations = [
+        // The conflicts are resolved, so that only the operation's own marker is left.
+        ("git cherry-pick side~ || git add a", "cherry-pick"),
+        ("git revert --no-edit HEAD~ || git add a", "revert"),
+        ("git cherry-pick side~ side || git commit -qam resolved", "several commits"),
+        ("git merge --squash side || true", "conflict"),
+        ("git cherry-pick -n side~ || true", "conflict"),
+    ];
+    // Git has had reftable since 2.45. An older one can neither make nor read such a repository.
+    let formats: &[_] = if git_is_at_least(45) { &["", "--ref-format=reftable"] } else { &[""] };
+    for (format, (operation, words)) in formats.iter().flat_map(|f| operations.map(|o| (f, o))) {
+        let world = World::new();
+        world.sh(&format!(
+            "git init -q {format} src; cd src; mkdir dir; touch dir/b
+            save() {{ echo $1 > a; git add .; git commit -qm $1; }}
+            save 1; git checkout -qb side; save 2; save 3; git checkout -q -; save 4; save 5
+            {operation}"
+        ));
+        for line in ["capture src/dir --commit HEAD", "quiesce src"] {
+            world.run(line).fails(3, "git_busy").saying(words);
+        }
     }
 }
 

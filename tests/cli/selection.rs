@@ -77,6 +77,15 @@ fn a_nested_repository_obeys_its_own_rules_and_the_users() {
 }
 
 #[test]
+fn an_empty_excludes_file_turns_the_global_one_off() {
+    let world = with_files("a.swp");
+    world.write("home/.config/git/ignore", "*.swp\n");
+    let listed = world.sh("cd src; git init -q; git config core.excludesFile ''; git status -s");
+    assert_eq!(listed, "?? a.swp\n");
+    assert_eq!(taken(&world, "src --gitignore"), ["a.swp"]);
+}
+
+#[test]
 fn rules_that_change_after_the_copy_are_busy_or_applied() {
     for change in ["echo new >> src/.gitignore", "echo new > src/.git/info/exclude"] {
         for wait in ["0s", "60s"] {

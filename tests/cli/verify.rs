@@ -136,6 +136,20 @@ fn another_directory_is_checked_against_the_manifest() {
 }
 
 #[test]
+fn an_emptied_mount_is_a_difference_under_no_mount_points() {
+    let world = World::new().with_sample();
+    world.run("capture src --mount bin -o snap --no-sync").ok();
+    world.run("materialize snap run --copy-mounts").ok();
+    world.run("verify snap --tree run --no-mount-points").ok();
+    world.sh("rm run/bin/run");
+    let warnings = world.run("verify snap --tree run").ok()["warnings"].to_string();
+    assert!(warnings.contains("empty mount point"), "{warnings}");
+    let outcome = world.run("verify snap --tree run --no-mount-points").fails(1, "differs");
+    assert_eq!(outcome.saying("into a new directory").differences(), ["removed bin/run"]);
+    world.run("verify snap --no-mount-points").fails(2, "usage");
+}
+
+#[test]
 fn what_is_not_a_snapshot_is_told_apart_from_what_is_missing() {
     let world = captured();
     world.run("verify nothing").fails(2, "not_found");

@@ -42,7 +42,8 @@ impl Diff {
         Self::default()
     }
 
-    /// Sets what is left out, on both sides.
+    /// Sets what is left out, on both sides. Beside a snapshot or a manifest,
+    /// `gitignore` and `tracked` leave out only entries that it does not list.
     pub fn selection(self, selection: Selection) -> Self {
         Self { selection }
     }
@@ -54,13 +55,22 @@ impl Diff {
         let mut listed = sides.iter().filter_map(|side| side.manifest()).flat_map(|m| &m.entries);
         selection.include_git |= listed.any(|entry| entry.path.name() == Some(DOT_GIT));
         let (algorithm, mut warnings) = (common_algorithm(sides)?, Vec::new());
-        let worktree = sides.iter().find(|side| side.manifest().is_none()).map(|side| &*side.name);
+        let directory = sides.iter().find(|side| side.manifest().is_none()).map(|side| &*side.name);
 
         let mut entries_of = |side: &Side| -> Result<Vec<Entry>> {
             if let Some(manifest) = side.manifest() {
-                return select::selected(&manifest.entries, &selection, worktree, control);
+                return select::selected(&manifest.entries, &selection, directory, control);
             }
-            let source = Source::new(&side.name).selection(selection.clone()).limits(Limits::NONE);
+            let selection = match sides.iter().find_map(|other| Some((other, other.manifest()?))) {
+                Some((other, manifest)) => selection.for_comparison(
+                    &side.name,
+                    manifest,
+                    other.tree().as_ref(),
+                    control,
+                )?,
+                None => selection.clone(),
+            };
+            let source = Source::new(&side.name).selection(selection).limits(Limits::NONE);
             let scanned = Scan::new(source).algorithm(algorithm).run(control);
             let scanned = scanned.map_err(scan::advise_if_busy)?;
             let name = text::quote(&side.name);
@@ -89,7 +99,8 @@ impl Compared {
     }
 }
 
-/// The hash that leaves the least to read: a bare manifest's cannot be changed.
+/// Chooses the hash that needs the least reading. A bare manifest has no files to
+/// hash again, so its own hash must be used.
 fn common_algorithm(sides: [&Side; 2]) -> Result<Algorithm> {
     let bare = sides.map(|side| match &side.contents {
         Contents::Manifest(manifest) => Some(manifest.algorithm()),

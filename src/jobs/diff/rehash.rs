@@ -19,14 +19,14 @@ pub(super) fn convert(
         }
         _ => return Ok(()),
     };
-    let in_doubt = entries.iter().enumerate().filter_map(|(index, entry)| {
+    let same_size = entries.iter().enumerate().filter_map(|(index, entry)| {
         let (file, other) = (entry.file()?, others[Entry::find(others, &entry.path)?].file()?);
         (file.size == other.size).then(|| (index, entry.path.clone(), *file))
     });
-    let (in_doubt, tree) = (in_doubt.collect::<Vec<_>>(), snapshot.tree()?);
+    let (same_size, tree) = (same_size.collect::<Vec<_>>(), snapshot.tree()?);
     let workers = pool::each(
         control.threads(),
-        &in_doubt,
+        &same_size,
         || (Contents::new(snapshot, &tree, manifest, control), Vec::new()),
         |(contents, hashes), (index, path, file)| {
             hashes.push((*index, contents.rehash(path, file, algorithm)?));

@@ -4,73 +4,34 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::{Code, Control, Error, RelPath, Result};
-use crate::fs::{Cursor, paths};
-use crate::live;
-use crate::model::{Entry, Node};
+use crate::model::Entry;
 use crate::select::{Filter, RootPlan, Selection};
-use crate::sys::{Dir, Kind};
+use crate::snapshot::kind_of;
 
-/// Git's rules are those of the directory `worktree`.
+/// The entries to compare. Git's flags hide none of them: they only hide additions
+/// in `directory`, the other side, and so they are refused if there is none.
 pub(crate) fn selected(
     entries: &[Entry],
     selection: &Selection,
-    worktree: Option<&Path>,
+    directory: Option<&Path>,
     control: &Control,
 ) -> Result<Vec<Entry>> {
-    let without_git = Selection { tracked: false, gitignore: false, ..selection.clone() };
-    let mut entries = prune(entries, &Filter::new(&without_git)?, None)?;
-    if without_git == *selection {
-        return Ok(entries);
+    if selection.uses_git() && directory.is_none() {
+        let problem = "--gitignore and --tracked need a directory on one side";
+        return Err(Error::new(Code::Usage, problem).with_hint("use --exclude"));
     }
-    let worktree = worktree.ok_or_else(|| {
-        Error::new(Code::Usage, "--gitignore and --tracked need a directory on one side")
-            .with_hint("use --exclude")
-    })?;
-    let top = paths::open_dir(worktree)?;
-    let filter = live::filter_for(&paths::resolve(worktree)?, selection, control)?;
-    if !selection.tracked {
-        return prune(&entries, &filter, Some(&top));
-    }
-    // After `git rm` a file is not tracked either, and that removal must show.
-    let (scope, mut cursor) = (filter.scope(&whole()), Cursor::new(&top));
-    entries.retain(|entry| {
-        filter.selects(&scope, &entry.path, kind(entry))
-            || cursor.parent_of(&entry.path).and_then(|(dir, name)| dir.stat_child(name)).is_err()
-    });
-    Ok(entries)
-}
-
-/// Drops what `filter` leaves out, and all below it. Ignore files are read from `top`.
-fn prune(entries: &[Entry], filter: &Filter, top: Option<&Dir>) -> Result<Vec<Entry>> {
-    let (root, mut cursor) = (RelPath::root(), top.map(Cursor::new));
-    let mut open = vec![(&root, filter.enter(&filter.scope(&whole()), top, &root)?.0)];
-    let mut kept = Vec::with_capacity(entries.len());
-    for entry @ Entry { path, .. } in entries {
-        while open.pop_if(|(directory, _)| !path.is_within(directory)).is_some() {}
-        let parent = path.split_last().map(|(parent, _)| parent);
-        let Some((_, scope)) = open.last().filter(|(at, _)| Some(at.borrowed()) == parent) else {
-            continue;
-        };
-        if !filter.selects(scope, path, kind(entry)) {
+    let filter = Filter::new(&Selection { tracked: false, gitignore: false, ..selection.clone() })?;
+    let scope = filter.scope(&Arc::new(RootPlan::plain(RelPath::root())));
+    let (mut kept, mut left_out) = (Vec::with_capacity(entries.len()), None);
+    for entry in entries {
+        control.check()?;
+        if left_out.is_some_and(|above| entry.path.is_within(above)) {
             continue;
         }
-        if entry.is_directory() {
-            let dir = cursor.as_mut().and_then(|cursor| cursor.enter(path.borrowed()).ok());
-            open.push((path, filter.enter(scope, dir, path)?.0));
+        match filter.selects(&scope, &entry.path, kind_of(&entry.node)) {
+            true => kept.push(entry.clone()),
+            false => left_out = Some(&entry.path),
         }
-        kept.push(entry.clone());
     }
     Ok(kept)
-}
-
-fn whole() -> Arc<RootPlan> {
-    Arc::new(RootPlan::plain(RelPath::root()))
-}
-
-fn kind(entry: &Entry) -> Kind {
-    match entry.node {
-        Node::Directory { .. } => Kind::Directory,
-        Node::File(_) => Kind::File,
-        Node::Symlink { .. } => Kind::Symlink,
-    }
 }

@@ -6,7 +6,7 @@ use crate::base::{Code, Context, Result};
 use crate::fs::paths;
 use crate::model::{MAX_MANIFEST_BYTES, Manifest};
 use crate::snapshot::{MANIFEST, SIGNATURE, Snapshot, TREE};
-use crate::sys::{Kind, ListBuffer};
+use crate::sys::{Dir, Kind, ListBuffer};
 
 /// A directory, a snapshot or a manifest, to be compared.
 #[derive(Debug)]
@@ -65,22 +65,31 @@ impl Side {
             Contents::Snapshot(_, manifest) | Contents::Manifest(manifest) => Some(manifest),
         }
     }
+
+    /// A snapshot's files, if it still has them.
+    pub(super) fn tree(&self) -> Option<Dir> {
+        match &self.contents {
+            Contents::Snapshot(snapshot, _) => snapshot.tree().ok(),
+            _ => None,
+        }
+    }
 }
 
 fn is_snapshot(path: &Path) -> Result<bool> {
     let dir = paths::open_dir(path)?;
-    let (mut parts, mut strangers) = (0, 0);
+    let (mut parts, mut others) = (0, 0);
     dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
         Kind::Directory if name == TREE => parts += 1,
         Kind::File if name == MANIFEST => parts += 1,
         Kind::File if name == SIGNATURE => {}
-        _ => strangers += 1,
+        _ => others += 1,
     })
     .cannot("list", path)?;
-    if (parts, strangers) != (2, 0) {
+    if (parts, others) != (2, 0) {
         return Ok(false);
     }
-    // Other programs have a manifest.json too. One of ours that is damaged stays an error.
+    // Other programs have a manifest.json too. Only the format's name is looked for,
+    // so that a damaged manifest of ours is reported and not compared as a plain file.
     let bytes = dir.open_file(MANIFEST).and_then(|file| file.read_whole(MAX_MANIFEST_BYTES));
     let bytes = bytes.cannot("read", path.join(MANIFEST))?;
     Ok(crate::base::text::decode(&bytes).is_ok_and(|text| text.contains("\"stillframe-manifest")))

@@ -3,28 +3,22 @@
 //! We take no git lock, never write the index, and run no hook or fsmonitor.
 //! Only [`Worktree::dirt`] runs anything that the repository configures: its filters.
 
+mod index;
+mod operations;
 mod pointers;
 mod rules;
 mod run;
 mod status;
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::env;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::pointers::points_out;
+pub(super) use self::rules::user_rules;
 pub(crate) use self::run::Git;
-use crate::base::{Code, Control, Error, RelPath, Result, text};
-
-/// Files in the git directory that show an operation under way.
-const OPERATIONS: [(&str, &str); 6] = [
-    ("index.lock", "git is updating the index"),
-    ("MERGE_HEAD", "a merge is under way"),
-    ("rebase-merge", "a rebase is under way"),
-    ("rebase-apply", "a rebase is under way"),
-    ("CHERRY_PICK_HEAD", "a cherry-pick is under way"),
-    ("REVERT_HEAD", "a revert is under way"),
-];
+use crate::base::{Control, RelPath, Result, text};
+use crate::fs::{OutputDir, Staging, paths};
+use crate::sys::Dir;
 
 pub(crate) struct Worktree {
     /// Runs in the root.
@@ -70,26 +64,14 @@ impl Worktree {
     pub(crate) fn has_vanished(&self) -> bool {
         !(self.git.directory.exists() && self.top.join(".git").exists())
     }
+}
 
-    /// Fails while a lock, merge or rebase shows that git is at work.
-    pub(crate) fn refuse_busy(&self) -> Result<()> {
-        let directory = self.path(&["rev-parse", "--absolute-git-dir"])?.unwrap_or_default();
-        for (name, meaning) in OPERATIONS {
-            let path = directory.join(name);
-            if path.symlink_metadata().is_ok() {
-                return Err(Error::about(Code::GitBusy, path, format!("exists: {meaning}"))
-                    .with_hint("finish or abort that, or retry with --wait 30s; a crashed git can leave its lock behind"));
-            }
-        }
-        Ok(())
-    }
-
-    /// Asks for one path, which may hold line breaks of its own.
-    fn path(&self, arguments: &[&str]) -> Result<Option<PathBuf>> {
-        let mut answer = self.git.ask(arguments)?;
-        answer.pop();
-        Ok((!answer.is_empty()).then(|| OsString::from_vec(answer).into()))
-    }
+/// Calls `work` with the path and handle of a private folder in `$TMPDIR`, and then removes it.
+fn in_temporary_folder<T>(work: impl FnOnce(&Path, &Dir) -> Result<T>) -> Result<T> {
+    let temporary = paths::resolve(&env::temp_dir())?;
+    let output_dir = OutputDir::existing(paths::open_dir(&temporary)?, temporary);
+    let folder = Staging::create(&output_dir, 1)?;
+    work(&output_dir.path.join(folder.name.as_name()), &folder.dir)
 }
 
 /// The records of `-z` output.

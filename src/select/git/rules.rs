@@ -1,52 +1,81 @@
-//! What `--gitignore` and `--tracked` need from outside the root.
+//! What `--gitignore` and `--tracked` need to know from git: its index, and the
+//! ignore rules that are kept outside the root.
 
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::{Worktree, records};
-use crate::base::{Context, RelPath, Result};
+use super::{Git, Worktree, index};
+use crate::base::{Context, Control, RelPath, Result};
 use crate::fs::paths;
-use crate::select::{MAX_IGNORE_FILE_BYTES, Patterns, Repository, Selection};
+use crate::select::{IGNORE_FILE, MAX_IGNORE_FILE_BYTES, Patterns, Repository, Selection};
 
 impl Worktree {
     pub(crate) fn repository(&self, selection: &Selection) -> Result<Repository> {
-        let mut listed = self.git.ask(&["ls-files", "-z", "--cached", "--recurse-submodules"])?;
-        if selection.tracked && self.top.join(".gitmodules").exists() {
-            // That list lacks a submodule that has no files.
-            listed.extend(self.git.ask(&["ls-files", "-z", "--cached"])?);
+        let rules = match selection.gitignore {
+            true => self.ignore_rules()?,
+            false => Repository { prefix: self.prefix.clone(), ..Repository::default() },
+        };
+        Ok(Repository { tracked: self.tracked_paths()?, ..rules })
+    }
+
+    /// The sorted paths below the root that are in the index, or in a submodule's.
+    pub(crate) fn tracked_paths(&self) -> Result<Vec<RelPath>> {
+        // `ls-files --recurse-submodules` would pass over the submodules that are
+        // not active, such as a clone that was added with `git add`.
+        let mut tracked = Vec::new();
+        let mut repositories = vec![(RelPath::root(), self.git.clone())];
+        while let Some((at, git)) = repositories.pop() {
+            for row in index::rows(&index::list(&git)?) {
+                let path = at.join(row.path.borrowed());
+                if row.is_submodule() {
+                    repositories.extend(git.submodule(&row.path)?.map(|git| (path.clone(), git)));
+                }
+                tracked.push(path);
+            }
         }
-        let mut tracked: Vec<_> = records(&listed).filter_map(RelPath::exact).collect();
         tracked.sort_unstable();
         tracked.dedup();
-        let mut repository =
-            Repository { prefix: self.prefix.clone(), tracked, ..Default::default() };
-        if !selection.gitignore {
-            return Ok(repository);
-        }
-
-        repository.fold_case = self.git.ask(&["config", "--bool", "core.ignoreCase"])? == b"true\n";
-        let configured = self.path(&["config", "--path", "core.excludesFile"])?;
-        let global = configured
-            .or_else(|| Some(paths::xdg("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
-        let local = self.path(&["rev-parse", "--git-path", "info/exclude"])?;
-        if let Some(path) = global {
-            repository.global_ignores =
-                Patterns::from_file(&read(&self.top.join(path))?, repository.fold_case);
-        }
-        let local = local.map(|path| (RelPath::root(), self.git.directory.join(path)));
-        let above = [RelPath::root()].into_iter().chain(self.prefix.descent());
-        let above = above.filter(|directory| *directory != self.prefix).filter_map(|directory| {
-            // Git follows no link to an ignore file in the worktree.
-            let file = self.top.join(&directory).join(".gitignore");
-            (!file.is_symlink()).then_some((directory, file))
-        });
-        for (directory, file) in local.into_iter().chain(above) {
-            repository
-                .ignores
-                .push((directory, Patterns::from_file(&read(&file)?, repository.fold_case)));
-        }
-        Ok(repository)
+        Ok(tracked)
     }
+
+    /// The ignore rules from outside the root. The result lists no tracked paths.
+    pub(crate) fn ignore_rules(&self) -> Result<Repository> {
+        let rules = repository_rules(&Git::new(&self.top, &self.git.control))?;
+        let mut rules = Repository { prefix: self.prefix.clone(), ..rules };
+        let above = [RelPath::root()].into_iter().chain(self.prefix.descent());
+        for directory in above.filter(|directory| *directory != self.prefix) {
+            let file = self.top.join(&directory).join(IGNORE_FILE);
+            // Git follows no link to an ignore file in the worktree.
+            if !file.is_symlink() {
+                rules.add_ignore_file(directory, &read(&file)?);
+            }
+        }
+        Ok(rules)
+    }
+}
+
+/// The user's own ignore file, whatever any repository's configuration says.
+pub(crate) fn user_rules(control: &Control) -> Result<Repository> {
+    configured_rules(&Git::new(Path::new("/"), control))
+}
+
+/// The global ignore file and `info/exclude`. `git` runs at the top of its worktree.
+pub(super) fn repository_rules(git: &Git) -> Result<Repository> {
+    let mut rules = configured_rules(git)?;
+    if let Some(file) = git.path(&["rev-parse", "--git-path", "info/exclude"])? {
+        rules.add_ignore_file(RelPath::root(), &read(&git.directory.join(file))?);
+    }
+    Ok(rules)
+}
+
+fn configured_rules(git: &Git) -> Result<Repository> {
+    let fold_case = git.is_set("core.ignoreCase")?;
+    // An empty value names no file, and so turns the default one off.
+    let file = git.path(&["config", "--path", "core.excludesFile"])?;
+    let file = file.or_else(|| Some(paths::xdg("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
+    let text = file.map_or(Ok(Vec::new()), |file| read(&git.directory.join(file)))?;
+    let global_ignores = Patterns::from_file(&text, fold_case);
+    Ok(Repository { global_ignores, fold_case, ..Repository::default() })
 }
 
 fn read(file: &Path) -> Result<Vec<u8>> {

@@ -1,108 +1,107 @@
-//! `git status`'s verdict on a worktree and its submodules, with nothing hidden.
+//! `git status` for a worktree and its submodules, with no setting allowed to hide a change.
 
-use std::env;
-use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Git, Worktree, records};
+use super::index::{self, Row};
+use super::{Git, Worktree, in_temporary_folder, records};
 use crate::base::{Name, RelPath, Result};
-use crate::fs::{OutputDir, STAGING_PREFIX, Staging, paths};
+use crate::select::DOT_GIT;
+use crate::select::filter::is_staging_name;
 
 impl Worktree {
-    /// The paths, from the top of the worktree, that differ from HEAD. Staging
-    /// folders do not count, nor does anything at or below the resolved path `own`.
-    pub(crate) fn dirt(&self, own: Option<&Path>) -> Result<Vec<RelPath>> {
-        let mut dirt = Vec::new();
-        let mut repositories = vec![RelPath::root()];
-        while let Some(at) = repositories.pop() {
-            let git = Git::new(&self.top.join(&at), &self.git.control);
-            let below = |path: &[u8]| {
-                let path = RelPath::exact(path.strip_suffix(b"/").unwrap_or(path))?;
-                Some(at.join(path.borrowed()))
-            };
-            // Each submodule gets its own turn, under the same settings.
-            let status = [
-                // Or a new `A` would pass for the tracked `a`.
-                "-c",
-                "core.ignoreCase=false",
-                "status",
-                "--porcelain",
-                "-z",
-                "--untracked-files=all",
-                "--ignore-submodules=dirty",
-            ];
-            dirt.extend(records(&git.ask(&status)?).filter_map(|record| below(record.get(3..)?)));
-
-            let index = git.ask(&["ls-files", "-z", "--stage", "-v"])?;
-            let rows: Vec<_> = records(&index).filter_map(Row::parse).collect();
-            dirt.extend(records(&hidden_changes(&git, &rows)?).filter_map(below));
-            let submodules =
-                rows.iter().filter(|row| row.is_submodule()).filter_map(|row| below(row.path));
-            repositories
-                .extend(submodules.filter(|path| self.top.join(path).join(".git").exists()));
+    /// The paths, from the top of the worktree, that differ from HEAD. Our staging
+    /// folders do not count, nor does anything at or below the resolved path `output`.
+    pub(crate) fn dirt(&self, output: Option<&Path>) -> Result<Vec<RelPath>> {
+        let mut dirty = Vec::new();
+        let mut repositories = vec![(RelPath::root(), Git::new(&self.top, &self.git.control))];
+        while let Some((at, git)) = repositories.pop() {
+            let listing = index::list(&git)?;
+            let rows: Vec<_> = index::rows(&listing).collect();
+            let mut changed = flagged_changes(&git, &rows)?;
+            let mut untracked = untracked_in_other_case(&git)?;
+            for (code, path) in status(&git)? {
+                if code == *b"??" { &mut untracked } else { &mut changed }.push(path);
+            }
+            for Row { path, .. } in rows.iter().filter(|row| row.is_submodule()) {
+                match git.submodule(path)? {
+                    Some(inner) => repositories.push((at.join(path.borrowed()), inner)),
+                    None => untracked.extend(stray_entries(&git, path)),
+                }
+            }
+            untracked.retain(|path| !path.borrowed().names().any(is_staging_name));
+            dirty.extend(changed.iter().chain(&untracked).map(|path| at.join(path.borrowed())));
         }
-        dirt.retain(|path| {
-            let is_staging = |name: Name| name.as_bytes().starts_with(STAGING_PREFIX.as_bytes());
-            let is_own = own.is_some_and(|own| self.top.join(path).starts_with(own));
-            !is_own && !path.borrowed().names().any(is_staging)
-        });
-        dirt.sort_unstable();
-        dirt.dedup();
-        Ok(dirt)
+        dirty.retain(|path| output.is_none_or(|output| !self.top.join(path).starts_with(output)));
+        dirty.sort_unstable();
+        dirty.dedup();
+        Ok(dirty)
     }
 }
 
-/// One record of `ls-files --stage -v`: `TAG MODE OBJECT STAGE\tPATH`.
-struct Row<'a> {
-    tag: u8,
-    /// All after the tag, which is what `update-index --index-info` reads.
-    info: &'a [u8],
-    path: &'a [u8],
+/// Each path that `git status` lists, with its two-letter code.
+fn status(git: &Git) -> Result<Vec<([u8; 2], RelPath)>> {
+    // The caller looks inside each submodule, under the same settings.
+    let flags = ["--untracked-files=all", "--ignore-submodules=dirty"];
+    let output = git.ask(&[&["status", "--porcelain", "-z"][..], &flags].concat())?;
+    let parse = |record: &[u8]| match record {
+        [staged, unstaged, b' ', path @ ..] => Some(([*staged, *unstaged], listed_path(path)?)),
+        _ => None,
+    };
+    Ok(records(&output).filter_map(parse).collect())
 }
 
-impl<'a> Row<'a> {
-    fn parse(record: &'a [u8]) -> Option<Self> {
-        let [tag, b' ', info @ ..] = record else { return None };
-        let tab = info.iter().position(|&byte| byte == b'\t')?;
-        Some(Self { tag: *tag, info, path: &info[tab + 1..] })
-    }
-
-    fn is_submodule(&self) -> bool {
-        self.info.starts_with(b"160000")
-    }
-
-    fn skips_worktree(&self) -> bool {
-        self.tag.eq_ignore_ascii_case(&b's')
-    }
-
-    fn is_assumed_unchanged(&self) -> bool {
-        self.tag.is_ascii_lowercase()
-    }
+/// Git lists a nested repository with a slash at its end.
+fn listed_path(bytes: &[u8]) -> Option<RelPath> {
+    RelPath::exact(bytes.strip_suffix(b"/").unwrap_or(bytes))
 }
 
-/// The changed files among those that `status` was told not to look at. They go
-/// into an index of our own, where nothing is known of them but their objects.
-fn hidden_changes(git: &Git, rows: &[Row]) -> Result<Vec<u8>> {
-    let mut hidden: Vec<_> =
-        rows.iter().filter(|row| row.skips_worktree() || row.is_assumed_unchanged()).collect();
-    if !hidden.is_empty() && git.ask(&["config", "--bool", "core.sparseCheckout"])? == b"true\n" {
-        // A sparse checkout is meant to lack files.
-        let exists =
-            |row: &Row| git.directory.join(OsStr::from_bytes(row.path)).symlink_metadata().is_ok();
-        hidden.retain(|row| !row.skips_worktree() || exists(row));
-    }
-    if hidden.is_empty() {
+/// Under `core.ignoreCase`, `status` takes a new `A` for the tracked `a`. This lists
+/// untracked files without that setting, and then applies the ignore rules with it.
+fn untracked_in_other_case(git: &Git) -> Result<Vec<RelPath>> {
+    if !git.is_set("core.ignoreCase")? {
         return Ok(Vec::new());
     }
-    let temporary = paths::resolve(&env::temp_dir())?;
-    let output_dir = OutputDir::existing(paths::open_dir(&temporary)?, temporary);
-    let folder = Staging::create(&output_dir, 1)?;
-    let git = Git {
-        index: Some(output_dir.path.join(folder.name.as_name()).join("index")),
-        ..git.clone()
+    let list = ["-c", "core.ignoreCase=false", "ls-files", "-z", "--others", "--exclude-standard"];
+    // Without the `./`, a name that starts with a colon would be read as pathspec magic.
+    let asked: Vec<_> = records(&git.ask(&list)?).map(|path| [b"./", path].concat()).collect();
+    let input: Vec<_> = asked.iter().flat_map(|path| [&path[..], b"\0"]).collect();
+    let ignored = git.tell(&["check-ignore", "-z", "--no-index", "--stdin"], &input.concat())?;
+    // The answers come in the order of the questions.
+    let mut ignored = records(&ignored).peekable();
+    let untracked = asked.iter().filter(|path| ignored.next_if_eq(&&path[..]).is_none());
+    Ok(untracked.filter_map(|path| listed_path(&path[2..])).collect())
+}
+
+/// What lies in the folder of a submodule that is not checked out. Git never looks there.
+fn stray_entries(git: &Git, submodule: &RelPath) -> Vec<RelPath> {
+    let folder = git.directory.join(submodule);
+    let entries = fs::read_dir(&folder).into_iter().filter(|_| !folder.is_symlink());
+    let child = |entry: fs::DirEntry| {
+        let name = entry.file_name();
+        Name::new(name.as_bytes()).filter(|name| *name != DOT_GIT).map(|name| submodule.child(name))
     };
-    let info: Vec<_> = hidden.iter().flat_map(|row| [row.info, b"\0"]).collect();
-    git.tell(&["update-index", "-z", "--index-info"], &info.concat())?;
-    git.ask(&["ls-files", "-z", "--modified"])
+    entries.flatten().flatten().filter_map(child).collect()
+}
+
+/// The changed files among those flagged `assume-unchanged` or `skip-worktree`, which
+/// `status` does not look at. They are compared through an index that has no flags.
+fn flagged_changes(git: &Git, rows: &[Row]) -> Result<Vec<RelPath>> {
+    let mut flagged: Vec<_> =
+        rows.iter().filter(|row| row.skips_worktree() || row.is_assumed_unchanged()).collect();
+    if !flagged.is_empty() && git.is_set("core.sparseCheckout")? {
+        // A sparse checkout is meant to lack files.
+        let exists = |row: &Row| git.directory.join(&row.path).symlink_metadata().is_ok();
+        flagged.retain(|row| !row.skips_worktree() || exists(row));
+    }
+    if flagged.is_empty() {
+        return Ok(Vec::new());
+    }
+    in_temporary_folder(|folder, _| {
+        let git = Git { index: Some(folder.join("index")), ..git.clone() };
+        let info: Vec<_> = flagged.iter().flat_map(|row| [row.info, b"\0"]).collect();
+        git.tell(&["update-index", "-z", "--index-info"], &info.concat())?;
+        Ok(records(&git.ask(&["ls-files", "-z", "--modified"])?).filter_map(listed_path).collect())
+    })
 }

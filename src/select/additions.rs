@@ -1,0 +1,123 @@
+//! `--gitignore` and `--tracked` for a directory that is compared with a manifest.
+//!
+//! A run may have written anything in that directory, its ignore files and `.git`
+//! included. So the flags never hide an entry of the manifest, and an ignore file
+//! in the directory counts only if the manifest vouches for its content.
+
+use std::hash::{Hash, Hasher};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::git::{self, Worktree};
+use super::{DOT_GIT, IGNORE_FILE, Ignores, MAX_IGNORE_FILE_BYTES, Repository, Selection};
+use crate::base::{Code, Control, Error, RelPath, Result};
+use crate::fs::{Cursor, paths};
+use crate::model::{Entry, Manifest, Placed};
+use crate::sys::Dir;
+
+/// Decides which of the entries that a manifest lacks are reported as added.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct AdditionRules {
+    /// The manifest's entries, sorted.
+    listed: Vec<RelPath>,
+    /// The manifest's roots. They were named, so no rule ignores them.
+    roots: Vec<RelPath>,
+    shown: Shown,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Shown {
+    /// The sorted paths in git's index.
+    Tracked(Vec<RelPath>),
+    NotIgnored(Ignores),
+}
+
+/// Equal rules have equal lists, which is all that `Hash` requires.
+impl Hash for AdditionRules {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.listed.hash(state);
+    }
+}
+
+impl Selection {
+    /// This selection for reading `directory` in order to compare it with
+    /// `manifest`. `snapshot_tree` holds the manifest's files, if they are at hand.
+    pub(crate) fn for_comparison(
+        &self,
+        directory: &Path,
+        manifest: &Manifest,
+        snapshot_tree: Option<&Dir>,
+        control: &Control,
+    ) -> Result<Self> {
+        if !self.uses_git() {
+            return Ok(self.clone());
+        }
+        let (top, resolved) = (paths::open_dir(directory)?, paths::resolve(directory)?);
+        let shown = if self.tracked {
+            let (worktree, _) = Worktree::find(&resolved, control)?.ok_or_else(|| {
+                Error::about(Code::Usage, directory, "is not in a git worktree")
+                    .with_hint("--tracked needs one; try --gitignore")
+            })?;
+            Shown::Tracked(worktree.tracked_paths()?)
+        } else {
+            let trees: Vec<_> = snapshot_tree.into_iter().chain([&top]).collect();
+            let outer = outer_rules(&top, &resolved, control)?;
+            Shown::NotIgnored(listed_ignores(outer, manifest, &trees))
+        };
+        let listed = manifest.entries.iter().map(|entry| entry.path.clone()).collect();
+        let roots = manifest.roots.iter().map(|root| root.target.clone()).collect();
+        let additions = Some(Arc::new(AdditionRules { listed, roots, shown }));
+        Ok(Self { gitignore: false, tracked: false, additions, ..self.clone() })
+    }
+}
+
+impl AdditionRules {
+    /// Whether to compare the entry at `path`, given that its parent is compared.
+    pub(super) fn selects(&self, path: &RelPath, is_directory: bool) -> bool {
+        if RelPath::find(&self.listed, path).is_some() {
+            return true;
+        }
+        match &self.shown {
+            Shown::Tracked(tracked) => !RelPath::span(tracked, path).is_empty(),
+            Shown::NotIgnored(ignores) => !path.descent().any(|step| {
+                let is_named = self.roots.iter().any(|root| root.is_within(&step));
+                !is_named && ignores.matches(&step, is_directory || step != *path)
+            }),
+        }
+    }
+}
+
+/// The rules that are kept outside the directory `top`, whose path is `resolved`.
+fn outer_rules(top: &Dir, resolved: &Path, control: &Control) -> Result<Repository> {
+    if top.stat_child(DOT_GIT).is_ok() {
+        return git::user_rules(control);
+    }
+    let found = Worktree::find(resolved, control)?;
+    found.map_or(Ok(Repository::default()), |(worktree, _)| worktree.ignore_rules())
+}
+
+/// Adds the manifest's ignore files, each from the first of `trees` that has it unchanged.
+fn listed_ignores(mut outer: Repository, manifest: &Manifest, trees: &[&Dir]) -> Ignores {
+    let mut cursors: Vec<_> = trees.iter().map(|tree| Cursor::new(tree)).collect();
+    let mut read = |entry: &Entry| {
+        let file = entry.file().filter(|file| file.size <= MAX_IGNORE_FILE_BYTES)?;
+        let unchanged = cursors.iter_mut().find_map(|cursor| {
+            let (dir, name) = cursor.parent_of(&entry.path).ok()?;
+            let text = dir.open_file(name).and_then(|found| found.read_whole(file.size)).ok()?;
+            (manifest.algorithm().hash(&text) == file.hash).then_some(text)
+        });
+        // A file that is lost may have let any path back in, so nothing is hidden below it.
+        Some(unchanged.unwrap_or_else(|| b"!*".to_vec()))
+    };
+    let info_exclude = manifest.entries.iter().find(|e| e.path.as_bytes() == b".git/info/exclude");
+    if let Some(text) = info_exclude.and_then(&mut read) {
+        outer.add_ignore_file(outer.prefix.clone(), &text);
+    }
+    let mut ignores = Ignores::new(outer);
+    for entry in manifest.entries.iter().filter(|entry| entry.path.name() == Some(IGNORE_FILE)) {
+        if let Some(text) = read(entry) {
+            ignores.add(entry.path.parent().unwrap_or_default(), &text);
+        }
+    }
+    ignores
+}

@@ -1,0 +1,64 @@
+//! The options that say what to take from a tree.
+
+use std::ffi::OsString;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::additions::AdditionRules;
+use crate::base::{Code, Error, Result};
+
+/// What to take from a tree. By default, everything but `.git`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Selection {
+    /// Patterns in gitignore syntax, relative to the root, for what to leave out.
+    pub exclude: Vec<OsString>,
+    /// Leave out what git ignores.
+    pub gitignore: bool,
+    /// Take only what git tracks.
+    pub tracked: bool,
+    /// Take `.git` too, unless it points out of the root.
+    pub include_git: bool,
+    /// Leave out FIFOs, sockets and devices rather than refuse them.
+    pub skip_special: bool,
+    /// The policy for links. Unset, it is `Contained` for mounts and for a
+    /// task's roots, and otherwise `Keep`.
+    pub symlinks: Option<Symlinks>,
+    /// Keep directories on other file systems, but not what is in them.
+    pub one_file_system: bool,
+    /// Takes the place of `gitignore` and `tracked` in a comparison with a manifest.
+    pub(crate) additions: Option<Arc<AdditionRules>>,
+}
+
+impl Selection {
+    /// Whether git has a say in what is taken.
+    pub(crate) fn uses_git(&self) -> bool {
+        self.gitignore || self.tracked
+    }
+}
+
+/// What to do about symbolic links. None is ever followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Symlinks {
+    /// Store all, and warn of those that lead out of the tree.
+    Keep,
+    /// Refuse those that lead out of the tree.
+    Contained,
+    /// Refuse all.
+    Reject,
+}
+
+impl FromStr for Symlinks {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        match word {
+            "keep" => Ok(Self::Keep),
+            "contained" => Ok(Self::Contained),
+            "reject" => Ok(Self::Reject),
+            _ => Err(Error::about(Code::Usage, word, "is not keep, contained or reject")),
+        }
+    }
+}
