@@ -9,7 +9,7 @@ use crate::base::{Code, Control, Error, Name, RelPath, Result};
 use crate::live::survey::{Cause, Disturbance};
 use crate::model::Git;
 use crate::select::git::Worktree;
-use crate::select::{DOT_GIT, Filter, Repository, Selection};
+use crate::select::{DOT_GIT, Repository, Selection};
 
 pub(super) struct Witness {
     worktree: Option<Worktree>,
@@ -22,16 +22,6 @@ pub(super) struct Witness {
     pub(super) minds_operations: bool,
     pub(super) own_output: Option<PathBuf>,
     pub(super) warning: Option<String>,
-}
-
-/// A filter for the resolved path `root`, with git's answers if it needs them.
-pub(crate) fn filter_for(root: &Path, selection: &Selection, control: &Control) -> Result<Filter> {
-    let mut filter = Filter::new(selection)?;
-    if filter.asks_git() {
-        filter.repository =
-            Witness::new(root, selection, &Stillness::default(), control)?.repository;
-    }
-    Ok(filter)
 }
 
 impl Witness {

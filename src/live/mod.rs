@@ -14,7 +14,6 @@ mod tree;
 pub(crate) use baseline::Baseline;
 pub(crate) use confirmed::Confirmed;
 pub use confirmed::Evidence;
-pub(crate) use git_state::filter_for;
 pub(crate) use source::Asset;
 pub use source::Source;
 pub use stillness::Stillness;
