@@ -4,9 +4,13 @@
 //! hex digits, which its maker holds under `flock`. A rename publishes it, and a
 //! rename back to such a name starts a removal. So whatever has such a name and
 //! no lock was left by a crash, and anyone may sweep it.
+//!
+//! On a network file system one host cannot see another's locks. There the name
+//! says which mount made it, and only users of that mount sweep it.
 
 mod cursor;
 mod flusher;
+mod frozen;
 mod lock;
 mod output;
 mod output_dir;
@@ -20,12 +24,15 @@ mod tree;
 
 pub(crate) use cursor::Cursor;
 pub(crate) use flusher::Flusher;
-pub(crate) use lock::lock;
+pub(crate) use frozen::{inside_snapshot, is_frozen_snapshot, refuse_frozen};
+pub(crate) use lock::{lock, refuse_other_hosts};
 pub(crate) use output::Existing;
 pub use output::Output;
 pub(crate) use output_dir::OutputDir;
 pub(crate) use reader::{Input, Reader, SOLO_FROM};
 pub(crate) use remove::remove;
 pub(crate) use small_file::replace_file;
-pub(crate) use staging::{STAGING_PREFIX, Staging, StagingName, sweep};
+pub(crate) use staging::{
+    STAGING_PREFIX, Staging, StagingName, create_locked, lock_abandoned, sweep,
+};
 pub(crate) use tree::{Tree, Writer};

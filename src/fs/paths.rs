@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::{env, fs};
 
-use crate::base::{Context, Error, Name, RelPath, Result};
+use crate::base::{Code, Context, Error, Name, RelPath, Result};
 use crate::sys::{self, Dir, Inode, OsError};
 
 /// The absolute path without links or `..`, whether or not its end exists yet.
@@ -15,7 +15,7 @@ pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
         return Ok(real);
     }
     let absolute = std::path::absolute(path)
-        .map_err(|cause| Error::io("resolve", path, cause).with_code(crate::base::Code::Usage))?;
+        .map_err(|cause| Error::io("resolve", path, cause).with_code(Code::Usage))?;
     let mut resolved = PathBuf::new();
     for component in absolute.components() {
         match component {
@@ -53,7 +53,10 @@ pub(crate) fn open_dir(path: &Path) -> Result<Dir> {
 
 /// Opens a directory at a resolved path, making what is missing of it with
 /// `mode` less the umask. Adds each directory made to `made`.
+///
+/// Every output gets its directory here, so this is where a snapshot is refused.
 pub(crate) fn create_dirs(resolved: &Path, mode: u32, made: &mut Vec<PathBuf>) -> Result<Dir> {
+    super::refuse_frozen(resolved)?;
     let mut missing = Vec::new();
     let mut at = resolved;
     let mut dir = loop {
@@ -98,7 +101,7 @@ pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 /// As [`read`], with `invalid` as the code for a file that is too large.
-pub(crate) fn read_input(path: &Path, limit: u64, invalid: crate::base::Code) -> Result<Vec<u8>> {
+pub(crate) fn read_input(path: &Path, limit: u64, invalid: Code) -> Result<Vec<u8>> {
     read(path, limit).map_err(|cause| match cause.kind() {
         io::ErrorKind::FileTooLarge => Error::input("read", path, cause).with_code(invalid),
         _ => Error::input("read", path, cause),

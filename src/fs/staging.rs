@@ -2,44 +2,83 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use super::lock::is_single_host;
 use super::{OutputDir, remove};
-use crate::base::{Context, Error, Name, Result};
-use crate::sys::{self, Dir, ListBuffer, Lock, OsError};
+use crate::base::{Context, Name, Result};
+use crate::sys::{self, Dir, ListBuffer, Lock, LockScope, OsError};
 
 /// Starts the name of everything that is being built or removed.
 pub(crate) const STAGING_PREFIX: &str = ".stillframe-";
 
-const NAME_LENGTH: usize = STAGING_PREFIX.len() + 16;
+const DIGITS: usize = 16;
+/// The first digits of a name that was made where locks bind only one mount. Six
+/// more name the mount. The server, to which the disk is local, must know it too.
+const ONE_MOUNT: &str = "ffff";
 
-/// The name of a staging folder, or of a companion that the folder's lock guards.
+/// [`STAGING_PREFIX`] and 16 hex digits, and perhaps a suffix.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct StagingName(String);
 
 impl StagingName {
+    /// A name for use inside a staging folder, or on a local disk.
     pub(crate) fn random() -> Self {
-        Self(format!("{STAGING_PREFIX}{:016x}", RandomState::new().hash_one(())))
+        // With the top bit clear, the digits never start as `ONE_MOUNT` does.
+        Self(format!("{STAGING_PREFIX}{:016x}", RandomState::new().hash_one(()) >> 1))
     }
 
-    fn recognise(name: Name) -> Option<Self> {
+    /// A name in `parent` that only those who can see our locks will sweep.
+    pub(crate) fn random_in(parent: &Dir) -> sys::Result<Self> {
+        let mut name = Self::random();
+        if let LockScope::Mount(mount) = parent.lock_scope()? {
+            let start = start_for(mount.as_deref().unwrap_or(&name.0));
+            name.0.replace_range(..start.len(), &start);
+        }
+        Ok(name)
+    }
+
+    /// Accepts the names that a sweep takes. Those with a numeric suffix were made
+    /// by earlier releases, under the lock of the folder that has no suffix.
+    pub(crate) fn recognise(name: Name) -> Option<Self> {
+        let (id, suffix) = Self::split(name)?;
+        let is_numbered = suffix.strip_prefix('.').is_some_and(|n| n.parse::<usize>().is_ok());
+        (suffix.is_empty() || is_numbered).then(|| id.with_suffix(suffix))
+    }
+
+    /// The rest of `name`, if it is a staging name followed by `suffix`.
+    pub(crate) fn before_suffix(name: Name, suffix: &str) -> Option<Self> {
+        Self::split(name).filter(|(_, found)| *found == suffix).map(|(id, _)| id)
+    }
+
+    fn split(name: Name<'_>) -> Option<(Self, &str)> {
         let text = str::from_utf8(name.as_bytes()).ok()?;
-        let (digits, suffix) = text.strip_prefix(STAGING_PREFIX)?.split_at_checked(16)?;
-        let is_companion = suffix.strip_prefix('.').is_some_and(|n| n.parse::<usize>().is_ok());
-        let is_ours =
-            digits.bytes().all(|b| b.is_ascii_hexdigit()) && (suffix.is_empty() || is_companion);
-        is_ours.then(|| Self(text.to_owned()))
+        let (digits, suffix) = text.strip_prefix(STAGING_PREFIX)?.split_at_checked(DIGITS)?;
+        let is_hex = digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_hex.then(|| (Self(format!("{STAGING_PREFIX}{digits}")), suffix))
     }
 
-    pub(crate) fn companion(&self, number: usize) -> Self {
-        Self(format!("{}.{number}", self.0))
-    }
-
-    fn guard(&self) -> Self {
-        Self(self.0[..NAME_LENGTH].to_owned())
+    /// No sweep takes a name whose suffix has a letter in it.
+    pub(crate) fn with_suffix(&self, suffix: &str) -> Self {
+        Self(format!("{}{suffix}", self.0))
     }
 
     pub(crate) fn as_name(&self) -> Name<'_> {
         Name::literal(&self.0)
     }
+
+    /// Whether we would see a lock that the maker of this name in `parent` holds.
+    fn shares_our_locks(&self, parent: &Dir) -> bool {
+        is_single_host()
+            || match parent.lock_scope() {
+                Ok(LockScope::Everyone) => !self.0[STAGING_PREFIX.len()..].starts_with(ONE_MOUNT),
+                Ok(LockScope::Mount(Some(mount))) => self.0.starts_with(&start_for(&mount)),
+                Ok(LockScope::Mount(None)) | Err(_) => false,
+            }
+    }
+}
+
+/// How the names start that are made through `mount`.
+fn start_for(mount: &str) -> String {
+    format!("{STAGING_PREFIX}{ONE_MOUNT}{}", &blake3::hash(mount.as_bytes()).to_hex()[..6])
 }
 
 /// A private, locked folder, which is removed with all in it unless published.
@@ -52,23 +91,9 @@ pub(crate) struct Staging<'a> {
 
 impl<'a> Staging<'a> {
     pub(crate) fn create(output_dir: &'a OutputDir, threads: usize) -> Result<Self> {
-        // Until we hold the lock, a sweeper may take the folder for a leftover.
-        for _ in 0..16 {
-            let name = StagingName::random();
-            output_dir
-                .dir
-                .create_dir(name.as_name(), 0o700)
-                .cannot("write in", &output_dir.path)?;
-            match claim(&output_dir.dir, name.as_name()) {
-                Ok(Some(dir)) => return Ok(Self { output_dir, name, dir, threads }),
-                Ok(None) | Err(OsError::NotFound) => {}
-                Err(cause) => {
-                    let _ = output_dir.dir.remove_dir(name.as_name());
-                    return Err(cause).cannot("write in", &output_dir.path);
-                }
-            }
-        }
-        Err(Error::io("write in", &output_dir.path, OsError::Busy))
+        let (name, dir) =
+            create_locked(&output_dir.dir, "").cannot("write in", &output_dir.path)?;
+        Ok(Self { output_dir, name, dir, threads })
     }
 
     /// Makes a private directory inside, and finds which mode bits the umask or
@@ -83,6 +108,29 @@ impl<'a> Staging<'a> {
         };
         create().cannot("write in", &self.output_dir.path)
     }
+}
+
+/// Makes a private folder, named by a new staging name and `suffix`, and locks it.
+/// Returns the name without the suffix.
+pub(crate) fn create_locked(parent: &Dir, suffix: &str) -> sys::Result<(StagingName, Dir)> {
+    // Until we hold the lock, a sweep may take the folder for a leftover.
+    for _ in 0..16 {
+        let id = StagingName::random_in(parent)?;
+        let name = id.with_suffix(suffix);
+        match parent.create_dir(name.as_name(), 0o700) {
+            Err(OsError::AlreadyExists) => continue,
+            created => created?,
+        }
+        match claim(parent, name.as_name()) {
+            Ok(Some(dir)) => return Ok((id, dir)),
+            Ok(None) | Err(OsError::NotFound) => {}
+            Err(cause) => {
+                let _ = parent.remove_dir(name.as_name());
+                return Err(cause);
+            }
+        }
+    }
+    Err(OsError::Busy)
 }
 
 /// The lock is shared, so that it can stay on a snapshot once it is published.
@@ -107,25 +155,25 @@ impl Drop for Staging<'_> {
     }
 }
 
+/// Locks the folder `name` exclusively, if the process that made it is surely dead.
+pub(crate) fn lock_abandoned(parent: &Dir, name: &StagingName) -> Option<Dir> {
+    let dir = parent.open_dir(name.as_name()).ok().filter(|_| name.shares_our_locks(parent))?;
+    // Its maker may have published it since we opened it.
+    let is_abandoned = dir.try_lock(Lock::Exclusive) == Ok(true)
+        && parent.still_holds(name.as_name(), &dir) == Ok(true);
+    is_abandoned.then_some(dir)
+}
+
 /// Removes what dead processes left in `parent`, as far as we are allowed to.
 pub(crate) fn sweep(parent: &Dir, threads: usize) {
     let mut found = Vec::new();
     let _ = parent.list(&mut ListBuffer::default(), |name, _, _| {
         found.extend(StagingName::recognise(name));
     });
-    found.sort_unstable_by(|a, b| b.cmp(a));
-    for name in found {
-        let guard = name.guard();
-        let lock = parent.open_dir(guard.as_name());
-        let is_abandoned = match &lock {
-            // Its maker may have published it since we opened it.
-            Ok(dir) => {
-                dir.try_lock(Lock::Exclusive) == Ok(true)
-                    && parent.still_holds(guard.as_name(), dir) == Ok(true)
-            }
-            Err(cause) => *cause == OsError::NotFound,
-        };
-        if is_abandoned {
+    for name in found.into_iter().filter(|name| name.shares_our_locks(parent)) {
+        let Some((folder, _)) = StagingName::split(name.as_name()) else { continue };
+        let lock = lock_abandoned(parent, &folder);
+        if lock.is_some() || matches!(parent.stat_child(folder.as_name()), Err(OsError::NotFound)) {
             let _ = remove(parent, name.as_name(), threads);
         }
     }

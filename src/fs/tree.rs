@@ -10,16 +10,16 @@ use crate::fs::{Cursor, Input, Reader, SOLO_FROM};
 use crate::model::{Entry, Hash, Modes, Node, Placed};
 use crate::sys::{self, Dir, File, OsError, Volume};
 
-/// A clone has no cached pages, so hashing it reads the disk: too slow a price
-/// for the little space that a smaller file would save.
+/// Smaller files are copied. A clone has no cached pages, so hashing it reads the
+/// disk, and that costs more than the little space saved is worth.
 const REFLINK_FROM: u64 = 64 << 10;
 /// The unit in which runs of zeroes become holes.
 const HOLE: usize = 4096;
 /// How much of a file may pile up before the disk is told to start on it.
 const WRITEBACK_STEP: u64 = 8 << 20;
 
-/// A writer that has made this many files is taken to have many more to make.
-const FLUSH_FROM: usize = 256;
+/// A writer asks for a flush each time that it has made this many files.
+const FLUSH_EVERY: usize = 256;
 
 pub(crate) struct Tree<'a> {
     pub(crate) dir: &'a Dir,
@@ -86,7 +86,7 @@ impl Tree<'_> {
         pool::each(self.control.threads(), entries, || Cursor::new(self.dir), sync).map(drop)
     }
 
-    /// Starting a thread costs as much as some dozens of these calls.
+    /// Few calls get one thread, since starting another costs dozens of calls.
     fn threads_for(&self, calls: usize) -> usize {
         if calls < 64 { 1 } else { self.control.threads() }
     }
@@ -117,8 +117,8 @@ impl<'a> Writer<'a> {
     {
         let (tree, mode) = (self.tree, self.tree.modes.of_file(mode));
         self.created += 1;
-        if let Some(flusher) = tree.flusher.filter(|_| self.created == FLUSH_FROM) {
-            flusher.start(tree.dir);
+        if let Some(flusher) = tree.flusher.filter(|_| self.created.is_multiple_of(FLUSH_EVERY)) {
+            flusher.request(tree.dir);
         }
         let created = self.with_parent(path, |dir, name| {
             let file = dir.create_file(name, mode)?;
@@ -145,7 +145,7 @@ impl<'a> Writer<'a> {
             new.end = input.size();
             reader.hash(Input { file: &new.file, ..input })?
         } else if input.stat.allocated < input.size() {
-            // Zeroes are found by reading, since file systems have called fresh data a hole.
+            // SEEK_HOLE has reported unwritten data as a hole, so zeroes are found by reading.
             reader.copy(input, &mut |offset, chunk| new.write_sparse(offset, chunk))?
         } else {
             if input.size() >= SOLO_FROM && new.file.volume() == Ok(Volume::Stamping) {

@@ -9,7 +9,7 @@ use super::{MANIFEST, SIGNATURE, TREE, not_a_snapshot};
 use crate::base::{Context, Control, Error, Name, Result, json, text};
 use crate::fs::{self, StagingName, paths};
 use crate::model::MAX_MANIFEST_BYTES;
-use crate::sys::{Dir, Kind, ListBuffer, Lock, OsError};
+use crate::sys::{Dir, Kind, ListBuffer, Lock, OsError, process};
 
 /// A snapshot that is gone.
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +51,8 @@ impl<'a> Removal<'a> {
         if !is_filed {
             recognise(&dir, path)?;
         }
+        fs::refuse_frozen(parent_path)?;
+        fs::refuse_other_hosts(&dir, path)?;
         fs::lock(&dir, path, Lock::Exclusive, Duration::ZERO, control)?;
         if !parent.still_holds(name, &dir).cannot("remove", path)? {
             return Err(gone(path));
@@ -61,7 +63,8 @@ impl<'a> Removal<'a> {
     /// Renames the snapshot to a hidden name, and then deletes it.
     pub(crate) fn finish(self, control: &Control) -> Result<Removed> {
         let Self { path, parent, name, dir } = self;
-        let trash = StagingName::random();
+        refuse_others(&dir, path)?;
+        let trash = StagingName::random_in(&parent).cannot("remove", path)?;
         parent.rename_new(name, &parent, trash.as_name()).map_err(|cause| match cause {
             OsError::CrossDevice => {
                 Error::io("remove", path, cause).with_hint("it is in an image's lower layer")
@@ -78,19 +81,31 @@ impl<'a> Removal<'a> {
     }
 }
 
+/// Only its owner can make a frozen folder writable. Anyone else might be able to
+/// rename it away, but could not then delete it.
+fn refuse_others(dir: &Dir, path: &Path) -> Result<()> {
+    let stat = dir.stat().cannot("stat", path)?;
+    let mode = stat.identity.mode & 0o7777;
+    if stat.owner == process::user() || mode & 0o222 != 0 {
+        return Ok(());
+    }
+    // Setting the mode that it has lets the kernel judge, which knows of root and mapped ids.
+    dir.set_mode(mode).cannot("remove", path)
+}
+
 fn gone(path: &Path) -> Error {
     Error::input("remove", path, OsError::NotFound)
 }
 
 fn recognise(dir: &Dir, path: &Path) -> Result<()> {
-    let (mut has_tree, mut stranger) = (false, None);
+    let (mut has_tree, mut other_entry) = (false, None);
     dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
         Kind::Directory if name == TREE => has_tree = true,
         Kind::File if name == MANIFEST || name == SIGNATURE => {}
-        _ => stranger = Some(text::quote(name)),
+        _ => other_entry = Some(text::quote(name)),
     })
     .cannot("list", path)?;
-    if let Some(name) = stranger {
+    if let Some(name) = other_entry {
         return Err(not_a_snapshot(path, &format!("it holds {name}")));
     }
     let manifest = dir.open_file(MANIFEST).and_then(|file| file.read_whole(MAX_MANIFEST_BYTES));
@@ -98,7 +113,7 @@ fn recognise(dir: &Dir, path: &Path) -> Result<()> {
         Err(OsError::NotFound | OsError::TooLarge | OsError::WrongKind) => Vec::new(),
         manifest => manifest.cannot("read", path.join(MANIFEST))?,
     };
-    // Not parsed: a snapshot that is damaged, or of a later version, can go too.
+    // The manifest is not parsed, so that a damaged or newer snapshot can be removed too.
     let is_ours = text::decode(&manifest).is_ok_and(|text| text.contains("\"stillframe-manifest"));
     match (is_ours, has_tree) {
         (true, true) => Ok(()),

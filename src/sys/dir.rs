@@ -7,7 +7,7 @@ use std::path::Path;
 use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, RawDir, RenameFlags};
 use rustix::io::{Errno, retry_on_intr};
 
-use super::{File, Kind, OsError, Result, Stat, Volume};
+use super::{File, Kind, LockScope, OsError, Result, Stat, Volume};
 use crate::base::Name;
 
 #[derive(Debug)]
@@ -70,6 +70,11 @@ impl Dir {
             }
         }
         self.open_file(name)
+    }
+
+    /// As [`Self::open_file`], for writing.
+    pub(crate) fn open_file_to_write(&self, name: Name) -> Result<File> {
+        self.open_file_with(name, OFlags::WRONLY)
     }
 
     fn open_file_with(&self, name: Name, extra: OFlags) -> Result<File> {
@@ -185,20 +190,28 @@ impl Dir {
         }
     }
 
-    /// Swaps two entries: at once where the file system can, and otherwise by
-    /// way of the unused name `spare`, leaving `other` absent for a moment.
-    pub(crate) fn exchange(&self, name: Name, other: Name, spare: Name) -> Result<()> {
+    /// Swaps two entries at once. Returns false if the file system cannot do that.
+    pub(crate) fn try_exchange(&self, name: Name, other: Name) -> Result<bool> {
         let (left, right) = (name.as_bytes(), other.as_bytes());
         match fs::renameat_with(&self.0, left, &self.0, right, RenameFlags::EXCHANGE) {
-            Err(Errno::INVAL | Errno::NOSYS) => {
-                self.rename_over(other, self, spare)?;
-                if let Err(cause) = self.rename_over(name, self, other) {
-                    return self.rename_over(spare, self, other).and(Err(cause));
-                }
-                self.rename_over(spare, self, name)
-            }
-            exchanged => Ok(exchanged?),
+            Err(Errno::INVAL | Errno::NOSYS) => Ok(false),
+            exchanged => Ok(exchanged.map(|()| true)?),
         }
+    }
+
+    /// Puts `name` in the place of `other`, which moves to `name`. Where that takes
+    /// three renames, `other` is absent for a moment, and a failure or a kill can
+    /// leave it at the unused name `spare`. So it must be something we may lose.
+    pub(crate) fn exchange(&self, name: Name, other: Name, spare: Name) -> Result<()> {
+        if !self.try_exchange(name, other)? {
+            self.rename_over(other, self, spare)?;
+            if let Err(cause) = self.rename_over(name, self, other) {
+                return self.rename_over(spare, self, other).and(Err(cause));
+            }
+            // The new entry is in place, so an error here must not report that it is not.
+            let _ = self.rename_over(spare, self, name);
+        }
+        Ok(())
     }
 
     pub(crate) fn set_mode(&self, mode: u32) -> Result<()> {
@@ -223,7 +236,7 @@ impl Dir {
         }
     }
 
-    /// Takes `flock` if nobody holds it against us.
+    /// Takes `flock`. Returns false if someone holds a lock that conflicts with it.
     pub(crate) fn try_lock(&self, lock: Lock) -> Result<bool> {
         let operation = match lock {
             Lock::Shared => FlockOperation::NonBlockingLockShared,
@@ -237,6 +250,10 @@ impl Dir {
             }
             Err(other) => Err(other.into()),
         }
+    }
+
+    pub(crate) fn lock_scope(&self) -> Result<LockScope> {
+        LockScope::of(self.0.as_fd())
     }
 
     /// Makes the names in this directory durable.

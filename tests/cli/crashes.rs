@@ -1,5 +1,7 @@
 //! Signals, crashes and failing disks: a whole snapshot or none, and nothing left for long.
 
+mod hosts;
+mod materialize;
 pub mod traced;
 
 use std::os::unix::process::ExitStatusExt;
@@ -214,6 +216,17 @@ fn data_is_synced_before_the_rename_and_the_parent_after() {
     }
     assert_eq!(syncs(&world, "capture src -o out/many"), [["syncfs out/STAGING"], ["fsync out"]]);
     assert_eq!(syncs(&world, "capture src -o out/quick --no-sync"), [[""; 0]; 2]);
+}
+
+#[test]
+fn an_idle_wait_syncs_nothing() {
+    let Some(world) = world() else { return };
+    world.sh("touch src/{1..300}");
+    let _writer = std::fs::File::create(world.path("src/log")).unwrap();
+    let log = world.sh("strace -f --seccomp-bpf -e trace=syncfs -o trace \
+        $STILLFRAME --threads 1 capture src -o snap --wait 1s || test $? = 3; cat trace");
+    // The files fill one batch, which is flushed once.
+    assert!(log.matches("syncfs(").count() <= 1, "{log}");
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod manifests;
 mod materialize;
 mod model;
 mod oci;
+mod outputs;
 mod remove;
 mod scan;
 mod selection;

@@ -51,6 +51,20 @@ fn a_snapshot_under_a_shared_lock_stays() {
 }
 
 #[test]
+fn another_users_snapshot_keeps_its_name() {
+    if !is_root() {
+        return skip("two users need root");
+    }
+    let world = World::unprivileged().with_sample();
+    world.capture();
+    let mut rm = world.stillframe(["--json", "rm", "snap"]);
+    std::process::Command::new("chown").args(["-R", "0"]).arg(world.path("snap")).succeeds();
+    rm.outcome().fails(5, "permission_denied");
+    world.assert_no_staging();
+    world.run("verify snap").ok();
+}
+
+#[test]
 fn removal_stops_at_a_mount_point() {
     let world = World::new().with_sample();
     world.capture();

@@ -15,7 +15,7 @@ pub use self::outcome::Ran;
 use self::sandbox::Sandbox;
 use crate::base::{Code, Context, Control, Error, Result, text};
 use crate::formats::contract::{self, Action, Contract, Effect, Leftovers, Rules};
-use crate::fs::{Existing, Output, paths};
+use crate::fs::{self, Existing, Output, paths};
 use crate::model::{Entry, MAX_MANIFEST_BYTES, Placed};
 use crate::snapshot::{Snapshot, Trust};
 
@@ -97,6 +97,10 @@ impl<'a> Run<'a> {
         let recipe = self.recipe(&command);
         let expected = self.read_contract(&recipe)?;
         let rules = self.rules_in_force(expected.as_ref(), &recipe)?;
+        if self.update {
+            // Recording would be refused too, but only after the command had run.
+            fs::refuse_frozen(&paths::resolve(&self.contract)?)?;
+        }
         let landlock = self.confine.as_deref().map(confine::landlock).transpose()?;
         let mut warnings = Vec::new();
         if let Start::Filled(snapshot, trust) = &self.start {

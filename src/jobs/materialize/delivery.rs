@@ -7,8 +7,8 @@ use super::Mount;
 use crate::base::{Code, Context, Control, Error, RelPath, Result, pool};
 use crate::formats::tar::TarWriter;
 use crate::fs::Tree;
-use crate::model::{Entry, FileNode, Manifest, Modes, Node, Role, Root, Totals};
-use crate::snapshot::{self, Contents, Snapshot, TREE};
+use crate::model::{Entry, FileNode, Manifest, Modes, Node, Placed, Role, Root, Totals};
+use crate::snapshot::{self, Comparison, Contents, Snapshot, TREE};
 use crate::sys::Dir;
 
 pub(super) struct Delivery<'a> {
@@ -81,7 +81,15 @@ impl<'a> Delivery<'a> {
         self.check(copies, false)
     }
 
-    /// Writes `entries`, which are some of ours.
+    /// Whether `path`, and all below it, is in `top` just as we would deliver it.
+    pub(super) fn is_delivered(&self, path: &RelPath, top: &Dir, shown: &Path) -> Result<bool> {
+        let Self { manifest, control, .. } = *self;
+        let modes = Some(Modes::Thawed);
+        let comparison = Comparison { manifest, top, shown, modes, filter: None, control };
+        Ok(Entry::find(&self.entries, path).is_some() && comparison.run(path)?.is_empty())
+    }
+
+    /// Writes `entries`, which are a subtree of [`Self::entries`] or all of them.
     pub(super) fn write(&self, entries: &[Entry], tree: &Tree) -> Result<()> {
         let start = || (self.contents(), tree.writer());
         let written =

@@ -1,18 +1,23 @@
 //! Gives one run its own writable copy of a snapshot.
 
 mod delivery;
+mod directory;
+mod journal;
+mod plan;
+mod recovery;
 mod swap;
 mod workspace;
+mod writable;
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use self::delivery::Delivery;
-use crate::base::{Code, Context, Control, Error, Result, json, text};
+use crate::base::{Code, Control, Error, Result, json, text};
 use crate::fs::{Existing, Output, paths};
-use crate::snapshot::{MANIFEST, Snapshot, Summary, TREE, Trust, Trusted};
-use crate::sys::{self, Dir};
+use crate::snapshot::{Snapshot, Summary, Trust, Trusted};
+use crate::sys;
 
 /// Delivers a snapshot's roots, with the modes and mtimes that their sources had.
 /// Files arrive by reflink or copy, never by hard link, and are hashed on the way.
@@ -78,6 +83,8 @@ impl Materialize {
 
     /// Each root replaces what is at its target in `dest`, which is made if it
     /// is missing. All else there stays, and on failure `dest` is as it was.
+    /// If that cannot be done, the error says where each original is kept. After a
+    /// kill, the same call finishes the job.
     pub fn to_directory(
         &self,
         snapshot: &Snapshot,
@@ -85,7 +92,7 @@ impl Materialize {
         control: &Control,
     ) -> Result<Materialized> {
         let dest = paths::resolve(dest.as_ref())?;
-        self.deliver(snapshot, dest.clone(), control, |delivery| workspace::fill(delivery, &dest))
+        self.deliver(snapshot, dest.clone(), control, |delivery| directory::fill(delivery, &dest))
     }
 
     /// Writes the same entries as a tar archive. A file that exists is refused.
@@ -126,24 +133,11 @@ impl Materialize {
 }
 
 fn refuse_overlap(snapshot: &Snapshot, dest: &Path) -> Result<()> {
-    let folder = snapshot.dir.stat().cannot("stat", snapshot.path())?.identity.inode;
-    let (relation, other) = if paths::inside(dest, folder).is_some() {
-        ("is inside", snapshot.path())
-    } else if sys::inode_at(dest).is_ok_and(|dest| paths::inside(snapshot.path(), dest).is_some()) {
-        ("holds", snapshot.path())
-    } else if let Some(other) = dest.ancestors().find(|above| is_frozen_snapshot(above)) {
-        // Its modes would not stop us: we lift those of a read-only destination.
-        ("is inside", other)
-    } else {
-        return Ok(());
-    };
-    let problem = format!("{relation} the snapshot {}", text::quote(other));
-    Err(Error::about(Code::OutputInsideSource, dest, problem).with_hint("keep the two apart"))
-}
-
-fn is_frozen_snapshot(path: &Path) -> bool {
-    Dir::open(path).is_ok_and(|folder| {
-        folder.stat().is_ok_and(|stat| stat.identity.mode & 0o222 == 0)
-            && [MANIFEST, TREE].into_iter().all(|name| folder.stat_child(name).is_ok())
-    })
+    snapshot.refuse_inside(dest)?;
+    if sys::inode_at(dest).is_ok_and(|dest| paths::inside(snapshot.path(), dest).is_some()) {
+        let problem = format!("holds the snapshot {}", text::quote(snapshot.path()));
+        return Err(Error::about(Code::OutputInsideSource, dest, problem)
+            .with_hint("choose a destination beside the snapshot"));
+    }
+    Ok(())
 }

@@ -1,114 +1,209 @@
-//! Puts staged subtrees in place: all of them, or none.
+//! Puts the built entries in place: all of them, or none.
+//!
+//! What an entry replaces is deleted only after every swap has succeeded. If a
+//! swap fails, those before it are undone. If that fails too, the original stays
+//! under its hidden name for good, and the error says where.
 
-use crate::base::{Context, Error, Name, Result, text};
-use crate::fs::{self, OutputDir, StagingName};
+use std::path::Path;
+
+use super::journal::Journal;
+use super::workspace::Workspace;
+use crate::base::{Error, Result, text};
+use crate::fs::{OutputDir, StagingName};
 use crate::sys::{self, OsError};
 
-/// A directory of the destination, writable for as long as this lives.
-pub(super) struct Berth {
-    pub(super) output_dir: OutputDir,
-    mode_to_restore: Option<u32>,
+/// How far one step has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// The target is as it was.
+    Untouched,
+    /// The new entry is at the target, where there was nothing.
+    Added,
+    /// The new entry is at the target, and the original has the swap name.
+    Exchanged,
+    /// The original has the old name, and nothing is at the target.
+    MovedAside,
+    /// The original has the old name, and the new entry is at the target.
+    Replaced,
+    /// The original could not be renamed, and is being deleted or is gone.
+    Deleted,
 }
 
-impl Berth {
-    pub(super) fn as_it_is(output_dir: OutputDir) -> Self {
-        Self { output_dir, mode_to_restore: None }
-    }
+struct Swap<'a> {
+    journal: &'a Journal,
+    number: usize,
+    state: State,
+}
 
-    pub(super) fn writable(output_dir: OutputDir) -> Result<Self> {
-        let mode = output_dir.dir.stat().cannot("stat", &output_dir.path)?.identity.mode & 0o7777;
-        let is_lifted = mode & 0o200 == 0 && output_dir.dir.set_mode(mode | 0o200).is_ok();
-        Ok(Self { output_dir, mode_to_restore: is_lifted.then_some(mode) })
+/// Makes the journal's swaps, and cleans up either way. Returns warnings.
+pub(super) fn all(workspace: &mut Workspace, journal: &Journal) -> Result<Vec<String>> {
+    let swap = |number| Swap { journal, number, state: State::Untouched };
+    let mut swaps: Vec<_> = (0..journal.steps.len()).map(swap).collect();
+    match apply_all(workspace, &mut swaps) {
+        Ok(()) => Ok(clean_up(workspace, journal)),
+        Err(error) => Err(roll_back(workspace, journal, &mut swaps, error)),
     }
 }
 
-impl Drop for Berth {
-    fn drop(&mut self) {
-        if let Some(mode) = self.mode_to_restore {
-            let _ = self.output_dir.dir.set_mode(mode);
+/// Deletes every hidden entry, of which none may still be wanted. Returns a
+/// warning for each that stays, and then keeps the journal for the next job.
+pub(super) fn clean_up(workspace: &mut Workspace, journal: &Journal) -> Vec<String> {
+    journal.end_swaps();
+    let mut warnings = Vec::new();
+    for (number, step) in journal.steps.iter().enumerate() {
+        if let Err(error) = journal.discard(workspace, number) {
+            let path = text::quote(workspace.shown(&step.path));
+            warnings.push(format!("what was at {path} is left beside it: {error}"));
         }
     }
+    if warnings.is_empty() {
+        journal.remove(workspace);
+    }
+    warnings
 }
 
-/// Dropping this removes whatever has the hidden name: the new subtree before
-/// the swap, and the old one after it.
-pub(super) struct Swap<'a> {
-    pub(super) output_dir: &'a OutputDir,
-    pub(super) staged: StagingName,
-    pub(super) name: Name<'a>,
-    pub(super) replaces: bool,
-    pub(super) threads: usize,
-}
-
-/// Gives warnings of what was replaced but could not be removed.
-pub(super) fn all(swaps: &[Swap]) -> Result<Vec<String>> {
-    let (mut done, mut immovable) = (Vec::new(), Vec::new());
-    let swapped = swaps.iter().try_for_each(|swap| {
-        match swap.apply() {
-            Ok(()) => done.push(swap),
-            Err(OsError::CrossDevice) => immovable.push(swap),
-            Err(cause) => return Err(swap.failure(cause)),
+pub(super) fn failure(target: &Path, cause: OsError) -> Error {
+    match cause {
+        OsError::AlreadyExists => OutputDir::output_exists(target),
+        OsError::Busy => {
+            Error::io("replace", target, cause).with_hint("unmount what is mounted there")
         }
-        Ok(())
-    });
+        _ => Error::io("replace", target, cause),
+    }
+}
+
+fn apply_all(workspace: &mut Workspace, swaps: &mut [Swap]) -> Result<()> {
+    let mut immovable = Vec::new();
+    for swap in swaps {
+        let step = &swap.journal.steps[swap.number];
+        match swap.apply(workspace) {
+            Ok(()) => {}
+            Err(OsError::CrossDevice)
+                if step.replaced_for.is_some() && swap.state == State::Untouched =>
+            {
+                immovable.push(swap);
+            }
+            Err(cause) => return Err(failure(&workspace.shown(&step.path), cause)),
+        }
+    }
     // A directory in an overlay's lower layer cannot be renamed, only deleted.
     // That cannot be undone, so it comes last.
-    if let Err(error) = swapped.and_then(|()| immovable.into_iter().try_for_each(Swap::overwrite)) {
-        done.into_iter().rev().for_each(|swap| _ = swap.undo());
-        return Err(error);
+    immovable.into_iter().try_for_each(|swap| swap.overwrite(workspace))
+}
+
+/// Undoes the swaps, and adds to `error` whatever could not be undone.
+fn roll_back(
+    workspace: &mut Workspace,
+    journal: &Journal,
+    swaps: &mut [Swap],
+    error: Error,
+) -> Error {
+    for swap in swaps.iter_mut().rev() {
+        // The swap's state tells how far this came.
+        let _ = swap.undo(workspace);
     }
-    let leftover = |swap: &Swap| {
-        let error = swap.discard().err()?;
-        Some(format!(
-            "what was at {} is left beside it: {error}",
-            text::quote(swap.output_dir.path.join(swap.name))
-        ))
+    if swaps.iter().all(|swap| swap.state == State::Untouched) {
+        clean_up(workspace, journal);
+        return error;
+    }
+    if swaps.iter().any(|swap| swap.original().is_some()) {
+        // This comes first, so that the originals are safe even if we are killed.
+        journal.remove(workspace);
+    } else {
+        // The journal stays, to tell the next job that it has one to finish.
+        journal.end_swaps();
+    }
+    for swap in swaps.iter().filter(|swap| swap.state != State::Exchanged) {
+        let parent = journal.steps[swap.number].path.parent().unwrap_or_default();
+        let _ = workspace.remove(&parent, journal.swap_name(swap.number).as_name());
+    }
+    with_what_remains(error, workspace, swaps)
+}
+
+fn with_what_remains(error: Error, workspace: &Workspace, swaps: &[Swap]) -> Error {
+    let (mut lines, mut kept) = (Vec::new(), Vec::new());
+    for swap in swaps.iter().filter(|swap| swap.state != State::Untouched) {
+        let target = workspace.shown(&swap.journal.steps[swap.number].path);
+        let quoted = text::quote(&target);
+        lines.push(match swap.original() {
+            Some(hidden) => {
+                let hidden = target.with_file_name(hidden.as_name().as_ref());
+                let line = format!("the original of {quoted} is kept at {}", text::quote(&hidden));
+                kept.push(hidden);
+                line
+            }
+            None if swap.state == State::Added => format!("{quoted} was added, and is still there"),
+            None => format!("{quoted} was in an overlay's lower layer, and cannot be put back"),
+        });
+    }
+    let message = format!("{error}; {}", text::listing("changes remain", lines.into_iter()));
+    let hint = match kept.is_empty() {
+        true => "run materialize again to finish the job",
+        false => "move each original back, or delete it: stillframe will not",
     };
-    Ok(swaps.iter().filter_map(leftover).collect())
+    Error::new(error.code(), message).with_paths(error.paths()).with_paths(kept).with_hint(hint)
 }
 
 impl Swap<'_> {
-    fn apply(&self) -> sys::Result<()> {
-        let (dir, staged) = (&self.output_dir.dir, self.staged.as_name());
-        match self.replaces {
-            true => dir.exchange(staged, self.name, StagingName::random().as_name()),
-            false => dir.rename_new(staged, dir, self.name),
+    fn names(&self) -> (StagingName, StagingName) {
+        (self.journal.swap_name(self.number), self.journal.old_name(self.number))
+    }
+
+    /// The hidden name that the user's entry has now, if it has one.
+    fn original(&self) -> Option<StagingName> {
+        match self.state {
+            State::Exchanged => Some(self.names().0),
+            State::MovedAside | State::Replaced => Some(self.names().1),
+            State::Untouched | State::Added | State::Deleted => None,
         }
     }
 
-    fn undo(&self) -> sys::Result<()> {
-        let dir = &self.output_dir.dir;
-        if self.replaces {
-            self.apply()
-        } else {
-            dir.rename_new(self.name, dir, self.staged.as_name())
-        }
-    }
-
-    fn overwrite(&self) -> Result<()> {
-        let dir = &self.output_dir.dir;
-        fs::remove(dir, self.name, self.threads)?;
-        dir.rename_new(self.staged.as_name(), dir, self.name).map_err(|cause| self.failure(cause))
-    }
-
-    fn discard(&self) -> Result<()> {
-        fs::remove(&self.output_dir.dir, self.staged.as_name(), self.threads)
-    }
-
-    fn failure(&self, cause: OsError) -> Error {
-        let path = self.output_dir.path.join(self.name);
-        match cause {
-            OsError::AlreadyExists => OutputDir::output_exists(&path),
-            OsError::Busy => {
-                Error::io("replace", path, cause).with_hint("unmount what is mounted there")
+    fn apply(&mut self, workspace: &mut Workspace) -> sys::Result<()> {
+        let (step, (new, old)) = (&self.journal.steps[self.number], self.names());
+        workspace.writing_at(&step.path, |dir, target| {
+            if step.replaced_for.is_none() {
+                dir.rename_new(new.as_name(), dir, target)?;
+                self.state = State::Added;
+            } else if dir.try_exchange(new.as_name(), target)? {
+                self.state = State::Exchanged;
+            } else {
+                dir.rename_over(target, dir, old.as_name())?;
+                self.state = State::MovedAside;
+                dir.rename_new(new.as_name(), dir, target)?;
+                self.state = State::Replaced;
             }
-            _ => Error::io("replace", path, cause),
-        }
+            Ok(())
+        })
     }
-}
 
-impl Drop for Swap<'_> {
-    fn drop(&mut self) {
-        let _ = self.discard();
+    fn undo(&mut self, workspace: &mut Workspace) -> sys::Result<()> {
+        if matches!(self.state, State::Untouched | State::Deleted) {
+            return Ok(());
+        }
+        let (step, (new, old)) = (&self.journal.steps[self.number], self.names());
+        workspace.writing_at(&step.path, |dir, target| {
+            if matches!(self.state, State::Added | State::Replaced) {
+                dir.rename_new(target, dir, new.as_name())?;
+                let was_added = self.state == State::Added;
+                self.state = if was_added { State::Untouched } else { State::MovedAside };
+            }
+            if self.state == State::MovedAside {
+                dir.rename_new(old.as_name(), dir, target)?;
+                self.state = State::Untouched;
+            }
+            if self.state == State::Exchanged && dir.try_exchange(new.as_name(), target)? {
+                self.state = State::Untouched;
+            }
+            Ok(())
+        })
+    }
+
+    fn overwrite(&mut self, workspace: &mut Workspace) -> Result<()> {
+        let (path, (new, _)) = (&self.journal.steps[self.number].path, self.names());
+        let Some((parent, name)) = path.split_last() else { return Ok(()) };
+        self.state = State::Deleted;
+        workspace.remove(&parent.to_path(), name)?;
+        let renamed = workspace.writing_at(path, |dir, _| dir.rename_new(new.as_name(), dir, name));
+        renamed.map_err(|cause| failure(&workspace.shown(path), cause))
     }
 }

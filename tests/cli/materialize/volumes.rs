@@ -49,21 +49,30 @@ fn directories_in_an_overlays_lower_layer_are_replaced() {
 
 #[test]
 fn reflinks_take_no_space_and_share_no_write() {
+    check_reflinks(|world| Mounted::image(world, "disk", 320, "mkfs.xfs -q"));
+}
+
+#[test]
+fn reflinks_work_on_btrfs_too() {
+    check_reflinks(|world| Mounted::btrfs(world, "disk"));
+}
+
+fn check_reflinks(mount: impl FnOnce(&World) -> Option<Mounted>) {
     let world = World::new();
-    let Some(_mount) = Mounted::image(&world, "xfs", 320, "mkfs.xfs -q") else { return };
+    let Some(_mount) = mount(&world) else { return };
     world.write("src/large", vec![7; 16 << 20]);
-    world.run("capture src -o xfs/snap").ok();
+    world.run("capture src -o disk/snap").ok();
     let free = || {
-        world.sh("sync -f xfs");
-        let volume = rustix::fs::statvfs(world.path("xfs")).unwrap();
+        world.sh("sync -f disk");
+        let volume = rustix::fs::statvfs(world.path("disk")).unwrap();
         volume.f_bfree * volume.f_frsize
     };
     let before = free();
-    world.run("materialize xfs/snap xfs/run").ok();
+    world.run("materialize disk/snap disk/run").ok();
     assert!(before.saturating_sub(free()) < 1 << 20);
-    world.run("verify xfs/snap --tree xfs/run").ok();
-    world.sh("echo x | dd of=xfs/run/large conv=notrunc");
-    world.run("verify xfs/snap").ok();
-    tamper(&world.path("xfs/snap/tree/large"), |path| write(path, vec![8; 16 << 20]));
-    world.run("materialize xfs/snap xfs/other").fails(1, "differs");
+    world.run("verify disk/snap --tree disk/run").ok();
+    world.sh("echo x | dd of=disk/run/large conv=notrunc");
+    world.run("verify disk/snap").ok();
+    tamper(&world.path("disk/snap/tree/large"), |path| write(path, vec![8; 16 << 20]));
+    world.run("materialize disk/snap disk/other").fails(1, "differs");
 }

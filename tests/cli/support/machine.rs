@@ -2,8 +2,10 @@
 
 use std::ffi::OsStr;
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{env, fs};
 
 use super::World;
@@ -69,6 +71,34 @@ impl Mounted {
         fs::File::create(&image).unwrap().set_len(mebibytes << 20).unwrap();
         super::Run::succeeds(Command::new(words[0]).args(&words[1..]).arg(&image));
         Self::mount(&world.path(at), ["-o".as_ref(), "loop".as_ref(), image.as_os_str()])
+    }
+
+    pub fn btrfs(world: &World, at: &str) -> Option<Self> {
+        Self::image(world, at, 128, "mkfs.btrfs -q")
+    }
+
+    /// Shows `backing` through FUSE, with directory times that never change.
+    pub fn fuse(world: &World, backing: &str, at: &str) -> Option<Self> {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/torturing/fixed_times_fs.py");
+        let paths = [backing, at].map(|name| world.path(name));
+        paths.iter().for_each(|path| fs::create_dir_all(path).unwrap());
+        let device = |path: &PathBuf| path.metadata().unwrap().dev();
+        let mut command = Command::new(script);
+        command.args(&paths).stdout(Stdio::null()).stderr(Stdio::null());
+        let Some(Ok(mut server)) = is_root().then(|| command.spawn()) else {
+            skip("mounting FUSE needs root and /usr/bin/python3");
+            return None;
+        };
+        while device(&paths[0]) == device(&paths[1]) {
+            if server.try_wait().unwrap().is_some() {
+                skip("mounting FUSE needs /dev/fuse and python3-fusepy");
+                return None;
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        // The server exits when it is unmounted.
+        std::thread::spawn(move || server.wait());
+        Some(Self(world.path(at)))
     }
 
     fn mount(at: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Option<Self> {

@@ -1,0 +1,99 @@
+//! Cleans up after jobs that were killed in the same destination.
+//!
+//! Nothing visible is touched. An entry of the user's that a killed job moved
+//! aside is deleted only once a job has succeeded that replaces it too.
+
+use std::collections::BTreeSet;
+
+use super::journal::{self, Journal, Step};
+use super::workspace::Workspace;
+use super::writable;
+use crate::base::{RelPath, Result, text};
+use crate::fs::{self, StagingName};
+use crate::model::Root;
+use crate::sys::ListBuffer;
+
+/// The journals of killed jobs.
+pub(super) struct Recovery(Vec<Journal>);
+
+impl Recovery {
+    /// Visits each directory on the way to `roots`. Refuses a way that leads
+    /// through a snapshot, and otherwise deletes what is surely not the user's.
+    pub(super) fn start(workspace: &mut Workspace, roots: &[&Root]) -> Result<Self> {
+        let parents = roots.iter().filter_map(|root| root.target.parent());
+        let mut directories = BTreeSet::from([RelPath::root()]);
+        parents.for_each(|parent| directories.extend(parent.descent()));
+        let (mut journals, mut buffer) = (Vec::new(), ListBuffer::default());
+        let threads = workspace.threads;
+        for path in &directories {
+            let shown = workspace.shown(path);
+            let Ok(dir) = workspace.enter(path) else { continue };
+            if fs::is_frozen_snapshot(dir) {
+                let root = roots.iter().find(|root| root.target.is_within(path));
+                let target = workspace.shown(root.map_or(path, |root| &root.target));
+                return Err(fs::inside_snapshot(&target, &shown));
+            }
+            writable::restore_mode(dir);
+            let (mut ids, mut has_staging) = (Vec::new(), false);
+            let _ = dir.list(&mut buffer, |name, _, _| {
+                ids.extend(StagingName::before_suffix(name, journal::SUFFIX));
+                has_staging |= StagingName::recognise(name).is_some();
+            });
+            journals.extend(ids.into_iter().filter_map(|id| Journal::adopt(dir, path, id)));
+            if has_staging {
+                let _ = workspace.writing_in(path, |dir| {
+                    fs::sweep(dir, threads);
+                    Ok(())
+                });
+            }
+        }
+        for journal in &journals {
+            let is_swapping = journal.is_swapping();
+            for (number, step) in journal.steps.iter().enumerate() {
+                if !is_swapping || step.replaced_for.is_none() {
+                    // `finish` tries again, and reports what is left.
+                    let _ = journal.discard(workspace, number);
+                }
+            }
+        }
+        Ok(Self(journals))
+    }
+
+    pub(super) fn is_needed(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// Whether `name`, at the top of the destination, is one of these journals.
+    pub(super) fn has_journal(&self, name: &RelPath) -> bool {
+        let id = name.name().and_then(|name| StagingName::before_suffix(name, journal::SUFFIX));
+        self.0.iter().any(|journal| Some(&journal.id) == id.as_ref())
+    }
+
+    /// Deletes the rest, now that `roots` have been delivered. Returns warnings.
+    pub(super) fn finish(self, workspace: &mut Workspace, roots: &[&Root]) -> Vec<String> {
+        let delivered: BTreeSet<_> = roots.iter().map(|root| &root.target).collect();
+        let is_replaced = |step: &Step| {
+            let target = step.replaced_for.as_ref();
+            target.is_none_or(|target| target.descent().any(|above| delivered.contains(&above)))
+        };
+        let mut warnings = Vec::new();
+        for journal in self.0 {
+            let (is_swapping, earlier) = (journal.is_swapping(), warnings.len());
+            for (number, step) in journal.steps.iter().enumerate() {
+                let path = text::quote(workspace.shown(&step.path));
+                if is_swapping && !is_replaced(step) {
+                    warnings.push(format!(
+                        "a killed materialize was replacing {path}, and the original may be \
+                         hidden beside it; run that materialize again to finish it"
+                    ));
+                } else if let Err(error) = journal.discard(workspace, number) {
+                    warnings.push(format!("what was at {path} is left beside it: {error}"));
+                }
+            }
+            if warnings.len() == earlier {
+                journal.remove(workspace);
+            }
+        }
+        warnings
+    }
+}
