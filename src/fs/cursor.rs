@@ -88,9 +88,10 @@ impl<'a> Cursor<'a> {
             self.path.push(b'/');
         }
         self.path.extend(name.as_bytes());
-        // Beyond the nearest levels, hold those whose depth is a binary prefix
-        // of ours: at most 12 at a depth of 4,096. Climbing out of a deep tree
-        // then costs a logarithmic number of opens per level.
+        // Holding every ancestor could use up our descriptors. So the further up, the
+        // fewer are held: one whose depth is a multiple of 2^k stays for 2^k levels.
+        // That is at most 12 at a depth of 4,096, and climbing out of a deep tree
+        // costs a logarithmic number of opens for each level.
         self.held.retain(|level| depth - level.depth < NEAR.max(1 << level.depth.trailing_zeros()));
         self.held.push(Level { depth, length: self.path.len(), dir });
         Ok(())

@@ -63,7 +63,7 @@ impl Output<'_> {
         };
         match self {
             Self::Stream(out) => buffered(out),
-            // Such as /dev/null or a pipe, which a rename would destroy.
+            // A device or a pipe is written in place, since a rename would destroy it.
             Self::File(path) if path.metadata().is_ok_and(|found| !found.is_file()) => {
                 let opened = fs::OpenOptions::new().write(true).open(&path);
                 buffered(&mut opened.map_err(|cause| Error::input("write", &path, cause))?)

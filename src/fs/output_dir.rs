@@ -11,21 +11,21 @@ use crate::sys::Dir;
 pub(crate) struct OutputDir {
     pub(crate) dir: Dir,
     pub(crate) path: PathBuf,
-    made: Made,
+    created: CreatedDirs,
 }
 
-struct Made(Vec<PathBuf>);
+struct CreatedDirs(Vec<PathBuf>);
 
 impl OutputDir {
     /// Opens the directory at a resolved path, making it if need be.
     pub(crate) fn create(resolved: &Path) -> Result<Self> {
-        let mut made = Made(Vec::new());
-        let dir = paths::create_dirs(resolved, 0o777, &mut made.0)?;
-        Ok(Self { dir, path: resolved.to_owned(), made })
+        let mut created = CreatedDirs(Vec::new());
+        let dir = paths::create_dirs(resolved, 0o777, &mut created.0)?;
+        Ok(Self { dir, path: resolved.to_owned(), created })
     }
 
     pub(crate) fn existing(dir: Dir, path: PathBuf) -> Self {
-        Self { dir, path, made: Made(Vec::new()) }
+        Self { dir, path, created: CreatedDirs(Vec::new()) }
     }
 
     /// Refuses a resolved output path at which there is anything, even a dangling link.
@@ -40,14 +40,14 @@ impl OutputDir {
 
     /// Makes the names in this directory durable, and the way to it.
     pub(crate) fn sync(&self) -> Result<()> {
-        for parent in self.made.0.iter().filter_map(|made| made.parent()) {
+        for parent in self.created.0.iter().filter_map(|dir| dir.parent()) {
             Dir::open(parent).and_then(|dir| dir.sync()).cannot("sync", parent)?;
         }
         self.dir.sync().cannot("sync", &self.path)
     }
 }
 
-impl Drop for Made {
+impl Drop for CreatedDirs {
     fn drop(&mut self) {
         let _ = self.0.iter().rev().try_for_each(fs::remove_dir);
     }

@@ -9,7 +9,7 @@ use crate::sys::{self, Dir, Kind, ListBuffer, OsError};
 
 /// A directory with a longer path is moved to the top first, so that paths take
 /// memory in proportion to a tree's depth and not to its square.
-const HOIST_FROM: usize = 4096;
+const MOVE_UP_FROM: usize = 4096;
 
 /// Removes the entry `name`, of any kind. That it is gone already is no error.
 pub(crate) fn remove(parent: &Dir, name: Name, threads: usize) -> Result<()> {
@@ -18,7 +18,7 @@ pub(crate) fn remove(parent: &Dir, name: Name, threads: usize) -> Result<()> {
         Err(OsError::IsADirectory) => {}
         Err(cause) => return Err(cause).cannot("remove", name),
     }
-    let top = unlock(parent, name).and_then(|dir| dir.reopen()).cannot("remove", name)?;
+    let top = make_accessible(parent, name).and_then(|dir| dir.reopen()).cannot("remove", name)?;
     let failed =
         |path: &RelPath, cause| Error::io("remove", Path::new(name.as_ref()).join(path), cause);
     let workers = pool::run(
@@ -43,7 +43,7 @@ pub(crate) fn remove(parent: &Dir, name: Name, threads: usize) -> Result<()> {
 }
 
 /// Gives the owner full access to a directory; gives `Busy` if it is a mount point.
-fn unlock(parent: &Dir, name: Name) -> sys::Result<Dir> {
+fn make_accessible(parent: &Dir, name: Name) -> sys::Result<Dir> {
     let dir = parent.open_dir(name)?;
     if dir.is_mounted_on(parent)? {
         return Err(OsError::Busy);
@@ -74,14 +74,14 @@ impl Remover<'_> {
         for (_, child, kind) in children {
             let Some(name) = child.name() else { continue };
             let done = match kind {
-                Kind::Directory if child.as_bytes().len() < HOIST_FROM => {
-                    unlock(dir, name).map(|_| more.push(child.clone()))
+                Kind::Directory if child.as_bytes().len() < MOVE_UP_FROM => {
+                    make_accessible(dir, name).map(|_| more.push(child.clone()))
                 }
                 Kind::Directory => {
-                    let hoisted = StagingName::random();
-                    unlock(dir, name)
-                        .and_then(|_| dir.rename_new(name, self.top, hoisted.as_name()))
-                        .map(|()| more.push(hoisted.as_name().into()))
+                    let moved = StagingName::random();
+                    make_accessible(dir, name)
+                        .and_then(|_| dir.rename_new(name, self.top, moved.as_name()))
+                        .map(|()| more.push(moved.as_name().into()))
                 }
                 _ => dir.remove_file(name),
             };

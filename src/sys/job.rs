@@ -1,4 +1,4 @@
-//! A command and everything that it starts, held together by a [`keeper`].
+//! A command and everything that it starts, all descendants of one [`keeper`] process.
 
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
@@ -20,16 +20,17 @@ pub(crate) struct Job {
     socket: UnixStream,
 }
 
-pub(crate) enum News {
+pub(crate) enum JobEvent {
+    /// Nothing happened in time.
     None,
     /// The command has ended. What it started may not have.
-    Ended(ExitStatus),
+    CommandEnded(ExitStatus),
     /// The last process of the job has ended.
     AllEnded,
 }
 
 /// A process of the job that has outlived its parent.
-pub(crate) struct Straggler {
+pub(crate) struct Orphan {
     pub(crate) pid: pid_t,
     pub(crate) name: String,
 }
@@ -53,17 +54,17 @@ impl Job {
         Ok(Self { keeper: command.spawn()?, socket })
     }
 
-    /// Waits for at most `patience`, which is not zero, or until a signal comes.
-    pub(crate) fn news(&mut self, patience: Duration) -> io::Result<News> {
+    /// Waits for at most `timeout`, which is not zero, or until a signal comes.
+    pub(crate) fn next_event(&mut self, timeout: Duration) -> io::Result<JobEvent> {
         use io::ErrorKind::{ConnectionReset, Interrupted, WouldBlock};
         let mut status = [0; 4];
-        self.socket.set_read_timeout(Some(patience))?;
+        self.socket.set_read_timeout(Some(timeout))?;
         match self.socket.read(&mut status).map_err(|cause| cause.kind()) {
-            Ok(4) => Ok(News::Ended(ExitStatus::from_raw(c_int::from_ne_bytes(status)))),
-            Err(Interrupted | WouldBlock) => Ok(News::None),
-            // The reset means that the keeper left an order unread.
+            Ok(4) => Ok(JobEvent::CommandEnded(ExitStatus::from_raw(c_int::from_ne_bytes(status)))),
+            Err(Interrupted | WouldBlock) => Ok(JobEvent::None),
+            // The reset means that the keeper exited with a request unread.
             Ok(_) | Err(ConnectionReset) => match self.keeper.wait()?.success() {
-                true => Ok(News::AllEnded),
+                true => Ok(JobEvent::AllEnded),
                 false => Err(io::Error::other("the process that watched it was killed")),
             },
             Err(kind) => Err(kind.into()),
@@ -72,7 +73,7 @@ impl Job {
 
     /// Signals the command, unless it has ended.
     pub(crate) fn signal(&self, signal: c_int) {
-        self.order(keeper::COMMAND, signal);
+        self.request(keeper::COMMAND, signal);
     }
 
     pub(crate) fn kill(&self) {
@@ -81,8 +82,8 @@ impl Job {
 
     /// Kills the keeper's children, as far as `/proc` shows them. Theirs then
     /// become the keeper's, for the next call.
-    pub(crate) fn kill_stragglers(&self) -> Vec<Straggler> {
-        let straggler = |process: fs::DirEntry| {
+    pub(crate) fn kill_orphans(&self) -> Vec<Orphan> {
+        let orphan = |process: fs::DirEntry| {
             let pid = process.file_name().to_str()?.parse().ok()?;
             // It reads `pid (name) state parent …`, and a name may hold anything.
             let stat = fs::read(process.path().join("stat")).ok()?;
@@ -90,16 +91,16 @@ impl Job {
             let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
             let parent: u32 = rest.split_ascii_whitespace().nth(1)?.parse().ok()?;
             (parent == self.keeper.id())
-                .then(|| Straggler { pid, name: text::one_line(name.as_bytes()) })
+                .then(|| Orphan { pid, name: text::one_line(name.as_bytes()) })
         };
         let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-        processes.filter_map(straggler).inspect(|s| self.order(s.pid, libc::SIGKILL)).collect()
+        processes.filter_map(orphan).inspect(|s| self.request(s.pid, libc::SIGKILL)).collect()
     }
 
-    fn order(&self, pid: pid_t, signal: c_int) {
-        let order: keeper::Order = [pid, signal].map(c_int::to_ne_bytes);
-        // This fails only if the keeper has gone, which `news` will tell.
-        let _ = io::Write::write_all(&mut &self.socket, order.as_flattened());
+    fn request(&self, pid: pid_t, signal: c_int) {
+        let request: keeper::Request = [pid, signal].map(c_int::to_ne_bytes);
+        // This fails only if the keeper has gone, which `next_event` will tell.
+        let _ = io::Write::write_all(&mut &self.socket, request.as_flattened());
     }
 }
 

@@ -2,8 +2,9 @@
 //!
 //! It is a subreaper, so whatever the command starts stays its descendant, even
 //! after `setsid` or a double fork, and it has no other children. It reports the
-//! command's wait status on a socket, and exits once it has no child left. Only
-//! it sends signals: a child that it has not reaped cannot have lost its pid.
+//! command's wait status on a socket, and exits once it has no child left. It
+//! alone sends signals, because the pid of a child that it has not yet reaped
+//! cannot have been given to another process.
 //!
 //! All of this runs after `fork`, so nothing here may allocate, lock or panic.
 
@@ -15,11 +16,11 @@ use libc::{c_int, pid_t, sigset_t};
 use super::{checked, signal};
 
 /// Asks for a signal to be sent: a pid or [`COMMAND`], and the signal.
-pub(super) type Order = [[u8; 4]; 2];
+pub(super) type Request = [[u8; 4]; 2];
 
 pub(super) const COMMAND: pid_t = 0;
 
-/// Forks. The child returns, to become the command, and the parent keeps it.
+/// Forks. The child returns, to become the command. The parent becomes the keeper.
 pub(super) fn split(socket: RawFd) -> io::Result<()> {
     signal::wake_on(libc::SIGCHLD);
     // SAFETY: all zeroes is a valid `sigset_t`, and the pointers outlive the calls.
@@ -76,13 +77,13 @@ fn keep(command: pid_t, socket: BorrowedFd, while_waiting: &sigset_t) -> c_int {
         if unsafe { libc::ppoll(&mut watched, 1, ptr::null(), while_waiting) } != 1 {
             continue;
         }
-        let mut order = Order::default();
-        if rustix::io::read(socket, order.as_flattened_mut()) != Ok(size_of::<Order>()) {
-            // Our maker is gone, and nobody is left to judge the command.
+        let mut request = Request::default();
+        if rustix::io::read(socket, request.as_flattened_mut()) != Ok(size_of::<Request>()) {
+            // Our parent is gone, so nobody would check what the command does.
             signal_child(command, libc::SIGKILL);
             return 1;
         }
-        let [pid, signal] = order.map(c_int::from_ne_bytes);
+        let [pid, signal] = request.map(c_int::from_ne_bytes);
         signal_child(if pid == COMMAND { command } else { Some(pid) }, signal);
     }
 }

@@ -10,7 +10,7 @@ use landlock::{
 };
 use rustix::fs::{FileType, Mode, OFlags};
 
-/// The first to cover `truncate`, from Linux 6.2. Later ones restrict more than writes.
+/// The first version to cover `truncate`, from Linux 6.2. Later ones restrict more than writes.
 const LEVEL: ABI = ABI::V3;
 
 pub(crate) struct Landlock(RulesetCreated);
@@ -27,7 +27,7 @@ impl Landlock {
     pub(crate) fn allow(&mut self, path: &Path) -> io::Result<()> {
         let place = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let rights = match FileType::from_raw_mode(rustix::fs::fstat(&place)?.st_mode) {
-            // A device made inside would be a door to what is outside.
+            // Through a new device node, the command could write to a whole disk.
             FileType::Directory => {
                 AccessFs::from_write(LEVEL) & !(AccessFs::MakeBlock | AccessFs::MakeChar)
             }
@@ -41,7 +41,7 @@ impl Landlock {
     }
 }
 
-/// Binds the caller and all that it starts. Safe to call between `fork` and `exec`.
+/// Restricts the caller and all that it starts. Safe to call between `fork` and `exec`.
 pub(super) fn enter(ruleset: &OwnedFd) -> io::Result<()> {
     rustix::thread::set_no_new_privs(true)?;
     // SAFETY: the call takes a descriptor and flags, and no pointers.

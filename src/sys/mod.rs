@@ -31,7 +31,7 @@ pub(crate) use dir::{Dir, ListBuffer, Lock};
 use error::checked;
 pub(crate) use error::{OsError, Result};
 pub(crate) use file::{File, Probe};
-pub(crate) use job::{Job, News, Straggler};
+pub(crate) use job::{Job, JobEvent, Orphan};
 pub(crate) use lock_scope::LockScope;
 pub(crate) use memory_file::MemoryFile;
 pub(crate) use random::random_seed;

@@ -1,4 +1,4 @@
-//! Runs a helper program, never through a shell and never past an interrupt.
+//! Runs a helper program, without a shell, and kills it if the job is cancelled.
 
 use std::io::{self, Read, Write};
 use std::process::{Command, Output, Stdio};
@@ -15,7 +15,7 @@ pub(crate) fn run(
     feed: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     control: &Control,
 ) -> io::Result<Output> {
-    // Files, not pipes: nothing can block on them.
+    // These are files, because a full pipe would block us or the program.
     let (mut stdin, stderr) = (MemoryFile::new(b"")?, MemoryFile::new(b"")?);
     feed(&mut stdin)?;
     command.stdin(stdin.rewound()?).stderr(stderr.rewound()?).stdout(Stdio::piped());

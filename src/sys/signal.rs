@@ -18,12 +18,12 @@ static RELAYS: AtomicUsize = AtomicUsize::new(0);
 extern "C" fn note(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
     // SAFETY: under `SA_SIGINFO` the kernel passes a valid pointer.
     let is_from_kernel = unsafe { (*info).si_code } == libc::SI_KERNEL;
-    // A terminal sends these to the whole process group, so a command has its own.
-    let is_typed = is_from_kernel && matches!(signal, SIGINT | SIGQUIT);
+    // A terminal signals the whole process group, so these need not be passed on.
+    let is_from_terminal = is_from_kernel && matches!(signal, SIGINT | SIGQUIT);
     if let Some(index) = RELAYED.iter().position(|&relayed| relayed == signal) {
-        ARRIVALS[index].fetch_add(usize::from(!is_typed), Relaxed);
+        ARRIVALS[index].fetch_add(usize::from(!is_from_terminal), Relaxed);
     }
-    if matches!(signal, SIGINT | SIGTERM | SIGHUP) || is_typed {
+    if matches!(signal, SIGINT | SIGTERM | SIGHUP) || is_from_terminal {
         CAUGHT_SIGNAL.store(signal, Relaxed);
     }
     if matches!(signal, SIGQUIT | SIGUSR1 | SIGUSR2) && RELAYS.load(Relaxed) == 0 {
@@ -31,7 +31,7 @@ extern "C" fn note(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
     }
 }
 
-extern "C" fn disregard(_: c_int, _: *mut siginfo_t, _: *mut c_void) {}
+extern "C" fn do_nothing(_: c_int, _: *mut siginfo_t, _: *mut c_void) {}
 
 impl Control {
     /// Runs `main` as the whole work of a command-line program.
@@ -51,11 +51,11 @@ fn catch() {
     for signal in RELAYED {
         let was_ignored = set_action(signal, note) == libc::SIG_IGN;
         if was_ignored && !matches!(signal, SIGINT | SIGTERM) {
-            // As SIGHUP is under nohup.
+            // It stays ignored, as `nohup` expects of SIGHUP.
             set_action(signal, libc::SIG_IGN);
         }
     }
-    // If this came to us ignored, no child's status could be had.
+    // If our parent left SIGCHLD ignored, the kernel would discard every exit status.
     set_action(libc::SIGCHLD, libc::SIG_DFL);
     // Past `ulimit -f` a write should fail, not kill. Unlike SIG_IGN, a handler
     // is not passed on to child processes.
@@ -64,7 +64,7 @@ fn catch() {
 
 /// Makes `signal` end a blocked call, and do nothing else.
 pub(super) fn wake_on(signal: c_int) {
-    set_action(signal, disregard as Handler as libc::sighandler_t);
+    set_action(signal, do_nothing as Handler as libc::sighandler_t);
 }
 
 /// Collects the signals that this process gets on a command's behalf.

@@ -7,10 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::base::{Pair, pairs};
-use crate::base::{RelPath, json, text};
-use crate::model::differing_fields;
-use crate::model::{Change, Difference, Entry, Node};
+use crate::base::{Pair, RelPath, json, pairs, text};
+use crate::model::{Change, Difference, Entry, Node, differing_fields};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {

@@ -1,5 +1,5 @@
-//! The contract file. The writer has one spelling, with one row a line; the
-//! reader forgives any spelling and any order of rows, and nothing in the meaning.
+//! The contract file. It is written in one form, with one row on each line. It is
+//! read with any spacing and order, but unknown keys and repeated rows are refused.
 
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroU64;
@@ -10,9 +10,8 @@ use std::{fmt, io};
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, SeqAccess, Visitor};
 
-use super::Ending;
-use super::Leftovers;
 use super::effect::{Action, Effect};
+use super::{Ending, Leftovers};
 use crate::base::{Code, Error, Result, json, text};
 use crate::model::{Algorithm, Rows, write_entry};
 use crate::select::Patterns;
@@ -79,7 +78,7 @@ impl Contract {
         let unreadable = |cause: serde_json::Error| {
             invalid(origin, text::one_line(cause.to_string().as_bytes()))
         };
-        // First, because a later version may have keys that this one refuses.
+        // The format is checked first, because a later version may have keys that this one refuses.
         let Head { format } = serde_json::from_str(&text).map_err(unreadable)?;
         if format != FORMAT && format.starts_with("stillframe-contract/") {
             let shown = text::quote(&format);

@@ -51,7 +51,7 @@ impl Compression {
             Self::Zstd => {
                 let mut encoder = zstd::Encoder::new(out, ZSTD_LEVEL).cannot("write", shown)?;
                 encoder.include_checksum(true).cannot("write", shown)?;
-                // One worker gives the bytes that many do; none would give others.
+                // zstd's output is the same for any number of workers, as long as it is not zero.
                 encoder.multithread(control.threads() as u32).cannot("write", shown)?;
                 let value = fill(&mut encoder)?;
                 encoder.finish().cannot("write", shown).map(|_| value)

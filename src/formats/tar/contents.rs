@@ -28,7 +28,8 @@ impl Contents<'_> {
         let (file, stat) = self.open(&entry.path, node)?;
         tar.begin_file(name, modes.of_file(node.mode), node.size, node.mtime_on_disk())
             .cannot("write", shown)?;
-        // The last byte waits for the hash, so a damaged member is always cut short.
+        // The last byte is held back until the hash is checked, so that the reader of
+        // a pipe never gets a damaged member whole.
         let mut last = None;
         let input = Input { file: &file, stat: &stat, path: &entry.path };
         let hash = self.reader.copy(input, &mut |offset, mut chunk| {

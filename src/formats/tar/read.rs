@@ -1,4 +1,4 @@
-//! Reads the members of a tar stream that nobody has vouched for.
+//! Reads the members of a tar stream that is not trusted.
 //!
 //! The tar crate decodes single headers. Its own reader is not used, since it
 //! holds long names and PAX records of any size in memory.
@@ -35,7 +35,7 @@ pub(crate) struct Member {
 
 impl fmt::Display for Member {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        // A stranger's name may be a mebibyte long.
+        // An untrusted name may be a mebibyte long.
         let shown = &self.name[..self.name.len().min(4096)];
         f.write_str(&text::quote(OsStr::from_bytes(shown)))
     }
@@ -62,7 +62,7 @@ impl<'a> Members<'a> {
         origin: &'a Path,
         control: &'a Control,
     ) -> Result<Self> {
-        let input = compression::decode(Watched { input, origin, control })
+        let input = compression::decode(Cancellable { input, origin, control })
             .map_err(|cause| failure(origin, cause))?;
         Ok(Self { input, origin, is_at_start: true })
     }
@@ -129,7 +129,7 @@ impl<'a> Members<'a> {
         }
     }
 
-    /// Gives nothing for a block of zeroes.
+    /// Returns `None` for a block of zeroes.
     fn header(&mut self) -> Result<Option<Header>> {
         let mut header = Header::new_old();
         self.fill(header.as_mut_bytes())?;
@@ -221,7 +221,7 @@ fn is_zero(bytes: &[u8]) -> bool {
     bytes.iter().all(|&byte| byte == 0)
 }
 
-/// Tells a failure of the input, which [`Watched`] has wrapped, from one of a decoder.
+/// Tells a failure of the input, which [`Cancellable`] has wrapped, from one of a decoder.
 fn failure(origin: &Path, cause: io::Error) -> Error {
     cause.downcast().unwrap_or_else(|cause| match cause.kind() {
         io::ErrorKind::UnexpectedEof => invalid(origin, "is cut short"),
@@ -229,15 +229,15 @@ fn failure(origin: &Path, cause: io::Error) -> Error {
     })
 }
 
-/// The input, whose reads end when the job is cancelled. Left to themselves,
-/// `read_exact` and the decoders would take a signal for a reason to read again.
-struct Watched<'a> {
+/// The input, whose reads end when the job is cancelled. Without this,
+/// `read_exact` and the decoders would read again after a signal.
+struct Cancellable<'a> {
     input: &'a mut dyn Read,
     origin: &'a Path,
     control: &'a Control,
 }
 
-impl Read for Watched<'_> {
+impl Read for Cancellable<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             self.control.check().map_err(io::Error::other)?;

@@ -22,7 +22,8 @@ const ALWAYS_WRITABLE: [&str; 10] = [
     "/proc/self/fd/2",
 ];
 
-/// A ruleset that denies all writes but to `writable`. Made early, so that a refusal changes nothing.
+/// A ruleset that denies all writes except to `writable`. It is made before the
+/// sandbox is filled, so that a kernel without Landlock leaves nothing changed.
 pub(super) fn landlock(writable: &[PathBuf]) -> Result<Landlock> {
     let mut landlock = Landlock::new().map_err(|_| {
         Error::new(Code::CannotConfine, "this kernel cannot confine writes, so nothing was run")
@@ -45,10 +46,10 @@ pub(super) fn with_private_folder<T>(
     threads: usize,
     run: impl FnOnce(Landlock, &Path) -> Result<T>,
 ) -> Result<T> {
-    let output_dir = OutputDir::create(&paths::resolve(&env::temp_dir())?)?;
-    fs::sweep(&output_dir.dir, threads);
-    let folder = Staging::create(&output_dir, threads)?;
-    let private = output_dir.path.join(folder.name.as_name());
+    let temp_dir = OutputDir::create(&paths::resolve(&env::temp_dir())?)?;
+    fs::sweep(&temp_dir.dir, threads);
+    let folder = Staging::create(&temp_dir, threads)?;
+    let private = temp_dir.path.join(folder.name.as_name());
     for path in [sandbox, &private] {
         landlock.allow(path).cannot("allow writes to", path)?;
     }

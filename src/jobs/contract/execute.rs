@@ -10,13 +10,13 @@ use super::confine;
 use crate::base::{Code, Context, Control, Error, Result, text};
 use crate::formats::contract::Ending;
 use crate::sys::signal::{self, Relay};
-use crate::sys::{Job, Landlock, News, Straggler};
+use crate::sys::{Job, JobEvent, Landlock, Orphan};
 
 const UMASK: u32 = 0o022;
 /// How long a background process may outlast the command, as `tee` does a pipeline.
 const GRACE: Duration = Duration::from_millis(500);
-/// How long killed processes get to go. One of another user never does.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for killed processes. Another user's cannot be killed, and may never end.
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(20);
 
 /// `sandbox` is resolved.
@@ -42,10 +42,10 @@ fn supervise(command: Command, landlock: Option<Landlock>, control: &Control) ->
             .with_hint("name an executable on PATH, or by its path from the sandbox")
     })?;
     let status = wait(&mut job, &mut relay, control).cannot("follow", &program)?;
-    let stragglers = clear(&mut job).cannot("follow", &program)?;
+    let orphans = wait_for_orphans(&mut job).cannot("follow", &program)?;
     control.check()?;
-    if let Some(stragglers) = stragglers {
-        return Err(outlived(&stragglers));
+    if let Some(orphans) = orphans {
+        return Err(outlived(&orphans));
     }
     Ok(match status.signal() {
         Some(signal) => Ending::Signal(signal as u8),
@@ -60,22 +60,23 @@ fn wait(job: &mut Job, relay: &mut Relay, control: &Control) -> io::Result<ExitS
         if control.check().is_err() && signal::caught().is_none() {
             job.kill();
         }
-        match job.news(POLL)? {
-            News::None => {}
-            News::Ended(status) => return Ok(status),
-            News::AllEnded => return Err(io::Error::other("its exit status was lost")),
+        match job.next_event(POLL)? {
+            JobEvent::None => {}
+            JobEvent::CommandEnded(status) => return Ok(status),
+            JobEvent::AllEnded => return Err(io::Error::other("its exit status was lost")),
         }
     }
 }
 
-/// If processes outlast their grace, kills them and gives those that it saw first.
-fn clear(job: &mut Job) -> io::Result<Option<Vec<Straggler>>> {
+/// Waits for the processes that the command left. If some are still there after
+/// [`GRACE`], kills them all, and returns the first that were found.
+fn wait_for_orphans(job: &mut Job) -> io::Result<Option<Vec<Orphan>>> {
     let (start, mut first) = (Instant::now(), None);
-    while !matches!(job.news(POLL)?, News::AllEnded) {
+    while !matches!(job.next_event(POLL)?, JobEvent::AllEnded) {
         if start.elapsed() >= GRACE {
-            let killed = job.kill_stragglers();
+            let killed = job.kill_orphans();
             first.get_or_insert(killed);
-            if start.elapsed() >= GRACE + KILL_PATIENCE {
+            if start.elapsed() >= GRACE + KILL_TIMEOUT {
                 break;
             }
         }
@@ -83,8 +84,8 @@ fn clear(job: &mut Job) -> io::Result<Option<Vec<Straggler>>> {
     Ok(first)
 }
 
-fn outlived(stragglers: &[Straggler]) -> Error {
-    let named = stragglers.iter().take(text::SCREENFUL);
+fn outlived(orphans: &[Orphan]) -> Error {
+    let named = orphans.iter().take(text::SCREENFUL);
     let named: Vec<_> = named.map(|one| format!("{} (pid {})", one.name, one.pid)).collect();
     let who = if named.is_empty() { "a process".to_owned() } else { named.join(", ") };
     Error::new(Code::NotQuiescent, format!("{who} outlived the command, and could still write"))

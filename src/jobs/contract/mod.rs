@@ -4,8 +4,8 @@ mod confine;
 mod execute;
 mod observe;
 mod outcome;
-mod recipe;
 mod sandbox;
+mod update_command;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -94,9 +94,9 @@ impl<'a> Run<'a> {
     /// A broken contract is no error here: see [`Ran::check`]. Processes that
     /// outlive the command are killed, and give [`Code::NotQuiescent`].
     pub fn run(&self, command: Command, control: &Control) -> Result<Ran> {
-        let recipe = self.recipe(&command);
-        let expected = self.read_contract(&recipe)?;
-        let rules = self.rules_in_force(expected.as_ref(), &recipe)?;
+        let update_command = self.update_command(&command);
+        let expected = self.read_contract(&update_command)?;
+        let rules = self.rules_in_force(expected.as_ref(), &update_command)?;
         if self.update {
             // Recording would be refused too, but only after the command had run.
             fs::refuse_frozen(&paths::resolve(&self.contract)?)?;
@@ -109,9 +109,9 @@ impl<'a> Run<'a> {
 
         let mut sandbox = Sandbox::open(&self.sandbox, &rules.exclude, control)?;
         let place = paths::resolve(&self.contract)?;
-        sandbox.overlook(&place)?;
+        sandbox.ignore(&place)?;
         let before = match &self.start {
-            Start::Scanned(manifest) => sandbox.recall(manifest),
+            Start::Scanned(manifest) => sandbox.read_scan(manifest),
             _ => sandbox.scan(),
         }?;
         let ending = execute::execute(command, &sandbox.path, landlock, control)?;
@@ -137,12 +137,12 @@ impl<'a> Run<'a> {
             differences,
             warnings,
             contract: self.contract.clone(),
-            way_to_accept: self.way_to_accept(&recipe),
+            hint: self.hint(&update_command),
         })
     }
 
-    /// Read before the command runs, which therefore cannot rewrite its own terms.
-    fn read_contract(&self, recipe: &str) -> Result<Option<Contract>> {
+    /// The contract is read before the command runs, so the command cannot rewrite it.
+    fn read_contract(&self, update_command: &str) -> Result<Option<Contract>> {
         let path = &self.contract;
         if self.update && path == Path::new("-") {
             return Err(Error::new(Code::Usage, "stdout is the command's: name a file to record"));
@@ -151,10 +151,10 @@ impl<'a> Run<'a> {
             Err(error) if error.code() == Code::NotFound && self.update => Ok(None),
             Err(error) if error.code() == Code::NotFound => {
                 Err(Error::about(Code::NotFound, path, "does not exist, so nothing was run")
-                    .with_hint(format!("record it with: {recipe}")))
+                    .with_hint(format!("record it with: {update_command}")))
             }
             Ok(bytes) if bytes.is_empty() && self.update => Ok(None),
-            // Even to update it: the path may be a slip that names another file.
+            // It is parsed even for an update, lest a mistyped path overwrite another file.
             bytes => Contract::parse(&bytes?, path).map(Some),
         }
     }
@@ -162,7 +162,7 @@ impl<'a> Run<'a> {
     /// `place` is where the contract's path led before the command ran.
     fn record(&self, contract: &Contract, place: &Path, control: &Control) -> Result<()> {
         let path = &self.contract;
-        // Or a confined command could have us write outside for it.
+        // Otherwise a confined command could plant a link, and we would write through it.
         if paths::resolve(path)? != place {
             let problem = "leads elsewhere since the command ran, so nothing was recorded";
             return Err(Error::about(Code::Symlink, path, problem)
@@ -174,7 +174,7 @@ impl<'a> Run<'a> {
     }
 
     /// The contract's patterns, to which only an update may add.
-    fn rules_in_force(&self, contract: Option<&Contract>, recipe: &str) -> Result<Rules> {
+    fn rules_in_force(&self, contract: Option<&Contract>, update_command: &str) -> Result<Rules> {
         self.rules.check()?;
         let mut rules = contract.map(|contract| contract.rules.clone()).unwrap_or_default();
         for (kept, given) in
@@ -186,7 +186,7 @@ impl<'a> Run<'a> {
                 } else if !self.update {
                     let problem = format!("does not have the pattern {}", text::quote(glob));
                     return Err(Error::about(Code::Usage, &self.contract, problem)
-                        .with_hint(format!("add it with: {recipe}")));
+                        .with_hint(format!("add it with: {update_command}")));
                 }
                 kept.push(glob.clone());
             }
@@ -194,17 +194,17 @@ impl<'a> Run<'a> {
         Ok(rules)
     }
 
-    fn way_to_accept(&self, recipe: &str) -> String {
+    fn hint(&self, update_command: &str) -> String {
         let first = match self.start {
             Start::AsItIs => format!("reset {} and ", text::quote(&self.sandbox)),
             Start::Filled(..) => format!("remove {} and ", text::quote(&self.sandbox)),
             Start::Scanned(_) => String::new(),
         };
-        format!("to accept the change, {first}run: {recipe}")
+        format!("to accept the change, {first}run: {update_command}")
     }
 }
 
-/// The usual cause of a surprise: a second run in the same sandbox.
+/// Warns of the usual cause of a broken contract: a second run in the same sandbox.
 fn not_fresh(expected: &[Effect], before: &[Entry]) -> Option<String> {
     let mut created = expected.iter().filter(|effect| effect.action == Action::Created);
     let path =

@@ -4,11 +4,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::base::RelPath;
-use crate::base::{Pair, pairs};
+use crate::base::{Pair, RelPath, pairs};
 use crate::formats::contract::{Action, Effect, Leftovers};
-use crate::model::differing_fields;
-use crate::model::{Entry, Node};
+use crate::model::{Entry, Node, differing_fields};
 
 /// Stands for the sandbox's own path at the start of a link's text.
 const SANDBOX: &[u8] = b"<sandbox>";
@@ -54,7 +52,7 @@ pub(super) fn effects(
     effects
 }
 
-/// Without its mtime, or the place where this sandbox happens to be.
+/// The node without its mtime, and with the sandbox's path taken out of a link.
 fn portable(node: &Node, sandbox: &Path) -> Node {
     let mut node = node.clone();
     match &mut node {

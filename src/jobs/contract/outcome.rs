@@ -25,7 +25,7 @@ pub struct Ran {
     /// What a person should know.
     pub warnings: Vec<String>,
     pub(super) contract: PathBuf,
-    pub(super) way_to_accept: String,
+    pub(super) hint: String,
 }
 
 impl Ran {
@@ -45,7 +45,7 @@ impl Ran {
         let message = format!("{} is broken: {}", text::quote(&self.contract), problems.join("; "));
         Err(Error::new(Code::ContractBroken, message)
             .with_paths(self.differences.iter().map(|breach| &breach.difference.path))
-            .with_hint(&self.way_to_accept))
+            .with_hint(&self.hint))
     }
 }
 

@@ -8,8 +8,7 @@ use crate::fs::paths;
 use crate::jobs::diff::select;
 use crate::jobs::materialize::Materialize;
 use crate::jobs::scan::{self, Scanned};
-use crate::live::Baseline;
-use crate::live::Source;
+use crate::live::{Baseline, Source};
 use crate::model::{Algorithm, Entry, Limits, MAX_MANIFEST_BYTES, Manifest};
 use crate::select::Selection;
 use crate::snapshot::{Snapshot, Trust};
@@ -20,7 +19,7 @@ pub(super) struct Sandbox<'a> {
     pub(super) path: PathBuf,
     source: Source,
     /// Our own files in it, which are never effects.
-    unwatched: Vec<RelPath>,
+    ignored: Vec<RelPath>,
     /// What the last scan read, so that the next reads only what has changed.
     baseline: Option<Baseline>,
     pub(super) warnings: Vec<String>,
@@ -36,7 +35,7 @@ impl<'a> Sandbox<'a> {
         Ok(Self {
             path,
             source,
-            unwatched: Vec::new(),
+            ignored: Vec::new(),
             baseline: None,
             warnings: Vec::new(),
             control,
@@ -44,9 +43,9 @@ impl<'a> Sandbox<'a> {
     }
 
     /// Leaves `file` out of both states, if it is inside.
-    pub(super) fn overlook(&mut self, file: &Path) -> Result<()> {
+    pub(super) fn ignore(&mut self, file: &Path) -> Result<()> {
         let top = sys::inode_at(&self.path).cannot("stat", &self.path)?;
-        self.unwatched.extend(paths::inside(&paths::resolve(file)?, top));
+        self.ignored.extend(paths::inside(&paths::resolve(file)?, top));
         Ok(())
     }
 
@@ -61,11 +60,11 @@ impl<'a> Sandbox<'a> {
             _ => scan::advise_if_busy(error),
         })?;
         (self.baseline, self.warnings) = (Some(live.into_baseline()), scanned.warnings);
-        Ok(self.watched(scanned.manifest.entries))
+        Ok(self.without_ignored(scanned.manifest.entries))
     }
 
     /// The state in a manifest that an earlier scan wrote.
-    pub(super) fn recall(&mut self, file: &Path) -> Result<Vec<Entry>> {
+    pub(super) fn read_scan(&mut self, file: &Path) -> Result<Vec<Entry>> {
         let bytes = paths::read_input(file, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
         let manifest = Manifest::parse(&bytes, file)?;
         if manifest.algorithm() != Algorithm::Sha256 {
@@ -73,19 +72,19 @@ impl<'a> Sandbox<'a> {
                 format!("is hashed with {}, and contracts use sha256", manifest.algorithm());
             return Err(Error::about(Code::Usage, file, problem).with_hint("scan without --hash"));
         }
-        self.overlook(file)?;
+        self.ignore(file)?;
         let entries =
             select::selected(&manifest.entries, &self.source.selection, None, self.control);
-        Ok(self.watched(entries?))
+        Ok(self.without_ignored(entries?))
     }
 
-    fn watched(&self, mut entries: Vec<Entry>) -> Vec<Entry> {
-        entries.retain(|entry| entry.is_directory() || !self.unwatched.contains(&entry.path));
+    fn without_ignored(&self, mut entries: Vec<Entry>) -> Vec<Entry> {
+        entries.retain(|entry| entry.is_directory() || !self.ignored.contains(&entry.path));
         entries
     }
 }
 
-/// Delivers all of `snapshot` to a new or empty folder, and gives warnings.
+/// Delivers all of `snapshot` to a new or empty folder, and returns warnings.
 pub(super) fn fill(
     path: &Path,
     snapshot: &Snapshot,

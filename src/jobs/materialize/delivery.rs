@@ -71,7 +71,7 @@ impl<'a> Delivery<'a> {
         self.bound.iter().map(mount).collect()
     }
 
-    /// A run sees a mount as it is on disk, so every bit of it must be right.
+    /// A run sees a mount's files in the snapshot itself, so their modes are checked too.
     pub(super) fn check_mounts(&self) -> Result<()> {
         self.check(self.bound.iter().copied(), true)
     }

@@ -9,8 +9,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::PackedImage;
-use super::packer::{Head, Packer};
+use super::packer::{Metadata, Packer};
 use crate::base::{Code, Context, Error, Name, Result, pool, text};
+use crate::formats::export;
 use crate::formats::oci::documents::{
     CONFIG_TYPE, Descriptor, ImageManifest, Index, LAYER_TYPE, LAYOUT_VERSION, MANIFEST_TYPE,
     Marker, TAG_KEY,
@@ -18,27 +19,26 @@ use crate::formats::oci::documents::{
 use crate::formats::oci::{BLOBS, INDEX, MARKER, Measured};
 use crate::formats::tar::Compression;
 use crate::fs::{self, OutputDir, STAGING_PREFIX, Staging, StagingName};
-use crate::jobs::export;
 use crate::model::{Digest, Entry};
 use crate::sys::{self, Dir, ListBuffer, Lock, OsError};
 
-/// In a layer, a name that starts so deletes an entry rather than being one.
+/// In a layer, a name with this prefix means that an entry is deleted.
 const WHITEOUT: &[u8] = b".wh.";
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
-struct Stager<'a> {
+struct ImageWriter<'a> {
     packer: &'a Packer<'a>,
     staging: Staging<'a>,
     layout: &'a Path,
 }
 
 /// A blob that still has its hidden name.
-struct Staged {
+struct StagedBlob {
     name: StagingName,
     measure: (Digest, u64),
 }
 
-/// `layout` is resolved. Gives the image, and warnings.
+/// `layout` is resolved. Returns the image, and warnings.
 pub(crate) fn write(
     packer: &Packer,
     layout: &Path,
@@ -55,17 +55,17 @@ pub(crate) fn write(
     let output_dir = OutputDir::create(layout)?;
     read_index(&output_dir)?;
     fs::sweep(&output_dir.dir, 1);
-    let stager = Stager { packer, staging: Staging::create(&output_dir, 1)?, layout };
-    let (mut blobs, contents): (Vec<_>, Vec<_>) = stager.layers()?.into_iter().unzip();
+    let writer = ImageWriter { packer, staging: Staging::create(&output_dir, 1)?, layout };
+    let (mut blobs, contents): (Vec<_>, Vec<_>) = writer.layers()?.into_iter().unzip();
     let layers = blobs.iter().map(|blob| Descriptor::new(LAYER_TYPE, blob.measure)).collect();
-    let config = stager.document(&json!({
-        // Required, though nothing here runs. Fixed, so that any machine gives the same bytes.
+    let config = writer.document(&json!({
+        // OCI requires a platform. It is fixed, so that every machine writes the same bytes.
         "architecture": "amd64",
         "config": {"Labels": {"stillframe.id": packer.trusted.summary.id}},
         "os": "linux",
         "rootfs": {"diff_ids": contents, "type": "layers"},
     }))?;
-    let manifest = stager.document(&ImageManifest {
+    let manifest = writer.document(&ImageManifest {
         schema_version: 2,
         media_type: Some(MANIFEST_TYPE.into()),
         config: Descriptor::new(CONFIG_TYPE, config.measure),
@@ -75,7 +75,7 @@ pub(crate) fn write(
     let mut listed = Descriptor::new(MANIFEST_TYPE, manifest.measure);
     listed.annotations.insert(TAG_KEY.into(), tag.into());
     blobs.extend([config, manifest]);
-    Ok((image, stager.publish(&blobs, listed)?))
+    Ok((image, writer.publish(&blobs, listed)?))
 }
 
 /// The index of a layout, or nothing for an empty folder. Any other folder is refused.
@@ -83,7 +83,8 @@ fn read_index(output_dir: &OutputDir) -> Result<Option<Index>> {
     let mut is_empty = true;
     let note =
         |name: Name, _, _| is_empty &= name.as_bytes().starts_with(STAGING_PREFIX.as_bytes());
-    // Listed first: a rival marks the layout before it adds anything else.
+    // Another packer writes the marker before any other file. Listing before we read
+    // the marker therefore never takes its new layout for a foreign folder.
     output_dir.dir.list(&mut ListBuffer::default(), note).cannot("list", &output_dir.path)?;
     match Index::read(&output_dir.dir, &output_dir.path)? {
         None if !is_empty => Err(Error::about(
@@ -96,14 +97,14 @@ fn read_index(output_dir: &OutputDir) -> Result<Option<Index>> {
     }
 }
 
-impl Stager<'_> {
+impl ImageWriter<'_> {
     /// Each layer, with the digest of its tar stream.
-    fn layers(&self) -> Result<Vec<(Staged, Digest)>> {
+    fn layers(&self) -> Result<Vec<(StagedBlob, Digest)>> {
         let manifest = &self.packer.trusted.manifest;
         let roots: Vec<_> = manifest.roots.iter().enumerate().collect();
         let made =
             pool::each(self.packer.control.threads(), &roots, Vec::new, |made, (at, root)| {
-                made.push((*at, self.layer(Head::Without, manifest.subtree(&root.target))?));
+                made.push((*at, self.layer(Metadata::Omitted, manifest.subtree(&root.target))?));
                 Ok(())
             })?;
         let mut made: Vec<_> = made.into_iter().flatten().collect();
@@ -112,25 +113,25 @@ impl Stager<'_> {
             let after = manifest.roots.partition_point(|root| root.target <= entry.path);
             !manifest.roots[..after].last().is_some_and(|root| entry.path.is_within(&root.target))
         };
-        let top = self.layer(Head::With, manifest.entries.iter().filter(is_above_roots))?;
+        let top = self.layer(Metadata::Included, manifest.entries.iter().filter(is_above_roots))?;
         Ok(made.into_iter().map(|(_, layer)| layer).chain([top]).collect())
     }
 
     fn layer<'e>(
         &self,
-        head: Head,
+        metadata: Metadata,
         entries: impl IntoIterator<Item = &'e Entry>,
-    ) -> Result<(Staged, Digest)> {
+    ) -> Result<(StagedBlob, Digest)> {
         self.blob(|out| {
             Compression::Gzip.encode(out, self.layout, self.packer.control, |out| {
                 let mut tar = Measured::new(out);
-                self.packer.write(head, entries, &mut tar, self.layout)?;
+                self.packer.write(metadata, entries, &mut tar, self.layout)?;
                 Ok(tar.take_measure().0)
             })
         })
     }
 
-    fn document(&self, value: &impl Serialize) -> Result<Staged> {
+    fn document(&self, value: &impl Serialize) -> Result<StagedBlob> {
         let staged =
             self.blob(|out| serde_json::to_writer(out, value).cannot("write", self.layout));
         staged.map(|(blob, ())| blob)
@@ -139,20 +140,20 @@ impl Stager<'_> {
     fn blob<T>(
         &self,
         fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
-    ) -> Result<(Staged, T)> {
-        let (name, mode) = (StagingName::random(), 0o666 & self.packer.openness);
+    ) -> Result<(StagedBlob, T)> {
+        let (name, mode) = (StagingName::random(), 0o666 & self.packer.allowed_mode);
         let file =
             self.staging.dir.create_file(name.as_name(), mode).cannot("write", self.layout)?;
         let mut out = Measured::new(BufWriter::with_capacity(256 << 10, &file));
         let value = fill(&mut out)?;
         out.flush().and_then(|()| Ok(file.sync()?)).cannot("write", self.layout)?;
-        Ok((Staged { name, measure: out.take_measure() }, value))
+        Ok((StagedBlob { name, measure: out.take_measure() }, value))
     }
 
     /// Moves the blobs in and tags the image. Warns if the tag was another image's.
-    fn publish(&self, blobs: &[Staged], image: Descriptor) -> Result<Vec<String>> {
+    fn publish(&self, blobs: &[StagedBlob], image: Descriptor) -> Result<Vec<String>> {
         let (output_dir, control) = (self.staging.output_dir, self.packer.control);
-        fs::lock(&output_dir.dir, self.layout, Lock::Exclusive, LOCK_PATIENCE, control)?;
+        fs::lock(&output_dir.dir, self.layout, Lock::Exclusive, LOCK_TIMEOUT, control)?;
         control.check()?;
         let mut index = match read_index(output_dir)? {
             Some(index) => index,
@@ -161,7 +162,7 @@ impl Stager<'_> {
                 Index::empty()
             }
         };
-        self.shelve(blobs).cannot("write in", self.layout)?;
+        self.move_blobs_in(blobs).cannot("write in", self.layout)?;
         let listed = index.manifests.get_or_insert_default();
         let moved = |old: Descriptor| {
             let (tag, digest) = (old.tag().unwrap_or_default(), text::escape(&old.digest));
@@ -174,39 +175,38 @@ impl Stager<'_> {
         output_dir.sync().map(|()| warnings)
     }
 
-    /// A blob that is there already may be damaged, so it is replaced, for the same readers.
-    fn shelve(&self, blobs: &[Staged]) -> sys::Result<()> {
+    /// A blob that is there already may be damaged, so it is replaced. Whoever
+    /// could read the old one can read the new one.
+    fn move_blobs_in(&self, blobs: &[StagedBlob]) -> sys::Result<()> {
         let enter = |parent: &Dir, name| match parent.create_dir(name, 0o777) {
             Ok(()) | Err(OsError::AlreadyExists) => {
                 parent.sync().and_then(|()| parent.open_dir(name))
             }
             Err(other) => Err(other),
         };
-        let shelf = enter(&enter(&self.staging.output_dir.dir, BLOBS[0])?, BLOBS[1])?;
-        for Staged { name: hidden, measure: (digest, _) } in blobs {
+        let folder = enter(&enter(&self.staging.output_dir.dir, BLOBS[0])?, BLOBS[1])?;
+        for StagedBlob { name: hidden, measure: (digest, _) } in blobs {
             let (hidden, digits) = (hidden.as_name(), digest.hash.to_hex());
-            if let Ok(old) = shelf.stat_child(Name::literal(&digits)) {
+            if let Ok(old) = folder.stat_child(Name::literal(&digits)) {
                 let file = self.staging.dir.open_file(hidden)?;
                 let is_file = old.identity.kind() == sys::Kind::File;
                 let readers = if is_file { old.identity.mode & 0o444 } else { 0 };
                 file.set_mode(file.stat()?.identity.permissions() | readers)?;
             }
-            self.staging.dir.rename_over(hidden, &shelf, Name::literal(&digits))?;
+            self.staging.dir.rename_over(hidden, &folder, Name::literal(&digits))?;
         }
-        shelf.sync()
+        folder.sync()
     }
 
-    /// Replaces a file at the top of the layout, which tells nothing of the tree.
+    /// Replaces a file at the top of the layout. It reveals nothing of a private
+    /// snapshot, so it gets the usual mode.
     fn replace(&self, name: Name, value: &impl Serialize) -> Result<()> {
         let replace = || {
             let file = self.staging.dir.create_file(name, 0o666)?;
             (&file).write_all(&serde_json::to_vec(value)?)?;
             file.sync()?;
-            std::io::Result::Ok(self.staging.dir.rename_over(
-                name,
-                &self.staging.output_dir.dir,
-                name,
-            )?)
+            self.staging.dir.rename_over(name, &self.staging.output_dir.dir, name)?;
+            std::io::Result::Ok(())
         };
         replace().cannot("write", self.layout.join(name))
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use self::packer::{Head, Packer};
+use self::packer::{Metadata, Packer};
 use crate::base::{Control, Result, json};
 use crate::formats::oci::Image;
 use crate::formats::tar::Compression;
@@ -69,9 +69,9 @@ impl Pack {
     ) -> Result<Packed> {
         let packer = Packer::new(snapshot, &self.trust, control)?;
         let (shown, resolved) = (output.shown(), snapshot.admit_output(&output)?);
-        output.write_with_mode(Existing::Refuse, 0o666 & packer.openness, control, |out| {
+        output.write_with_mode(Existing::Refuse, 0o666 & packer.allowed_mode, control, |out| {
             compression.encode(out, &shown, control, |out| {
-                packer.write(Head::With, &packer.trusted.manifest.entries, out, &shown)
+                packer.write(Metadata::Included, &packer.trusted.manifest.entries, out, &shown)
             })
         })?;
         let summary = packer.trusted.summary;

@@ -4,11 +4,11 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::base::{Context, Control, Result, Timestamp};
-use crate::formats::tar::PUBLIC;
-use crate::formats::tar::TarWriter;
+use crate::formats::tar::{PUBLIC, TarWriter};
 use crate::model::{Entry, Modes};
-use crate::snapshot::refuse_unsound;
-use crate::snapshot::{Contents, MANIFEST, SIGNATURE, Snapshot, TREE, Trust, Trusted};
+use crate::snapshot::{
+    Contents, MANIFEST, SIGNATURE, Snapshot, TREE, Trust, Trusted, refuse_unsound,
+};
 use crate::sys::Dir;
 
 pub(super) struct Packer<'a> {
@@ -16,16 +16,16 @@ pub(super) struct Packer<'a> {
     tree: Dir,
     signature: Option<Vec<u8>>,
     pub(super) trusted: Trusted,
-    /// The bits that anything made of the snapshot may have.
-    pub(super) openness: u32,
+    /// The mode bits that outputs may have. A private snapshot's are for their owner alone.
+    pub(super) allowed_mode: u32,
     pub(super) control: &'a Control,
 }
 
 /// Whether a stream starts with the manifest, the signature and `tree/`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Head {
-    With,
-    Without,
+pub(super) enum Metadata {
+    Included,
+    Omitted,
 }
 
 impl<'a> Packer<'a> {
@@ -34,26 +34,26 @@ impl<'a> Packer<'a> {
         refuse_unsound(signature.as_deref(), &trusted)?;
         control.expect_bytes(trusted.summary.totals.bytes);
         let tree = snapshot.tree()?;
-        let mut openness = 0o777;
-        for gate in [&snapshot.dir, &tree] {
-            if gate.stat().cannot("stat", snapshot.path())?.identity.mode & PUBLIC != PUBLIC {
-                openness = 0o700;
+        let mut allowed_mode = 0o777;
+        for folder in [&snapshot.dir, &tree] {
+            if folder.stat().cannot("stat", snapshot.path())?.identity.mode & PUBLIC != PUBLIC {
+                allowed_mode = 0o700;
             }
         }
-        Ok(Self { snapshot, tree, signature, trusted, openness, control })
+        Ok(Self { snapshot, tree, signature, trusted, allowed_mode, control })
     }
 
     /// Writes one whole tar stream. `shown` names it in errors.
     pub(super) fn write<'e>(
         &self,
-        head: Head,
+        metadata: Metadata,
         entries: impl IntoIterator<Item = &'e Entry>,
         out: impl Write + Send,
         shown: &Path,
     ) -> Result<()> {
         let mut tar = TarWriter::new(out);
-        if head == Head::With {
-            self.write_head(&mut tar).cannot("write", shown)?;
+        if metadata == Metadata::Included {
+            self.write_metadata(&mut tar).cannot("write", shown)?;
         }
         let mut contents =
             Contents::new(self.snapshot, &self.tree, &self.trusted.manifest, self.control);
@@ -65,16 +65,16 @@ impl<'a> Packer<'a> {
         tar.finish().cannot("write", shown).map(drop)
     }
 
-    fn write_head(&self, tar: &mut TarWriter<impl Write>) -> std::io::Result<()> {
+    fn write_metadata(&self, tar: &mut TarWriter<impl Write>) -> std::io::Result<()> {
         let mut manifest = Vec::new();
         self.trusted.manifest.write_to(&mut manifest)?;
         let signature = self.signature.as_ref().map(|signature| (SIGNATURE, signature));
         for (name, content) in [(MANIFEST, &manifest)].into_iter().chain(signature) {
             let size = content.len() as u64;
-            tar.begin_file(name.as_bytes(), 0o444 & self.openness, size, Timestamp::FIXED)?;
+            tar.begin_file(name.as_bytes(), 0o444 & self.allowed_mode, size, Timestamp::FIXED)?;
             tar.content(content)?;
             tar.end_file(size)?;
         }
-        tar.directory(TREE.as_bytes(), 0o555 & self.openness)
+        tar.directory(TREE.as_bytes(), 0o555 & self.allowed_mode)
     }
 }

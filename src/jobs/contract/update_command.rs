@@ -9,7 +9,7 @@ use crate::base::text;
 
 impl Run<'_> {
     /// The same run with `--update`, as a shell would read it.
-    pub(super) fn recipe(&self, command: &Command) -> String {
+    pub(super) fn update_command(&self, command: &Command) -> String {
         let mut line = vec!["stillframe run".to_owned(), word(self.sandbox.as_ref())];
         let mut flag = |name: &str, value: Option<&OsStr>| {
             line.push(match value {
