@@ -84,8 +84,14 @@ impl fmt::Debug for Seam {
 thread_local! {
     /// Makes this thread see stamps as a file system that ticks every two seconds gives them.
     pub(crate) static COARSE_STAMPS: Cell<bool> = const { Cell::new(false) };
+    /// Makes this thread's clock run this many seconds behind, so that stamps lie in its future.
+    pub(crate) static CLOCK_LAG: Cell<i64> = const { Cell::new(0) };
 }
 
 pub(crate) fn as_stamped(stamp: Timestamp) -> Timestamp {
     if COARSE_STAMPS.get() { Timestamp { seconds: stamp.seconds & !1, nanos: 0 } } else { stamp }
+}
+
+pub(crate) fn as_clocked(now: Timestamp) -> Timestamp {
+    Timestamp { seconds: now.seconds - CLOCK_LAG.get(), ..now }
 }

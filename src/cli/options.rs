@@ -76,6 +76,9 @@ pub struct StillArgs {
     /// Accept files that are open for writing, and read them twice
     #[arg(long)]
     allow_writers: bool,
+    /// Stop this process and its descendants while the copy is confirmed (repeatable)
+    #[arg(long, value_name = "PID")]
+    pause: Vec<u32>,
     /// Never probe for writers; read every file twice
     #[arg(long)]
     no_lease: bool,
@@ -95,6 +98,7 @@ impl StillArgs {
         let mut stillness = Stillness::default();
         stillness.wait = self.wait.unwrap_or_default();
         stillness.allow_writers = self.allow_writers;
+        stillness.pause = self.pause.clone();
         stillness.no_lease = self.no_lease;
         stillness.reread = self.reread;
         stillness.clean = self.clean;

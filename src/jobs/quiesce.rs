@@ -27,6 +27,9 @@ pub struct Quiescent {
     pub commit: Option<String>,
     /// What shows that the files stood still.
     pub evidence: Evidence,
+    /// For how many milliseconds processes were paused, if any were named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_ms: Option<u64>,
     /// What a person should know.
     pub warnings: Vec<String>,
 }
@@ -49,6 +52,12 @@ impl Quiesce {
         let confirmed = live.rest(self.gap)?;
         let (totals, commit, warnings) =
             (confirmed.totals(), confirmed.commit(), confirmed.warnings());
-        Ok(Quiescent { totals, commit, evidence: confirmed.evidence, warnings })
+        Ok(Quiescent {
+            totals,
+            commit,
+            evidence: confirmed.evidence,
+            paused_ms: confirmed.paused_ms(),
+            warnings,
+        })
     }
 }

@@ -33,6 +33,9 @@ pub struct Scanned {
     pub commit: Option<String>,
     /// What shows that the files stood still.
     pub evidence: Evidence,
+    /// For how many milliseconds processes were paused, if any were named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_ms: Option<u64>,
     /// What a person should know.
     pub warnings: Vec<String>,
 }
@@ -77,6 +80,7 @@ impl Scanned {
             totals: manifest.totals(),
             commit: confirmed.commit(),
             evidence: confirmed.evidence,
+            paused_ms: confirmed.paused_ms(),
             warnings: confirmed.warnings(),
             manifest,
         })

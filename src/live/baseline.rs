@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::survey::{Content, Listing, Record};
-use super::{Confirmed, Live};
+use super::{Confirmed, Evidence, Live};
 use crate::base::{RelPath, Timestamp};
 use crate::model::Hash;
 use crate::select::RootPlan;
@@ -51,7 +51,8 @@ impl Live {
 
     /// Whether the user lets an earlier job's reading stand for this one's.
     pub(crate) fn can_resume(&self) -> bool {
-        !(self.stillness.reread || self.stillness.no_lease)
+        let stillness = &self.survey.plan.stillness;
+        !(stillness.reread || stillness.no_lease)
     }
 
     /// Reads what [`Confirmed::write_baseline`] wrote under the same key.
@@ -65,6 +66,8 @@ impl Live {
     pub(crate) fn resume(&mut self, baseline: Baseline) {
         if self.can_resume() && baseline.roots == self.survey.plan.roots {
             self.survey.records = baseline.records;
+            // Another job may have made the baseline after git gave us its answers.
+            self.git.expire();
         }
     }
 
@@ -107,11 +110,6 @@ fn encode(Record { path, identity, content }: &Record, out: &mut Vec<u8>) {
         out.extend((bytes.len() as u32).to_le_bytes());
         out.extend(bytes);
     };
-    let mut identity = *identity;
-    if matches!(content, Content::Directory(listing) if listing.watch.is_some()) {
-        // It was a watch that vouched for this listing, not its stamps.
-        identity.ctime = Timestamp::default();
-    }
     bytes(out, path.spelled());
     for number in [identity.inode.device, identity.inode.number, identity.size] {
         out.extend(number.to_le_bytes());
@@ -123,20 +121,23 @@ fn encode(Record { path, identity, content }: &Record, out: &mut Vec<u8>) {
     }
     match content {
         Content::Directory(listing) => {
-            out.extend([b'd', listing.left_out_git.into(), listing.left_out_special.into()]);
+            out.push(b'd');
+            out.extend(
+                [listing.settled, listing.left_out_git, listing.left_out_special].map(u8::from),
+            );
             out.extend(listing.ignore_token.to_le_bytes());
             out.extend(listing.group.to_le_bytes());
         }
-        Content::Boundary => out.push(b'b'),
-        Content::File { hash: Some(hash), proven: true } => {
-            out.push(b'f');
+        Content::MountPoint { settled } => out.extend([b'm', (*settled).into()]),
+        Content::File { hash: Some(hash), basis } if *basis != Evidence::Reread => {
+            out.push(if *basis == Evidence::Stamps { b'f' } else { b'w' });
             out.extend(hash.0);
         }
-        Content::Link(text) => {
-            out.push(b'l');
+        Content::Link { text, settled } => {
+            out.extend([b'l', (*settled).into()]);
             bytes(out, text);
         }
-        // An equal identity would say nothing of the content.
+        // An equal identity would say nothing of the content, so it must be read again.
         _ => out.push(b'?'),
     }
 }
@@ -185,19 +186,22 @@ impl<'a> Input<'a> {
     fn content(&mut self) -> Option<Content> {
         Some(match self.array()? {
             [b'd'] => {
-                let [left_out_git, left_out_special] = self.array()?.map(|flag| flag != 0);
+                let [settled, left_out_git, left_out_special] = self.array()?.map(|flag| flag != 0);
                 let (ignore_token, group) = (self.u64()?, self.u32()?);
                 Content::Directory(Listing {
                     ignore_token,
-                    watch: None,
+                    settled,
                     group,
                     left_out_git,
                     left_out_special,
                 })
             }
-            [b'b'] => Content::Boundary,
-            [b'f'] => Content::File { hash: Some(Hash(self.array()?)), proven: true },
-            [b'l'] => Content::Link(self.bytes()?.into()),
+            [b'm'] => Content::MountPoint { settled: self.array()? != [0] },
+            [tag @ (b'f' | b'w')] => {
+                let basis = if tag == b'f' { Evidence::Stamps } else { Evidence::Writeback };
+                Content::File { hash: Some(Hash(self.array()?)), basis }
+            }
+            [b'l'] => Content::Link { settled: self.array()? != [0], text: self.bytes()?.into() },
             _ => Content::Pending,
         })
     }

@@ -1,29 +1,19 @@
-//! A survey that a whole pass has confirmed: the only source of a new manifest.
+//! A survey that has been confirmed: the only source of a new manifest.
 
-use serde::Serialize;
+use std::time::Duration;
 
-use super::Live;
+use super::{Evidence, Live};
 use crate::base::{RelPath, text};
 use crate::live::survey::{Content, Record};
 use crate::model::Totals;
 use crate::select::DOT_GIT;
 
-/// What shows that the files did not change while they were captured.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Evidence {
-    /// Stamps and a lease, which are proof on ext4, XFS and btrfs.
-    Stamps,
-    /// For some file, two equal readings: strong evidence, but not proof.
-    Reread,
-}
-
 pub(crate) struct Confirmed<'a> {
     pub(super) live: &'a Live,
     pub(crate) evidence: Evidence,
-    /// The records that the survey started with all held.
+    /// Every record of the baseline held, so nothing was read.
     pub(crate) is_as_before: bool,
+    pub(super) paused: Option<Duration>,
 }
 
 impl Confirmed<'_> {
@@ -31,15 +21,20 @@ impl Confirmed<'_> {
         &self.live.survey.records
     }
 
+    /// For how many milliseconds processes were paused, if any were named.
+    pub(crate) fn paused_ms(&self) -> Option<u64> {
+        self.paused.map(|time| time.as_micros().div_ceil(1000) as u64)
+    }
+
     pub(crate) fn commit(&self) -> Option<String> {
-        self.live.witness.testimony().map(|git| git.commit)
+        self.live.git.recorded().map(|git| git.commit)
     }
 
     pub(crate) fn totals(&self) -> Totals {
         let mut totals = Totals::default();
         for (_, record) in self.live.taken() {
             match record.content {
-                Content::Link(_) => totals.symlinks += 1,
+                Content::Link { .. } => totals.symlinks += 1,
                 Content::File { .. } => {
                     totals.files += 1;
                     totals.bytes = totals.bytes.saturating_add(record.identity.size);
@@ -71,7 +66,7 @@ impl Confirmed<'_> {
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
-        let mut warnings: Vec<_> = self.live.witness.warning.iter().cloned().collect();
+        let mut warnings: Vec<_> = self.live.git.warning().into_iter().cloned().collect();
         let mut warn = |paths: Vec<RelPath>, what: &str| {
             warnings
                 .extend(paths.iter().take(text::SCREENFUL).map(|path| format!("{path} {what}")));
@@ -79,7 +74,7 @@ impl Confirmed<'_> {
                 warnings.push(format!("each of {more} more paths {what}"));
             }
         };
-        let (mut nested, mut special, mut boundaries) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut nested, mut special, mut mount_points) = (Vec::new(), Vec::new(), Vec::new());
         for Record { path, content, .. } in self.records().iter().flatten() {
             match content {
                 Content::Directory(listing) => {
@@ -88,7 +83,7 @@ impl Confirmed<'_> {
                     );
                     special.extend(listing.left_out_special.then(|| path.clone()));
                 }
-                Content::Boundary => boundaries.push(path.clone()),
+                Content::MountPoint { .. } => mount_points.push(path.clone()),
                 _ => {}
             }
         }
@@ -96,7 +91,7 @@ impl Confirmed<'_> {
         warn(escaping.collect(), "is a link that leads out of the tree");
         warn(nested, "belongs to a nested repository, and was left out");
         warn(special, "holds a FIFO, socket or device, which was left out");
-        warn(boundaries, "is on another file system, and was left empty");
+        warn(mount_points, "is on another file system, and was left empty");
         warnings
     }
 }

@@ -1,79 +1,123 @@
 //! The errors for a tree that is busy, dirty or refused: every offender, and the way out.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
+use super::convergence::{Failure, Goal};
+use super::survey::{Cause, Disturbance, Refusal, Refused};
+use super::writers::{self, Writer};
+use super::{Live, pause};
 use crate::base::{Code, Error, RelPath, text};
-use crate::live::survey::{Cause, Disturbance, Refusal, Refused};
 use crate::model::Limits;
 use crate::select::{DOT_GIT, exclude_pattern};
-use crate::sys::holders::{self, Holder};
+use crate::sys::procfs;
 
-/// `waited` is set for a job that was to wait for rest, however briefly.
-pub(super) fn busy(found: Vec<Disturbance>, waited: Option<Duration>) -> Error {
-    let inodes: HashSet<_> =
-        found.iter().take(text::SCREENFUL).filter_map(|found| found.inode).collect();
-    let holders = holders::writers_of(&inodes);
-    let line = |found: &Disturbance| {
-        let what = match found.cause {
-            Cause::Writer => "is open for writing",
-            Cause::WhileOpening => "vanished or was replaced as it was opened",
-            Cause::WhileReading => "was written while it was being read",
-            Cause::Changed => "changed after it was first seen",
-            Cause::Appeared => "appeared after its directory was listed",
-            Cause::Vanished => "vanished after it was first seen",
-            Cause::Stirred => "had entries come and go",
-        };
-        let who = match (found.inode.and_then(|inode| holders.get(&inode)), found.cause) {
-            (None, _) => String::new(),
-            (Some(Holder::OwnOutput), _) => ": it is this command's own output".to_owned(),
-            (Some(Holder::Process { pid, name }), Cause::Writer) => {
-                format!(" by {name} (pid {pid})")
+/// How long to look for a writer, if the user was willing to wait at all.
+const SEARCH_FOR: Duration = Duration::from_millis(500);
+
+pub(super) fn explain(failure: Failure, goal: Goal, live: &Live) -> Error {
+    match failure {
+        Failure::Blocked(error) => error,
+        Failure::Dirty(paths) => dirty(&paths),
+        Failure::Refused(refused) => refusal(refused, &live.survey.plan.limits),
+        Failure::Busy(mut found) => {
+            let shown = &found[..found.len().min(text::SCREENFUL)];
+            let mut writers = writers::find(shown, &live.path, goal.wait.min(SEARCH_FOR));
+            // An entry that changed explains the stamps of its directory, and has its writer.
+            let parents: HashSet<_> =
+                found.iter().filter_map(|found| found.path.parent()).collect();
+            found.retain(|it| it.cause != Cause::DirectoryStamps || !parents.contains(&it.path));
+            for child in found.iter().take(text::SCREENFUL) {
+                if let Some(writer) = child.path.parent().and_then(|up| writers.get(&up).cloned()) {
+                    writers.entry(child.path.clone()).or_insert(writer);
+                }
             }
-            (Some(Holder::Process { pid, name }), _) => {
-                format!("; {name} (pid {pid}) has it open for writing")
-            }
-        };
-        format!("{} {what}{who}", found.path)
-    };
-    let mut message = text::listing("paths are not at rest", found.iter().map(line));
+            busy(&found, &writers, goal)
+        }
+    }
+}
+
+fn busy(found: &[Disturbance], writers: &HashMap<RelPath, Writer>, goal: Goal) -> Error {
+    let lines = found.iter().map(|found| describe(found, writers.get(&found.path)));
+    let mut message = text::listing("paths are not at rest", lines);
 
     let is_writer = |found: &Disturbance| found.cause == Cause::Writer;
-    let has_waited = waited.is_some_and(|wait| !wait.is_zero());
+    let has_waited = !goal.wait.is_zero();
     let code = match found.iter().map(|found| found.cause).min() {
         Some(Cause::Writer) if !has_waited || found.iter().all(is_writer) => Code::OpenForWriting,
-        _ if waited.is_some() => Code::NotQuiescent,
+        _ if has_waited || goal.gap.is_some() => Code::NotQuiescent,
         Some(Cause::WhileOpening) => Code::ChangedWhileOpening,
         Some(Cause::WhileReading) => Code::ChangedWhileCopying,
         _ => Code::ChangedAfterCopying,
     };
-    let mut hint = match waited.filter(|_| has_waited) {
-        Some(wait) => {
-            message = format!("still busy after {wait:?}: {message}");
-            "stop the writer or wait longer".to_owned()
-        }
-        None if holders.values().any(|holder| *holder == Holder::OwnOutput) => {
-            "redirect the output elsewhere".to_owned()
-        }
-        None => "retry with --wait 30s".to_owned(),
+    let mut hint = if has_waited {
+        message = format!("still busy after {:?}: {message}", goal.wait);
+        "stop the writer or wait longer".to_owned()
+    } else if writers.values().any(|writer| matches!(writer, Writer::OwnOutput)) {
+        "redirect the output elsewhere".to_owned()
+    } else {
+        "retry with --wait 30s".to_owned()
     };
     let paths = found.iter().map(|found| &found.path);
     hint.push_str(&or_exclude(paths.clone()));
+    match pause_flags(writers) {
+        Some(flags) => hint.push_str(&format!("; to stop the writer for a moment, pass {flags}")),
+        None if has_waited && !goal.pauses && writers.is_empty() => {
+            hint.push_str("; to stop the writer for a moment, pass --pause and its pid");
+        }
+        None => {}
+    }
     if found.iter().any(is_writer) {
         hint.push_str("; if the writer is idle, as an SQLite connection is, pass --allow-writers");
     }
     Error::new(code, message).with_paths(paths).with_hint(hint)
 }
 
-pub(super) fn dirty(dirt: &[RelPath]) -> Error {
-    let lines = dirt.iter().map(|path| format!("{path} is not as it was committed"));
+fn describe(found: &Disturbance, writer: Option<&Writer>) -> String {
+    let what = match found.cause {
+        Cause::Writer => "is open for writing",
+        Cause::WhileOpening => "vanished or was replaced as it was opened",
+        Cause::WhileReading => "was written while it was being read",
+        Cause::Changed => "changed after it was first seen",
+        Cause::Appeared => "appeared after its directory was listed",
+        Cause::Vanished => "vanished after it was first seen",
+        Cause::DirectoryStamps => "had entries come and go, or its attributes set",
+        Cause::Relinked => "keeps being linked to or having its mode set, and cannot be watched",
+        Cause::Unwatched => "had more events than could be followed",
+    };
+    let who = match (writer, found.cause) {
+        (None, _) => String::new(),
+        (Some(Writer::OwnOutput), _) => ": it is this command's own output".to_owned(),
+        (Some(Writer::Process(process)), Cause::Writer) => format!(" by {}", pause::shown(process)),
+        (Some(Writer::Process(process)), Cause::WhileReading | Cause::Changed) => {
+            format!("; {} is writing it", pause::shown(process))
+        }
+        (Some(Writer::Process(process)), _) => format!("; {} writes there", pause::shown(process)),
+    };
+    format!("{} {what}{who}", found.path)
+}
+
+/// The flags that would pause the writers, apart from those that we cannot pause.
+fn pause_flags(writers: &HashMap<RelPath, Writer>) -> Option<String> {
+    let ours = procfs::lineage();
+    let pids = writers.values().filter_map(|writer| match writer {
+        Writer::Process(process) if !ours.contains(&process.pid) => Some(process.pid),
+        _ => None,
+    });
+    let flags: Vec<_> =
+        BTreeSet::from_iter(pids).iter().map(|pid| format!("--pause {pid}")).collect();
+    (!flags.is_empty()).then(|| flags.join(" "))
+}
+
+pub(super) fn dirty(paths: &[RelPath]) -> Error {
+    let lines = paths.iter().map(|path| format!("{path} is not as it was committed"));
     Error::new(Code::DirtyWorktree, text::listing("paths make the worktree dirty", lines))
-        .with_paths(dirt)
+        .with_paths(paths)
         .with_hint("commit, stash or ignore that, or drop --clean")
 }
 
-/// Reports the gravest refusal that stands, with all its offenders.
-pub(super) fn refusal(refused: Vec<Refused>, limits: &Limits) -> Error {
+/// Reports the first kind of refusal that stands, with all its offenders.
+fn refusal(refused: Vec<Refused>, limits: &Limits) -> Error {
     let standing = refused.iter().filter(|refused| refused.stands).map(|refused| refused.refusal);
     let refusal = standing.min().unwrap_or(Refusal::Missing);
     let mut paths: Vec<_> =

@@ -1,125 +1,246 @@
-//! Git's part in a snapshot's instant. It is asked between two passes, so what
-//! it says holds at a moment when the tree was as the second confirms.
+//! What git says of the worktree around a root, as part of the snapshot's instant.
+//!
+//! Git is told a path, but we hold a directory, which may be renamed at any time. An
+//! answer counts only if the path led to our directory both before and after git ran.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Stillness;
-use crate::base::{Code, Control, Error, Name, RelPath, Result};
-use crate::live::survey::{Cause, Disturbance};
+use super::evidence::BRIEF_WAIT;
+use super::survey::{Cause, Disturbance};
+use super::{Stillness, tick};
+use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, text};
 use crate::model::Git;
 use crate::select::git::Worktree;
 use crate::select::{DOT_GIT, Repository, Selection};
+use crate::sys::{self, Dir, Identity, Inode};
 
-pub(super) struct Witness {
-    worktree: Option<Worktree>,
-    head: Option<String>,
-    repository: Arc<Repository>,
+/// How often to follow a root that is renamed while git runs.
+const TRIES: usize = 3;
+
+pub(super) struct GitState {
+    root: HeldRoot,
+    questions: Questions,
+    answers: Answers,
+    /// Whether `answers` were given at opening, and no pass has been made since.
+    is_fresh: bool,
+    /// Our own output, which does not make the worktree dirty.
+    pub(super) own_output: Option<PathBuf>,
+    control: Control,
+}
+
+struct HeldRoot {
+    dir: Dir,
+    inode: Inode,
+    /// Where it was last found.
+    path: PathBuf,
+}
+
+struct Questions {
     /// Set if git decides what is taken.
     selection: Option<Selection>,
     commit: Option<String>,
     clean: bool,
-    pub(super) minds_operations: bool,
-    pub(super) own_output: Option<PathBuf>,
-    pub(super) warning: Option<String>,
+    /// Whether a merge or the like in progress makes the tree busy.
+    rest: bool,
 }
 
-impl Witness {
+#[derive(Default)]
+struct Answers {
+    worktree: Option<Worktree>,
+    head: Option<String>,
+    repository: Arc<Repository>,
+    /// Why no commit is recorded, if git failed where it was not needed.
+    warning: Option<String>,
+}
+
+/// What git says differently from the last time.
+#[derive(Default)]
+pub(super) struct GitNews {
+    pub(super) changed: Vec<Disturbance>,
+    pub(super) rules_changed: bool,
+    pub(super) dirty: Vec<RelPath>,
+}
+
+/// The identities of the files that git's answers come from. Equal answers alone would
+/// miss a HEAD that moved away and back.
+pub(super) struct GitStamps(Vec<(PathBuf, Option<Identity>)>);
+
+impl GitState {
+    /// `path` is resolved, and led to `dir` a moment ago.
     pub(super) fn new(
-        root: &Path,
+        dir: &Dir,
+        path: &Path,
         selection: &Selection,
-        still: &Stillness,
+        stillness: &Stillness,
         control: &Control,
     ) -> Result<Self> {
-        let minds_operations = still.clean || still.commit.is_some();
-        let (needs_worktree, selects) =
-            (minds_operations || selection.tracked, selection.gitignore || selection.tracked);
-        let (found, warning) = match Worktree::find(root, control) {
-            Ok(None) if needs_worktree => {
-                return Err(Error::about(Code::Usage, root, "is not in a git worktree")
-                    .with_hint("--clean, --commit and --tracked need one"));
-            }
-            Ok(found) => (found, None),
-            Err(error) if needs_worktree || selects || error.code() == Code::Interrupted => {
-                return Err(error);
-            }
-            Err(error) => (None, Some(format!("no commit is recorded: {error}"))),
-        };
-        let (worktree, head) =
-            found.map_or((None, None), |(worktree, head)| (Some(worktree), head));
-        let repository = match &worktree {
-            Some(worktree) if selects => worktree.repository(selection)?,
-            _ => Repository::default(),
-        };
-        Ok(Self {
-            worktree,
-            head,
-            repository: Arc::new(repository),
-            selection: selects.then(|| selection.clone()),
-            commit: still.commit.clone(),
-            clean: still.clean,
-            minds_operations,
-            own_output: None,
-            warning,
-        })
+        let (dir, stat) =
+            dir.share().and_then(|own| Ok((own, dir.stat()?))).cannot("open", path)?;
+        let mut root = HeldRoot { dir, inode: stat.identity.inode, path: path.to_owned() };
+        let questions = Questions::new(selection, stillness);
+        let answers = root.ask(|path| questions.ask_anew(path, control))?;
+        let control = control.clone();
+        Ok(Self { root, questions, answers, is_fresh: true, own_output: None, control })
+    }
+
+    /// Has the next [`Self::ask`] put every question again.
+    pub(super) fn expire(&mut self) {
+        self.is_fresh = false;
+    }
+
+    pub(super) fn require_rest(&mut self) {
+        self.questions.rest = true;
     }
 
     pub(super) fn repository(&self) -> Arc<Repository> {
-        Arc::clone(&self.repository)
+        Arc::clone(&self.answers.repository)
+    }
+
+    pub(super) fn warning(&self) -> Option<&String> {
+        self.answers.warning.as_ref()
     }
 
     /// What the manifest records, once a pass has confirmed it.
-    pub(super) fn testimony(&self) -> Option<Git> {
-        self.head.clone().map(|commit| Git { commit, clean: self.clean.then_some(true) })
+    pub(super) fn recorded(&self) -> Option<Git> {
+        let clean = self.questions.clean.then_some(true);
+        self.answers.head.clone().map(|commit| Git { commit, clean })
     }
 
-    pub(super) fn refuse_busy(&self) -> Result<()> {
-        let worktree = self.worktree.as_ref().filter(|_| self.minds_operations);
-        worktree.map_or(Ok(()), Worktree::refuse_busy)
-    }
+    /// Asks again. Fails if git is at work or HEAD is wrong, where that matters.
+    pub(super) fn ask(&mut self, with_status: bool) -> Result<GitNews> {
+        let Self { root, questions, answers, is_fresh, own_output, control } = self;
+        let (with_status, was_fresh) = (with_status && questions.clean, std::mem::take(is_fresh));
+        let (head, repository) = (answers.head.clone(), Arc::clone(&answers.repository));
+        let mut found_at = root.path.clone();
+        let dirty = root.ask(|path| {
+            if path != found_at || answers.worktree.as_ref().is_some_and(Worktree::has_vanished) {
+                (*answers, found_at) = (questions.ask_anew(path, control)?, path.to_owned());
+            }
+            let Some(worktree) = &answers.worktree else { return Ok(Vec::new()) };
+            if questions.rest {
+                worktree.refuse_busy()?;
+            }
+            let dirty = match with_status {
+                true => worktree.dirt(own_output.as_deref())?,
+                false => Vec::new(),
+            };
+            // HEAD is asked after the status, which was about whatever HEAD was then.
+            if with_status || !was_fresh {
+                answers.head = worktree.commit("HEAD")?;
+                answers.repository = questions.rules(worktree)?;
+            }
+            if let Some(revision) = &questions.commit {
+                refuse_wrong_commit(worktree, answers.head.as_deref(), revision)?;
+            }
+            Ok(dirty)
+        })?;
 
-    pub(super) fn dirt(&self) -> Result<Vec<RelPath>> {
-        let worktree = self.worktree.as_ref().filter(|_| self.clean);
-        worktree.map_or(Ok(Vec::new()), |worktree| worktree.dirt(self.own_output.as_deref()))
-    }
-
-    /// Asks again, and tells what git now says differently.
-    pub(super) fn refresh(&mut self) -> Result<Vec<Disturbance>> {
-        let Some(worktree) = &self.worktree else { return Ok(Vec::new()) };
-        let mut moved = Vec::new();
-        let head = match worktree.commit("HEAD") {
-            // The root was renamed, or the repository removed.
-            Err(_) if worktree.has_vanished() => None,
-            head => head?,
-        };
-        if std::mem::replace(&mut self.head, head) != self.head {
-            moved.push("HEAD");
+        let parts = [
+            ("HEAD", answers.head != head),
+            ("index", answers.repository.tracked != repository.tracked),
+            ("info", answers.repository.ignores != repository.ignores),
+        ];
+        let changed = parts.into_iter().filter(|(_, differs)| *differs);
+        let mut changed: Vec<_> = changed.map(|(name, _)| changed_in_git(name)).collect();
+        let rules_changed = answers.repository != repository;
+        if rules_changed && changed.is_empty() {
+            changed.push(changed_in_git("config"));
         }
-        if let Some(selection) = &self.selection {
-            let repository = worktree.repository(selection)?;
-            moved.extend((repository.tracked != self.repository.tracked).then_some("index"));
-            moved.extend((repository.ignores != self.repository.ignores).then_some("info"));
-            self.repository = Arc::new(repository);
-        }
-        let path = |name| RelPath::from(DOT_GIT).child(Name::literal(name));
-        Ok(moved
-            .into_iter()
-            .map(|name| Disturbance { path: path(name), cause: Cause::Changed, inode: None })
-            .collect())
+        Ok(GitNews { changed, rules_changed, dirty })
     }
 
-    pub(super) fn refuse_wrong_commit(&self) -> Result<()> {
-        let (Some(worktree), Some(revision)) = (&self.worktree, &self.commit) else {
-            return Ok(());
+    /// To be taken before [`Self::ask`].
+    pub(super) fn stamps(&mut self) -> Result<GitStamps> {
+        let Some(worktree) = self.answers.worktree.as_ref().filter(|found| !found.has_vanished())
+        else {
+            return Ok(GitStamps(Vec::new()));
         };
-        let (head, shown) =
-            (self.head.as_deref().unwrap_or("no commit yet"), crate::base::text::quote(revision));
-        let problem = match worktree.commit(revision)? {
-            Some(wanted) if wanted == head => return Ok(()),
-            Some(wanted) => format!("HEAD is at {head}, but {shown} is {wanted}"),
-            None => format!("HEAD is at {head}, and {shown} names no commit"),
-        };
-        Err(Error::new(Code::WrongCommit, problem)
-            .with_hint("check that revision out, or change --commit"))
+        let mut stamps = Vec::new();
+        for file in worktree.deciding_files(self.questions.selection.as_ref())? {
+            let identity = sys::identity_at(&file).ok();
+            if let Some(identity) = identity {
+                tick::wait_out(identity.ctime, BRIEF_WAIT, &self.control)?;
+            }
+            stamps.push((file, identity));
+        }
+        Ok(GitStamps(stamps))
     }
+}
+
+impl GitStamps {
+    pub(super) fn changed(&self) -> Option<Disturbance> {
+        let (file, _) = self.0.iter().find(|(file, then)| sys::identity_at(file).ok() != *then)?;
+        Some(changed_in_git(if file.ends_with("index") { "index" } else { "HEAD" }))
+    }
+}
+
+impl HeldRoot {
+    /// Calls `question` with the directory's path, and again if it was renamed meanwhile.
+    fn ask<T>(&mut self, mut question: impl FnMut(&Path) -> Result<T>) -> Result<T> {
+        let leads_here = |path: &PathBuf| sys::inode_at(path) == Ok(self.inode);
+        for _ in 0..TRIES {
+            if !leads_here(&self.path) {
+                let Some(path) = self.dir.current_path().filter(leads_here) else { continue };
+                self.path = path;
+            }
+            let answer = question(&self.path);
+            if leads_here(&self.path) {
+                return answer;
+            }
+        }
+        Err(Error::about(Code::ChangedAfterCopying, &self.path, "was moved or removed")
+            .with_hint("try again once it is back in place"))
+    }
+}
+
+impl Questions {
+    fn new(selection: &Selection, stillness: &Stillness) -> Self {
+        let selection = (selection.gitignore || selection.tracked).then(|| selection.clone());
+        let (commit, clean) = (stillness.commit.clone(), stillness.clean);
+        Self { selection, rest: clean || commit.is_some(), commit, clean }
+    }
+
+    /// Finds the worktree around the resolved path `root`, and asks it.
+    fn ask_anew(&self, root: &Path, control: &Control) -> Result<Answers> {
+        let tracked = self.selection.as_ref().is_some_and(|selection| selection.tracked);
+        let needs_worktree = self.clean || self.commit.is_some() || tracked;
+        let needs_git = needs_worktree || self.selection.is_some();
+        match Worktree::find(root, control) {
+            Ok(Some((worktree, head))) => {
+                let repository = self.rules(&worktree)?;
+                Ok(Answers { worktree: Some(worktree), head, repository, warning: None })
+            }
+            Ok(None) if needs_worktree => {
+                Err(Error::about(Code::Usage, root, "is not in a git worktree")
+                    .with_hint("--clean, --commit and --tracked need one"))
+            }
+            Ok(None) => Ok(Answers::default()),
+            Err(error) if needs_git || error.code() == Code::Interrupted => Err(error),
+            Err(error) => {
+                let warning = Some(format!("no commit is recorded: {error}"));
+                Ok(Answers { warning, ..Answers::default() })
+            }
+        }
+    }
+
+    fn rules(&self, worktree: &Worktree) -> Result<Arc<Repository>> {
+        let rules = self.selection.as_ref().map(|selection| worktree.repository(selection));
+        Ok(Arc::new(rules.transpose()?.unwrap_or_default()))
+    }
+}
+
+fn refuse_wrong_commit(worktree: &Worktree, head: Option<&str>, revision: &str) -> Result<()> {
+    let (head, shown) = (head.unwrap_or("no commit yet"), text::quote(revision));
+    let problem = match worktree.commit(revision)? {
+        Some(wanted) if wanted == head => return Ok(()),
+        Some(wanted) => format!("HEAD is at {head}, but {shown} is {wanted}"),
+        None => format!("HEAD is at {head}, and {shown} names no commit"),
+    };
+    Err(Error::new(Code::WrongCommit, problem)
+        .with_hint("check that revision out, or change --commit"))
+}
+
+fn changed_in_git(name: &str) -> Disturbance {
+    Disturbance::new(&RelPath::from(DOT_GIT).child(Name::literal(name)), Cause::Changed)
 }

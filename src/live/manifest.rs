@@ -19,7 +19,7 @@ impl Live {
     pub(super) fn escaping_links(&self) -> Vec<(RelPath, Symlinks)> {
         let (mut texts, mut origins) = (BTreeMap::new(), BTreeMap::new());
         for (root, record) in self.taken() {
-            if let (Content::Link(text), Some(target)) =
+            if let (Content::Link { text, .. }, Some(target)) =
                 (&record.content, root.target_of(&record.path))
             {
                 origins.insert(target.clone().into_owned(), (record.path.clone(), root.symlinks));
@@ -32,7 +32,7 @@ impl Live {
 
 impl Confirmed<'_> {
     pub(crate) fn manifest(&self, times: bool) -> Result<Manifest> {
-        let git = self.live.witness.testimony();
+        let git = self.live.git.recorded();
         Manifest::compose(self.live.survey.plan.algorithm, git, self.parts(times))
     }
 
@@ -61,12 +61,12 @@ fn taken<'r>(root: &RootPlan, records: &'r [Record]) -> &'r [Record] {
 fn node(record: &Record, times: bool) -> Node {
     let (identity, mode) = (record.identity, record.identity.permissions());
     match &record.content {
-        Content::Directory(_) | Content::Boundary => Node::Directory { mode },
+        Content::Directory(_) | Content::MountPoint { .. } => Node::Directory { mode },
         Content::File { hash: Some(hash), .. } => {
             let mtime = times.then_some(identity.mtime);
             Node::File(FileNode { mode, size: identity.size, mtime, hash: *hash })
         }
-        Content::Link(link) => Node::Symlink { link: link.clone() },
+        Content::Link { text: link, .. } => Node::Symlink { link: link.clone() },
         Content::File { hash: None, .. } | Content::Pending | Content::Refused(_) => {
             unreachable!("{} was confirmed without being read", record.path)
         }

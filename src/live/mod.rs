@@ -1,19 +1,39 @@
-//! A live tree, and how it is brought to one instant.
+//! A live tree, and the whole proof that a copy of it is of one instant.
+//!
+//! | Module | Its part of the proof |
+//! | --- | --- |
+//! | `survey` | Passes over the tree, each of which compares the entries with their records. |
+//! | `evidence`, `tick` | What two equal sightings of an entry show, on each kind of volume. |
+//! | `watch` | What stands in for stamps that move for an innocent reason. |
+//! | `busy` | The order of passes in a tree that never rests. |
+//! | `pause` | Stopping the writers that leave no window. |
+//! | `git_state` | HEAD, the index and the ignore rules, at the same instant. |
+//! | `convergence` | Whether a pass confirms the tree, calls for another, or ends the job. |
+//! | `settle` | The loop that puts these together, and alone makes a [`Confirmed`]. |
+//!
+//! A [`Live`] is closed: callers may resume it from a [`Baseline`], but never see its records.
 
 mod baseline;
+mod busy;
 mod confirmed;
-mod converge;
+mod convergence;
+mod evidence;
 mod failure;
 mod git_state;
 mod manifest;
+mod pause;
+mod settle;
 mod source;
 mod stillness;
 mod survey;
+mod tick;
 mod tree;
+mod watch;
+mod writers;
 
 pub(crate) use baseline::Baseline;
 pub(crate) use confirmed::Confirmed;
-pub use confirmed::Evidence;
+pub use evidence::Evidence;
 pub(crate) use source::Asset;
 pub use source::Source;
 pub use stillness::Stillness;

@@ -18,4 +18,14 @@ pub struct Stillness {
     pub clean: bool,
     /// Refuse unless HEAD is at this revision.
     pub commit: Option<String>,
+    /// Stop these processes and their descendants while the copy is confirmed. Files
+    /// that are open for writing are then accepted, and read twice.
+    pub pause: Vec<u32>,
+}
+
+impl Stillness {
+    /// A lease cannot say who holds a file, so a pause must accept every writer.
+    pub(super) fn accepts_writers(&self) -> bool {
+        self.allow_writers || !self.pause.is_empty()
+    }
 }

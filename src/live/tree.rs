@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::git_state::Witness;
-use super::{Source, Stillness};
+use super::Source;
+use super::git_state::GitState;
 use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
 use crate::fs::paths;
-use crate::live::survey::{Plan, Survey};
+use crate::live::survey::{Plan, Purpose, Survey};
 use crate::model::Algorithm;
 use crate::select::{Filter, exclude_pattern};
 use crate::sys::{Inode, Kind, Stat};
@@ -18,8 +18,7 @@ pub(crate) struct Live {
     pub(super) top: Stat,
     pub(super) survey: Survey,
     pub(super) filter: Arc<Filter>,
-    pub(super) witness: Witness,
-    pub(super) stillness: Stillness,
+    pub(super) git: GitState,
 }
 
 impl Source {
@@ -28,23 +27,20 @@ impl Source {
         let mut filter = Filter::new(&self.selection)?;
         let dir = paths::open_dir(&self.root)?;
         let (path, top) = (paths::resolve(&self.root)?, dir.stat().cannot("stat", &self.root)?);
-        let still = &self.stillness;
-        let witness = Witness::new(&path, &self.selection, still, control)?;
-        filter.repository = witness.repository();
+        let git = GitState::new(&dir, &path, &self.selection, &self.stillness, control)?;
+        filter.repository = git.repository();
         let plan = Plan {
             top: dir,
             roots,
             limits: self.limits,
             algorithm,
-            probe: !still.no_lease,
-            allow_writers: still.allow_writers,
-            trust_stamps: !still.reread,
-            hash_all: true,
+            stillness: self.stillness.clone(),
+            purpose: Purpose::Content,
             staging: None,
             control: control.clone(),
         };
         let (survey, filter) = (Survey::new(plan), Arc::new(filter));
-        Ok(Live { path, top, survey, filter, witness, stillness: still.clone() })
+        Ok(Live { path, top, survey, filter, git })
     }
 }
 
@@ -54,7 +50,7 @@ impl Live {
         self.survey.plan.staging = Some(folder);
     }
 
-    /// Where a resolved path, which need not exist, lies in the root if it would be taken.
+    /// If the resolved path would be taken, gives it relative to the root. It need not exist.
     pub(crate) fn would_take(&self, resolved: &Path, kind: Kind) -> Result<Option<RelPath>> {
         let Some(path) = paths::inside(resolved, self.top.identity.inode) else { return Ok(None) };
         for root in self.survey.plan.roots.iter().filter(|root| path.is_within(&root.source)) {
@@ -84,7 +80,7 @@ impl Live {
         }
         let inside = paths::inside(resolved, self.top.identity.inode);
         Arc::make_mut(&mut self.filter).staging_in = inside.and_then(|path| path.parent());
-        self.witness.own_output = Some(resolved.to_owned());
+        self.git.own_output = Some(resolved.to_owned());
         Ok(())
     }
 }

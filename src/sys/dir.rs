@@ -44,6 +44,18 @@ impl Dir {
         Self::open_at(&self.0, name.as_ref(), OFlags::NOFOLLOW)
     }
 
+    /// A handle to what is mounted at `name`, good for a stat or a watch. Unlike
+    /// opening the directory, this does not set off an automount.
+    pub(crate) fn open_mount_point(&self, name: Name) -> Result<Self> {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Ok(Self(fs::openat(&self.0, name.as_bytes(), flags, Mode::empty())?))
+    }
+
+    /// Where this directory is now, if `/proc` can tell.
+    pub(crate) fn current_path(&self) -> Option<std::path::PathBuf> {
+        std::fs::read_link(self.magic_link()).ok()
+    }
+
     /// A directory that may not be read still gets a handle, good for all but
     /// listing: a named path may lead through one, and its owner may chmod it.
     fn open_at(parent: impl AsFd, path: &Path, flags: OFlags) -> Result<Self> {

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
 
 use rustix::fs::{self, Mode, Timespec};
 use rustix::io::{Errno, retry_on_intr};
+use rustix::ioctl::{Opcode, Updater, ioctl, opcode};
 
 use super::{OsError, Result, Stat, Volume, checked};
 use crate::base::Timestamp;
@@ -40,8 +41,8 @@ impl File {
             // SAFETY: the descriptor is open, and these commands take an integer.
             checked(unsafe { libc::fcntl(self.0.as_raw_fd(), command, argument) })
         };
-        // A writer that breaks the lease has us sent SIGIO, which kills; SIGURG
-        // is ignored by default. Unlocking resets the choice.
+        // If a writer opens the file during the lease, the kernel sends us SIGIO, which
+        // kills. SIGURG is ignored by default. Each unlock resets this choice.
         if fcntl(F_SETSIG, libc::SIGURG).is_err() {
             return Probe::Unknown;
         }
@@ -54,6 +55,38 @@ impl File {
             Err(Errno::AGAIN) => Probe::Writer,
             Err(_) => Probe::Unknown,
         }
+    }
+
+    /// Writes the file's dirty pages to disk, and so makes them read-only in every mapping.
+    ///
+    /// This asks for the file's extents with `FIEMAP_FLAG_SYNC`. Unlike the sync calls,
+    /// that reaches the real file under any overlay, and fails where it does nothing.
+    pub(crate) fn write_back(&self) -> Result<()> {
+        /// `struct fiemap`, with room for no extents.
+        #[repr(C)]
+        struct Request {
+            start: u64,
+            length: u64,
+            flags: u32,
+            mapped_extents: u32,
+            extent_count: u32,
+            reserved: u32,
+        }
+        const FS_IOC_FIEMAP: Opcode = opcode::read_write::<Request>(b'f', 11);
+        const FIEMAP_FLAG_SYNC: u32 = 1;
+
+        // The whole file is written back, however short the range.
+        let mut request = Request {
+            start: 0,
+            length: 1,
+            flags: FIEMAP_FLAG_SYNC,
+            mapped_extents: 0,
+            extent_count: 0,
+            reserved: 0,
+        };
+        // SAFETY: the opcode takes a `struct fiemap`, and with a count of 0 the kernel
+        // writes nothing past its end.
+        Ok(unsafe { ioctl(&self.0, Updater::<FS_IOC_FIEMAP, _>::new(&mut request)) }?)
     }
 
     pub(crate) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {

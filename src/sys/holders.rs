@@ -1,55 +1,48 @@
-//! Who has a file open or mapped for writing, as far as `/proc` tells.
+//! Who has files open or mapped for writing, as far as `/proc` tells.
 //! This only improves messages: no verdict depends on it.
 
-use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::procfs::{self, Pid};
 use super::{Inode, inode_at};
-use crate::base::text;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Holder {
-    /// Our own stdout or stderr.
-    OwnOutput,
-    Process {
-        pid: u32,
-        name: String,
-    },
+/// A file that a process can write.
+pub(crate) struct OpenFile {
+    pub(crate) pid: Pid,
+    pub(crate) inode: Option<Inode>,
+    /// The directory that holds it, or held it, if it is open by a descriptor.
+    pub(crate) directory: Option<PathBuf>,
 }
 
-pub(crate) fn writers_of(inodes: &HashSet<Inode>) -> HashMap<Inode, Holder> {
-    // First, because the shell that redirected us may hold the file too.
-    let own = ["/proc/self/fd/1", "/proc/self/fd/2"].map(|link| inode_at(Path::new(link)));
-    let own = own.into_iter().flatten().filter(|inode| inodes.contains(inode));
-    let mut found: HashMap<_, _> = own.map(|inode| (inode, Holder::OwnOutput)).collect();
-
-    for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        if found.len() == inodes.len() {
-            break;
-        }
-        let Some(pid) = process.file_name().to_str().and_then(|name| name.parse().ok()) else {
-            continue;
-        };
-        let process = process.path();
-        for inode in written_by(&process).filter(|inode| inodes.contains(inode)) {
-            let name = || text::one_line(&fs::read(process.join("comm")).unwrap_or_default());
-            found.entry(inode).or_insert_with(|| Holder::Process { pid, name: name() });
-        }
-    }
-    found
+/// The files that our own stdout and stderr lead to.
+pub(crate) fn own_output() -> Vec<Inode> {
+    let links = ["/proc/self/fd/1", "/proc/self/fd/2"];
+    links.into_iter().filter_map(|link| inode_at(Path::new(link)).ok()).collect()
 }
 
-fn written_by(process: &Path) -> impl Iterator<Item = Inode> {
-    let descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
+/// Looks at each process only when its turn comes, so a caller can stop early.
+pub(crate) fn open_files() -> impl Iterator<Item = OpenFile> {
+    procfs::all().flat_map(|pid| descriptors(pid).chain(mappings(pid)))
+}
+
+fn descriptors(pid: Pid) -> impl Iterator<Item = OpenFile> {
+    let links = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     // A descriptor's link has the owner's write bit if it is open for writing.
-    let open = descriptors
-        .filter(|link| link.metadata().is_ok_and(|found| found.mode() & 0o200 != 0))
-        .filter_map(|link| inode_at(&link.path()).ok());
-    let maps = fs::read(process.join("maps")).unwrap_or_default();
-    let mapped: Vec<_> = String::from_utf8_lossy(&maps).lines().filter_map(shared_write).collect();
-    open.chain(mapped)
+    let writable =
+        links.filter(|link| link.metadata().is_ok_and(|found| found.mode() & 0o200 != 0));
+    writable.map(move |link| {
+        let path = fs::read_link(link.path()).ok();
+        let directory = path.as_deref().and_then(Path::parent).map(Path::to_owned);
+        OpenFile { pid, inode: inode_at(&link.path()).ok(), directory }
+    })
+}
+
+fn mappings(pid: Pid) -> Vec<OpenFile> {
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let mapping = |inode| OpenFile { pid, inode: Some(inode), directory: None };
+    String::from_utf8_lossy(&maps).lines().filter_map(shared_write).map(mapping).collect()
 }
 
 /// Reads `7f00-7f10 rw-s 00000000 fe:00 1234 /path`.

@@ -1,4 +1,4 @@
-//! Reports of names that come and go in watched directories.
+//! Reports of what happens in watched directories.
 
 use std::io::PipeReader;
 use std::mem::MaybeUninit;
@@ -17,12 +17,21 @@ pub(crate) struct Inotify(OwnedFd);
 /// The kernel gives one directory the same id for as long as it exists.
 pub(crate) type WatchId = i32;
 
+/// What a watch reports, besides names and attributes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Writes {
+    /// A busy log would flood the queue for nothing.
+    Ignored,
+    Reported,
+}
+
 pub(crate) enum Event<'a> {
-    Named {
-        watch: WatchId,
-        name: Name<'a>,
-        is_directory: bool,
-    },
+    /// A name was created, removed or renamed.
+    Name { watch: WatchId, name: Name<'a>, is_directory: bool },
+    /// An entry was written or had its attributes set. A hard link to it causes no event.
+    Entry { watch: WatchId, name: Name<'a> },
+    /// The directory itself was renamed or had its attributes set.
+    Itself { watch: WatchId },
     /// The queue overflowed.
     Lost,
 }
@@ -32,9 +41,13 @@ impl Inotify {
         Ok(Self(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?))
     }
 
-    pub(crate) fn watch(&self, dir: &Dir) -> Result<WatchId> {
-        let events = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
-        Ok(inotify::add_watch(&self.0, dir.magic_link(), events | WatchFlags::ONLYDIR)?)
+    /// Starts a watch, or adds to the one that is there.
+    pub(crate) fn watch(&self, dir: &Dir, writes: Writes) -> Result<WatchId> {
+        let mut flags = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+        flags |= WatchFlags::ATTRIB | WatchFlags::MOVE_SELF | WatchFlags::DELETE_SELF;
+        flags |= WatchFlags::ONLYDIR | WatchFlags::MASK_ADD;
+        flags.set(WatchFlags::MODIFY, writes == Writes::Reported);
+        Ok(inotify::add_watch(&self.0, dir.magic_link(), flags)?)
     }
 
     /// Reports at least every event that was queued when the call began.
@@ -50,12 +63,17 @@ impl Inotify {
                 event => event?,
             };
             read += 1;
-            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
-                report(Event::Lost);
-            } else if let Some(name) = event.file_name().and_then(|n| Name::new(n.to_bytes())) {
-                let is_directory = event.events().contains(ReadFlags::ISDIR);
-                report(Event::Named { watch: event.wd(), name, is_directory });
-            }
+            let (watch, flags) = (event.wd(), event.events());
+            report(match event.file_name().and_then(|name| Name::new(name.to_bytes())) {
+                _ if flags.contains(ReadFlags::QUEUE_OVERFLOW) => Event::Lost,
+                None => Event::Itself { watch },
+                Some(name) if flags.intersects(ReadFlags::ATTRIB | ReadFlags::MODIFY) => {
+                    Event::Entry { watch, name }
+                }
+                Some(name) => {
+                    Event::Name { watch, name, is_directory: flags.contains(ReadFlags::ISDIR) }
+                }
+            });
         }
         Ok(())
     }

@@ -44,7 +44,7 @@ pub(super) fn split(socket: RawFd) -> io::Result<()> {
 ///
 /// # Safety
 /// The caller may use no other descriptor afterwards.
-unsafe fn close_all_but(socket: RawFd) -> BorrowedFd<'static> {
+pub(super) unsafe fn close_all_but(socket: RawFd) -> BorrowedFd<'static> {
     // SAFETY: no pointers are passed, and descriptor 0 is never closed again.
     unsafe {
         libc::dup2(socket, 0);

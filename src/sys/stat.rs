@@ -56,6 +56,11 @@ impl Identity {
         self.inode == other.inode && self.kind() == other.kind()
     }
 
+    /// Whether a directory is the same one with the same mode, whatever its entries did.
+    pub(crate) fn is_same_directory(&self, other: &Self) -> bool {
+        self.inode == other.inode && self.mode == other.mode
+    }
+
     /// Also true after someone made a hard link, which moves ctime alone.
     pub(crate) fn is_same_but_for_ctime(&self, other: &Self) -> bool {
         *self == Self { ctime: self.ctime, ..*other }
@@ -95,5 +100,10 @@ impl From<rustix::fs::Stat> for Stat {
 
 /// The inode at one of the user's own paths, links followed.
 pub(crate) fn inode_at(path: &std::path::Path) -> super::Result<Inode> {
-    Ok(Stat::from(rustix::fs::stat(path)?).identity.inode)
+    Ok(identity_at(path)?.inode)
+}
+
+/// The identity at one of the user's own paths, links followed.
+pub(crate) fn identity_at(path: &std::path::Path) -> super::Result<Identity> {
+    Ok(Stat::from(rustix::fs::stat(path)?).identity)
 }

@@ -6,14 +6,16 @@ use super::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Volume {
-    /// ext4, XFS, btrfs: a write that follows a granted lease moves the stamps.
+    /// ext4, XFS and btrfs, where every write that follows a granted lease moves the stamps.
     Stamping,
-    /// Only this kernel writes here, but a mapped file can change unstamped:
-    /// tmpfs, overlayfs and the like.
+    /// overlayfs, where a lease sees open writers but not mappings.
+    Overlay,
+    /// tmpfs and the like. Only this kernel writes here, but a store through a mapping
+    /// may leave no stamp.
     Local,
     /// Other machines write here, and a lease is refused with no writer present.
     Network,
-    /// Anything else, FUSE included: inotify may not see every change.
+    /// Anything else, FUSE and `/proc` included. Stamps and inotify may both miss a change.
     Other,
 }
 
@@ -34,17 +36,15 @@ impl Volume {
 
         Ok(match rustix::fs::fstatfs(fd)?.f_type as u32 {
             EXT4 | XFS | BTRFS => Self::Stamping,
-            TMPFS | RAMFS | OVERLAY | F2FS | ZFS | BCACHEFS => Self::Local,
+            OVERLAY => Self::Overlay,
+            TMPFS | RAMFS | F2FS | ZFS | BCACHEFS => Self::Local,
             NFS | CIFS | SMB2 => Self::Network,
             _ => Self::Other,
         })
     }
 
-    pub(crate) fn can_be_probed(self) -> bool {
-        self != Self::Network
-    }
-
-    pub(crate) fn can_be_watched(self) -> bool {
-        matches!(self, Self::Stamping | Self::Local)
+    /// Whether every change goes through this kernel, which then stamps and reports it.
+    pub(crate) fn is_local(self) -> bool {
+        matches!(self, Self::Stamping | Self::Overlay | Self::Local)
     }
 }

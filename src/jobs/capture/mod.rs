@@ -41,6 +41,9 @@ pub struct Captured {
     pub summary: Summary,
     /// What shows that the files stood still.
     pub evidence: Evidence,
+    /// For how many milliseconds processes were paused, if any were named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_ms: Option<u64>,
     /// Whether the store had this snapshot already.
     pub reused: bool,
     /// What a person should know.
@@ -161,7 +164,13 @@ impl Job<'_> {
         let mut warnings = confirmed.warnings();
         warnings.extend(leaks::warnings(snapshot, manifest, &self.options.source.root));
         let summary = Summary::new(manifest, id, snapshot.path().to_owned(), signer);
-        Captured { summary, evidence: confirmed.evidence, reused, warnings }
+        Captured {
+            summary,
+            evidence: confirmed.evidence,
+            paused_ms: confirmed.paused_ms(),
+            reused,
+            warnings,
+        }
     }
 }
 

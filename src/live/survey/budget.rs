@@ -6,17 +6,22 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::{Refusal, Refused};
 use crate::base::RelPath;
 use crate::model::Limits;
+use crate::sys::{Identity, Kind};
 
 /// A tree with fewer entries than this is quick enough to walk to its end.
 const QUICK_ENTRIES: u64 = 10_000;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Amount {
     pub(super) entries: u64,
     pub(super) bytes: u64,
 }
 
 impl Amount {
+    pub(super) fn of(entry: &Identity) -> Self {
+        Self { entries: 1, bytes: if entry.kind() == Kind::File { entry.size } else { 0 } }
+    }
+
     pub(super) fn add(&mut self, more: Self) {
         self.entries += more.entries;
         self.bytes = self.bytes.saturating_add(more.bytes);
@@ -50,8 +55,8 @@ impl Budget {
         excess.map(|refusal| self.overflow.get_or_init(|| (refusal, path.clone()))).is_none()
     }
 
-    /// Whether to stop walking: the tree is large, and so far past a limit
-    /// that no rename in flight, which is counted twice, can be the cause.
+    /// Whether to stop walking. That is so if the tree is large and more than twice a
+    /// limit, since a rename can at most count its entries twice.
     pub(super) fn is_hopeless(&self) -> bool {
         self.overflow.get().is_some() && {
             let (entries, bytes) = (self.entries.load(Relaxed), self.bytes.load(Relaxed));
@@ -59,10 +64,11 @@ impl Budget {
         }
     }
 
-    /// A limit stands once the entries that stayed in place pass it by themselves.
-    pub(super) fn verdict(&self, anchored: Amount) -> Option<Refused> {
+    /// A rename can count a file twice, so a limit stands only if the `unmoved` entries
+    /// alone exceed it.
+    pub(super) fn verdict(&self, unmoved: Amount) -> Option<Refused> {
         let (first, path) = self.overflow.get()?.clone();
-        let standing = self.excess(anchored, 1).or(self.is_hopeless().then_some(first));
+        let standing = self.excess(unmoved, 1).or(self.is_hopeless().then_some(first));
         Some(Refused { path, refusal: standing.unwrap_or(first), stands: standing.is_some() })
     }
 

@@ -1,29 +1,36 @@
-//! Directories. One is stamped before it is listed, and its listing holds for as
-//! long as those stamps do, or as a watch on it sees only names that are left out.
+//! Directories. One is stamped before it is listed. Its listing and its mode then hold
+//! for as long as those stamps do, or as a watch on it sees only names that are left out.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::examiner::{Examiner, Folder, Item, Subject, Task};
-use super::{Cause, Content, Listing, Pass, Record, Refusal, Sink, tick};
+use super::watched::Claim;
+use super::worker::{Item, ListedDir, Task, Visit, Worker};
+use super::{Cause, Content, Listing, Pass, Record, Refusal, Rules, Sink, Watching};
 use crate::base::pool::BATCH;
-use crate::base::{Context, RelPath, Result, seam};
-use crate::base::{Pair, pairs};
+use crate::base::{Context, Pair, RelPath, Result, pairs, seam};
 use crate::fs::Cursor;
+use crate::live::busy::Coverage;
+use crate::live::evidence::{BRIEF_WAIT, Evidence};
+use crate::live::tick;
+use crate::live::watch::Watch;
 use crate::model::Placed;
 use crate::select::{DOT_GIT, IGNORE_FILE, Scope};
-use crate::sys::{self, Dir, Identity, Kind, OsError};
+use crate::sys::inotify::Writes;
+use crate::sys::{self, Dir, Identity, Kind, OsError, Stat};
 
 /// The task that starts a pass over one root, at the top of the tree.
-pub(super) fn top(pass: &Pass, root: usize) -> Task {
-    let outside = Folder {
+pub(super) fn top(pass: &Pass, root: usize, rules: Rules) -> Task {
+    let outside = ListedDir {
         root,
         path: RelPath::root(),
         inode: Default::default(),
         scope: pass.filter.scope(&pass.plan.roots[root]),
-        anchored: true,
-        still: true,
-        relist: pass.round.relist,
+        is_unmoved: true,
+        has_same_names: true,
+        rules,
+        volume: Arc::default(),
     };
     let is_known = !pass.records[root].is_empty();
     let item = if is_known { Item::Known(0) } else { Item::New(RelPath::root()) };
@@ -33,121 +40,190 @@ pub(super) fn top(pass: &Pass, root: usize) -> Task {
 /// A selected entry and its inode number.
 type Listed = (RelPath, u64);
 
-impl<S: Sink> Examiner<'_, S> {
+/// A directory's record from the last pass.
+#[derive(Clone)]
+struct Before {
+    identity: Identity,
+    listing: Listing,
+    /// The records of all that is below it.
+    below: Range<usize>,
+}
+
+/// What is known of a directory's last listing, before it is listed again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LastListing {
+    /// It still holds, or that is for another pass to confirm.
+    Holds,
+    /// It holds if a new one is equal, and the watch has seen nothing.
+    Watched,
+    /// It holds if a new one is equal, for want of better evidence.
+    Unproved,
+    /// There is none, or the directory has changed.
+    Void,
+}
+
+impl<S: Sink> Worker<'_, S> {
     pub(super) fn directory(
         &mut self,
         cursor: &mut Cursor,
-        subject: Subject,
+        visit: Visit,
         seen: Option<Identity>,
         more: &mut Vec<Task>,
     ) -> Result<()> {
-        let (pass, path, parent) = (self.pass, subject.path, subject.folder);
+        let (pass, path, parent) = (self.pass, visit.path, visit.parent);
         seam!(pass.plan.control, Opening, path);
         let opened = cursor.enter(path.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
         let (dir, stat) = match opened {
-            Err(cause) if cause.is_gone_or_replaced() => return self.lose(subject),
+            Err(cause) if cause.is_gone_or_replaced() => return self.defer(visit),
             Err(OsError::Denied) => {
-                return self.refuse(subject, seen.unwrap_or_default(), Refusal::Denied);
+                return self.refuse(visit, seen.unwrap_or_default(), Refusal::Denied);
             }
             opened => opened.cannot("open", path)?,
         };
         let now = stat.identity;
         if seen.is_some_and(|seen| !seen.is_same_entry(&now)) {
-            return self.lose(subject);
+            return self.defer(visit);
         } else if pass.plan.staging == Some(now.inode) {
-            return self.refuse(subject, now, Refusal::OwnOutput);
+            return self.refuse(visit, now, Refusal::OwnOutput);
         }
 
-        let before = subject.prior.and_then(|(index, record)| match record.content {
-            Content::Directory(listing) => Some((index, record.identity, listing)),
-            _ => None,
-        });
         let (scope, ignore_token) = pass.filter.enter(&parent.scope, Some(dir), path)?;
-        let mut listing = Listing { ignore_token, group: stat.group, ..Listing::default() };
-        let (mut still, mut relist) = (false, parent.relist);
-        if let Some((_, then, old)) = before {
-            if old.ignore_token != ignore_token {
-                self.disturb(&path.child(IGNORE_FILE), Cause::Changed, None);
-                relist = true;
-            }
-            if then == now && old.watch.is_none() {
-                (still, listing) = (true, Listing { ignore_token, ..old });
-            } else {
-                still = self.excuse(dir, path, &scope, (then, old), (now, &mut listing));
-            }
+        let is_on_same_device = now.inode.device == parent.inode.device;
+        let mut listed = ListedDir {
+            root: parent.root,
+            path: path.clone(),
+            inode: now.inode,
+            scope,
+            is_unmoved: visit.is_unmoved(&now),
+            has_same_names: false,
+            rules: parent.rules,
+            volume: if is_on_same_device { Arc::clone(&parent.volume) } else { Arc::default() },
+        };
+        let before = self.before(visit);
+        if before.as_ref().is_some_and(|before| before.listing.ignore_token != ignore_token) {
+            self.disturb(&path.child(IGNORE_FILE), Cause::Changed, None);
+            listed.rules = Rules::Changed;
+            pass.watches.rules_changed();
         }
+        if pass.round.watching == Watching::Everything {
+            self.watch(dir, &listed, Writes::Reported);
+        }
+        let last = match &before {
+            Some(before) => self.judge(dir, visit, &listed, before, &now),
+            None => LastListing::Void,
+        };
+        listed.has_same_names = last != LastListing::Void;
 
-        let records = &pass.records[parent.root];
-        let known = before.map_or(0..0, |(index, ..)| index + 1..Record::end_of(records, index));
-        let known = Record::children(records, known);
-        let items: Vec<_> = if still && !relist && listing.watch.is_none() {
-            known.map(Item::Known).collect()
-        } else {
-            if listing.watch.is_none() {
-                tick::wait_out(now.ctime, Duration::MAX, &pass.plan.control)?;
+        let items = match before {
+            Some(before) if last == LastListing::Holds && listed.rules == Rules::Same => {
+                self.known_items(&listed, before.below)
             }
-            let mut listed = match self.list(dir, path, &scope, &mut listing) {
-                Err(cause) if cause.is_gone_or_replaced() => return self.lose(subject),
-                Err(OsError::Denied) => return self.refuse(subject, now, Refusal::Denied),
-                listed => listed.cannot("list", path)?,
-            };
-            seam!(pass.plan.control, Listed, path);
-            if before.is_some() {
-                self.reconcile(parent.root, known, listed, &mut still)?
-            } else {
-                self.retire(subject, &now)?;
-                // Inode order is disk order, which matters when the cache is cold.
-                listed.sort_unstable_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
-                listed.dedup();
-                listed.into_iter().map(|(path, _)| Item::New(path)).collect()
+            before => {
+                let longest = if last == LastListing::Watched { BRIEF_WAIT } else { Duration::MAX };
+                let settled = tick::wait_out(now.ctime, longest, &pass.plan.control)?;
+                let listing = Listing { settled, ignore_token, ..Listing::default() };
+                let Some(items) = self.relist(dir, visit, &mut listed, before, &stat, listing)?
+                else {
+                    return Ok(());
+                };
+                items
             }
         };
-        match before {
-            Some(_) => self.amend(subject, now, Content::Directory(listing)),
-            None => self.add(subject, now, Content::Directory(listing)),
-        }
-
-        let (root, anchored) = (parent.root, subject.is_anchored(&now));
-        let (path, inode) = (path.clone(), now.inode);
-        let folder = Arc::new(Folder { root, path, inode, scope, anchored, still, relist });
-        let mut items = items.into_iter().peekable();
+        let (listed, mut items) = (Arc::new(listed), items.into_iter().peekable());
         while items.peek().is_some() {
-            more.push(Task::Entries(Arc::clone(&folder), items.by_ref().take(BATCH).collect()));
+            more.push(Task::Entries(Arc::clone(&listed), items.by_ref().take(BATCH).collect()));
         }
         Ok(())
     }
 
-    /// Deals with stamps that moved, or that a watch stands in for. Tells
-    /// whether a watch has covered the directory ever since the last pass.
-    fn excuse(
+    fn before(&self, visit: Visit) -> Option<Before> {
+        let (index, record) = visit.prior?;
+        let Content::Directory(listing) = record.content else { return None };
+        let below = index + 1..Record::end_of(&self.pass.records[visit.parent.root], index);
+        Some(Before { identity: record.identity, listing, below })
+    }
+
+    /// Compares a directory's stamps with its record, and notes what follows from that.
+    fn judge(
         &mut self,
         dir: &Dir,
-        path: &RelPath,
-        scope: &Scope,
-        (then, old): (Identity, Listing),
-        (now, new): (Identity, &mut Listing),
-    ) -> bool {
-        let pass = self.pass;
-        if then.inode != now.inode || then.mode != now.mode {
+        visit: Visit,
+        listed: &ListedDir,
+        before: &Before,
+        now: &Identity,
+    ) -> LastListing {
+        let (then, path) = (&before.identity, visit.path);
+        if then.inode == now.inode && listed.rules == Rules::Same && !visit.is_covered(self.pass) {
+            return LastListing::Holds;
+        } else if !then.is_same_directory(now) {
             self.disturb(path, Cause::Changed, None);
-            return false;
+            return LastListing::Void;
         }
+        let policy = listed.policy(self.pass, dir);
+        if then == now {
+            if policy.for_metadata(before.listing.settled) == Evidence::Stamps {
+                return LastListing::Holds;
+            }
+            self.passed_by_rereading();
+            return LastListing::Unproved;
+        }
+
+        let filter = self.pass.filter;
         let may_be_innocent = || {
-            old.watch.is_some()
-                || old.left_out_git
-                || pass.filter.may_leave_out(scope, path)
-                || (!pass.filter.selection.include_git && dir.stat_child(DOT_GIT).is_ok())
+            before.listing.left_out_git
+                || filter.may_leave_out(&listed.scope, path)
+                || (policy.copies_up() && then.mtime == now.mtime)
+                || (!filter.selection.include_git && dir.stat_child(DOT_GIT).is_ok())
         };
-        if !pass.round.is_first && may_be_innocent() {
-            new.watch = pass.watches.watch(dir, path, pass.filter, scope);
+        let watch = match !self.pass.round.is_first && may_be_innocent() {
+            true => self.watch(dir, listed, Writes::Ignored),
+            false => Watch::Unavailable,
+        };
+        if watch == Watch::Unavailable {
+            self.disturb(path, Cause::DirectoryStamps, None);
+        } else {
+            self.rely_on(watch, Claim::Listing(path.clone()), Cause::DirectoryStamps);
         }
-        if new.watch.is_none() {
-            self.disturb(path, Cause::Stirred, None);
+        if watch == Watch::Established { LastListing::Watched } else { LastListing::Void }
+    }
+
+    /// The entries of a listing that holds, as far as this pass has to visit them.
+    fn known_items(&self, listed: &ListedDir, below: Range<usize>) -> Vec<Item> {
+        let records = &self.pass.records[listed.root];
+        let Coverage::Busy(busy) = &self.pass.round.coverage else {
+            return Record::children(records, below).map(Item::Known).collect();
+        };
+        let ways = busy.ways_from(&listed.path);
+        ways.iter().filter_map(|path| Record::find(records, path)).map(Item::Known).collect()
+    }
+
+    /// Lists a directory and records it. Returns `None` if it could not be listed.
+    fn relist(
+        &mut self,
+        dir: &Dir,
+        visit: Visit,
+        listed: &mut ListedDir,
+        before: Option<Before>,
+        stat: &Stat,
+        mut listing: Listing,
+    ) -> Result<Option<Vec<Item>>> {
+        let (path, now) = (visit.path, stat.identity);
+        listing.group = stat.group;
+        let mut found = match self.list(dir, path, &listed.scope, &mut listing) {
+            Err(cause) if cause.is_gone_or_replaced() => return self.defer(visit).map(|()| None),
+            Err(OsError::Denied) => return self.refuse(visit, now, Refusal::Denied).map(|()| None),
+            found => found.cannot("list", path)?,
+        };
+        seam!(self.pass.plan.control, Listed, path);
+        if let Some(before) = before {
+            self.update(visit, now, Content::Directory(listing));
+            return self.reconcile(listed, before.below, found).map(Some);
         }
-        // A new watch knows nothing of the time before it: the instant moves on.
-        let is_covered = new.watch.is_some() && new.watch == old.watch;
-        self.report.unconfirmed |= !is_covered;
-        is_covered
+        self.replace(visit, now, Content::Directory(listing))?;
+        // Inode order is disk order, which matters when the cache is cold.
+        found.sort_unstable_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
+        found.dedup();
+        Ok(Some(found.into_iter().map(|(path, _)| Item::New(path)).collect()))
     }
 
     fn list(
@@ -178,28 +254,41 @@ impl<S: Sink> Examiner<'_, S> {
     /// Matches a fresh listing with the records of the last one.
     fn reconcile(
         &mut self,
-        root: usize,
-        known: impl Iterator<Item = usize>,
-        listed: Vec<Listed>,
-        still: &mut bool,
+        listed: &mut ListedDir,
+        below: Range<usize>,
+        found: Vec<Listed>,
     ) -> Result<Vec<Item>> {
-        let records = &self.pass.records[root];
-        let mut paths: Vec<_> = listed.into_iter().map(|(path, _)| path).collect();
+        let records = &self.pass.records[listed.root];
+        let mut paths: Vec<_> = found.into_iter().map(|(path, _)| path).collect();
         paths.sort_unstable();
         paths.dedup();
-        let mut items = Vec::with_capacity(paths.len());
+        let ways = match &self.pass.round.coverage {
+            Coverage::Busy(busy) if listed.rules == Rules::Same => {
+                Some(busy.ways_from(&listed.path))
+            }
+            _ => None,
+        };
+        let (known, mut items) = (Record::children(records, below), Vec::new());
         for pair in pairs(known, paths, |&index, path| records[index].path.cmp(path)) {
-            *still &= matches!(pair, Pair::Both(..));
             match pair {
-                Pair::Both(index, _) => items.push(Item::Known(index)),
+                Pair::Both(index, path) => {
+                    let is_wanted =
+                        ways.as_ref().is_none_or(|ways| ways.binary_search(&path).is_ok());
+                    items.extend(is_wanted.then_some(Item::Known(index)));
+                    continue;
+                }
                 Pair::Left(index) => {
                     self.disturb(&records[index].path, Cause::Vanished, None);
-                    self.drop_subtree(root, index)?;
+                    self.drop_subtree(listed.root, index)?;
                 }
                 Pair::Right(path) => {
                     self.disturb(&path, Cause::Appeared, None);
                     items.push(Item::New(path));
                 }
+            }
+            listed.has_same_names = false;
+            if !self.pass.round.is_first {
+                self.report.busy.push(listed.path.clone());
             }
         }
         Ok(items)

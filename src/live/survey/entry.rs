@@ -1,14 +1,13 @@
-//! The first look at each entry of a directory: its stat, and the policies on it.
+//! The first look at each entry of a directory: its stat, and whether it may be taken.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::budget::Amount;
-use super::examiner::{Examiner, Folder, Item, Subject, Task};
-use super::{Cause, Content, Refusal, Sink, tick};
+use super::worker::{Item, ListedDir, Task, Visit, Worker};
+use super::{Content, Record, Refusal, Sink};
 use crate::base::{Context, Name, Result, seam};
 use crate::fs::{Cursor, SOLO_FROM};
-use crate::model::Role;
+use crate::live::busy::Coverage;
+use crate::model::{Placed, Role};
 use crate::select::git::points_out;
 use crate::select::{DOT_GIT, Symlinks};
 use crate::sys::{Dir, Identity, Kind, OsError, Stat};
@@ -16,89 +15,110 @@ use crate::sys::{Dir, Identity, Kind, OsError, Stat};
 /// What is left to do for an entry after the first look.
 enum Next {
     Nothing,
-    List(Identity),
+    /// With the identity that was seen, unless the directory is only passed through.
+    List(Option<Identity>),
+    /// A large file is a task of its own, so that its neighbours do not wait for it.
     ReadAlone,
 }
 
-impl<S: Sink> Examiner<'_, S> {
+impl<S: Sink> Worker<'_, S> {
     pub(super) fn entries(
         &mut self,
         cursor: &mut Cursor,
-        folder: &Arc<Folder>,
+        parent: &Arc<ListedDir>,
         items: Vec<Item>,
         more: &mut Vec<Task>,
     ) -> Result<()> {
-        // This thread may have had to descend anew, and by now to another directory.
-        let entered = cursor.enter(folder.path.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
+        // This thread may have to open the path anew, and it may lead elsewhere by now.
+        let entered = cursor.enter(parent.path.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
         let dir = match entered {
-            Ok((dir, stat)) => (stat.identity.inode == folder.inode).then_some(dir),
+            Ok((dir, stat)) => (stat.identity.inode == parent.inode).then_some(dir),
             Err(cause) if cause.is_gone_or_replaced() || cause == OsError::Denied => None,
-            Err(cause) => return Err(cause).cannot("open", &folder.path),
+            Err(cause) => return Err(cause).cannot("open", &parent.path),
         };
         let (is_alone, mut subdirectories) = (items.len() == 1, Vec::new());
         for item in items {
-            let subject = Subject::new(self.pass, folder, &item);
-            let (Some(dir), Some(name)) = (dir, subject.path.name()) else {
-                self.lose(subject)?;
+            let visit = Visit::new(self.pass, parent, &item);
+            let (Some(dir), Some(name)) = (dir, visit.path.name()) else {
+                self.defer(visit)?;
                 continue;
             };
-            match self.entry(dir, name, subject, is_alone)? {
+            match self.entry(dir, name, visit, is_alone)? {
                 Next::Nothing => {}
                 Next::List(seen) => {
-                    subdirectories.push(Task::Directory(Arc::clone(folder), item, Some(seen)));
+                    subdirectories.push(Task::Directory(Arc::clone(parent), item, seen));
                 }
-                Next::ReadAlone => more.push(Task::Entries(Arc::clone(folder), vec![item])),
+                Next::ReadAlone => more.push(Task::Entries(Arc::clone(parent), vec![item])),
             }
         }
-        self.charge(&folder.path);
+        self.charge(&parent.path);
         more.append(&mut subdirectories);
         Ok(())
     }
 
-    fn entry(&mut self, dir: &Dir, name: Name, subject: Subject, is_alone: bool) -> Result<Next> {
-        let (path, root) = (subject.path, subject.root());
+    fn entry(&mut self, dir: &Dir, name: Name, visit: Visit, is_alone: bool) -> Result<Next> {
+        if !visit.is_covered(self.pass) {
+            return Ok(self.pass_over(visit));
+        }
+        let (path, root) = (visit.path, visit.root());
         seam!(self.pass.plan.control, Looking, path);
         let stat = match dir.stat_child(name) {
             Ok(stat) => stat,
-            Err(cause) => return self.absent(subject, cause).map(|()| Next::Nothing),
+            Err(cause) => return self.absent(visit, cause).map(|()| Next::Nothing),
         };
         let now = stat.identity;
-        let size = if now.kind() == Kind::File { now.size } else { 0 };
-        if size >= SOLO_FROM && !is_alone && !subject.is_proven(&now) {
+        let is_large = now.kind() == Kind::File && now.size >= SOLO_FROM;
+        if is_large && !is_alone && visit.proof(&now).is_none() {
             return Ok(Next::ReadAlone);
         }
-        if path.is_within(&root.source) {
-            let amount = Amount { entries: 1, bytes: size };
-            self.uncharged.add(amount);
-            if subject.is_anchored(&now) {
-                self.report.anchored.add(amount);
-            }
+        self.count(visit, &now);
+        if let Some(refusal) = self.objection(dir, name, visit, &stat)? {
+            return self.refuse(visit, now, refusal).map(|()| Next::Nothing);
         }
-        if let Some(refusal) = self.objection(dir, name, subject, &stat)? {
-            return self.refuse(subject, now, refusal).map(|()| Next::Nothing);
-        }
-        let is_boundary = self.pass.filter.selection.one_file_system
-            && now.inode.device != subject.folder.inode.device
+        let is_mount_point = self.pass.filter.selection.one_file_system
+            && now.inode.device != visit.parent.inode.device
             && !root.source.is_within(path);
         match now.kind() {
-            Kind::Directory if is_boundary => self.boundary(subject, now)?,
-            Kind::Directory => return Ok(Next::List(now)),
-            Kind::File => self.file(dir, name, subject, &stat)?,
-            Kind::Symlink => self.link(dir, name, subject, now)?,
-            Kind::Special => self.refuse(subject, now, Refusal::Special)?,
+            Kind::Directory if is_mount_point => self.mount_point(dir, name, visit, now)?,
+            Kind::Directory => return Ok(Next::List(Some(now))),
+            Kind::File => self.file(dir, name, visit, &stat)?,
+            Kind::Symlink => self.link(dir, name, visit, now)?,
+            Kind::Special => self.refuse(visit, now, Refusal::Special)?,
         }
         Ok(Next::Nothing)
     }
 
-    fn absent(&mut self, subject: Subject, cause: OsError) -> Result<()> {
-        let is_named = subject.root().source.is_within(subject.path);
+    /// Deals with an entry that another pass confirms. It still counts towards the limits,
+    /// and what lies below it may be ours to confirm.
+    fn pass_over(&mut self, visit: Visit) -> Next {
+        let Some((index, record)) = visit.prior else { return Next::Nothing };
+        let records = &self.pass.records[visit.parent.root];
+        let coverage = &self.pass.round.coverage;
+        let is_directory = matches!(record.content, Content::Directory(_));
+        if !matches!(coverage, Coverage::Quiet(_)) {
+            return if is_directory { Next::List(None) } else { Next::Nothing };
+        }
+        self.count(visit, &record.identity);
+        let below = &records[index + 1..Record::end_of(records, index)];
+        if below.iter().any(|record| coverage.covers(&record.path)) {
+            return Next::List(None);
+        }
+        // A directory in which all is busy is not opened, since it may be gone by now.
+        below
+            .iter()
+            .for_each(|record| self.count(Visit { path: &record.path, ..visit }, &record.identity));
+        Next::Nothing
+    }
+
+    fn absent(&mut self, visit: Visit, cause: OsError) -> Result<()> {
+        let is_named = visit.root().source.is_within(visit.path);
         match cause {
             OsError::NotFound | OsError::NameTooLong if is_named => {
-                self.refuse(subject, Identity::default(), Refusal::Missing)
+                self.refuse(visit, Identity::default(), Refusal::Missing)
             }
-            OsError::Denied => self.refuse(subject, Identity::default(), Refusal::Denied),
-            _ if cause.is_gone_or_replaced() => self.lose(subject),
-            _ => Err(cause).cannot("stat", subject.path),
+            OsError::Denied => self.refuse(visit, Identity::default(), Refusal::Denied),
+            _ if cause.is_gone_or_replaced() => self.defer(visit),
+            _ => Err(cause).cannot("stat", visit.path),
         }
     }
 
@@ -106,10 +126,10 @@ impl<S: Sink> Examiner<'_, S> {
         &self,
         dir: &Dir,
         name: Name,
-        subject: Subject,
+        visit: Visit,
         stat: &Stat,
     ) -> Result<Option<Refusal>> {
-        let (path, root, kind) = (subject.path, subject.root(), stat.identity.kind());
+        let (path, root, kind) = (visit.path, visit.root(), stat.identity.kind());
         let Some(target) = root.target_of(path).filter(|target| !target.is_root()) else {
             return Ok(match kind {
                 Kind::Directory => None,
@@ -120,7 +140,7 @@ impl<S: Sink> Examiner<'_, S> {
         Ok(if target.as_bytes().len() > self.pass.plan.limits.max_path_bytes {
             Some(Refusal::PathTooLong)
         } else if kind == Kind::Symlink && root.role == Role::Mount && *path == root.source {
-            // Binding it would follow it.
+            // A bind mount would follow the link.
             Some(Refusal::LinkOnTheWay)
         } else if kind == Kind::Symlink && root.symlinks == Symlinks::Reject {
             Some(Refusal::Link)
@@ -129,42 +149,5 @@ impl<S: Sink> Examiner<'_, S> {
         } else {
             None
         })
-    }
-
-    /// The stamps of a mount point belong to what is left out.
-    fn boundary(&mut self, subject: Subject, now: Identity) -> Result<()> {
-        let now = Identity { inode: now.inode, mode: now.mode, ..Identity::default() };
-        match subject.record() {
-            Some(old) if old.identity == now && old.content == Content::Boundary => Ok(()),
-            _ => self.replace(subject, now, Content::Boundary),
-        }
-    }
-
-    fn link(&mut self, dir: &Dir, name: Name, subject: Subject, now: Identity) -> Result<()> {
-        let old = subject.record().filter(|old| matches!(old.content, Content::Link(_)));
-        if old.is_some_and(|old| old.identity == now) {
-            return Ok(());
-        }
-        // A link made within the same tick could reuse the whole identity.
-        tick::wait_out(now.ctime, Duration::MAX, &self.pass.plan.control)?;
-        seam!(self.pass.plan.control, Opening, subject.path);
-        let content = match dir.read_link(name) {
-            Err(cause) if cause.is_gone_or_replaced() => return self.lose(subject),
-            text => Content::Link(text.cannot("read the link", subject.path)?),
-        };
-        let is_same = |other: &Identity| other.is_same_but_for_ctime(&now);
-        if old.is_some_and(|old| is_same(&old.identity) && old.content == content) {
-            self.amend(subject, now, content);
-            return Ok(());
-        }
-        // No descriptor ties the text to the stat, so stat again.
-        match dir.stat_child(name) {
-            Ok(after) if is_same(&after.identity) => self.replace(subject, now, content),
-            Err(cause) if !cause.is_gone_or_replaced() => Err(cause).cannot("stat", subject.path),
-            _ => {
-                self.disturb(subject.path, Cause::WhileOpening, None);
-                self.replace(subject, now, Content::Pending)
-            }
-        }
     }
 }

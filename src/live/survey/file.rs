@@ -1,17 +1,16 @@
-//! Regular files: open, probe, read, close, and how a record of one is confirmed.
+//! Regular files: open, inspect, read, close, and how a record of one is confirmed.
 
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use super::budget::Amount;
-use super::examiner::{Examiner, Subject};
-use super::{Cause, Content, Refusal, Sink, tick};
+use super::worker::{Visit, Worker};
+use super::{Cause, Content, Purpose, Refusal, Sink};
 use crate::base::{Context, Name, Result, seam};
 use crate::fs::Input;
+use crate::live::evidence::{Evidence, Inspection};
 use crate::model::Hash;
-use crate::sys::{self, Dir, File, Identity, OsError, Probe, Stat, Volume};
-
-/// Longer than a timer tick. Where stamps are coarser, reading twice is cheaper.
-const TICK_PATIENCE: Duration = Duration::from_millis(40);
+use crate::sys::{self, Dir, File, Identity, OsError, Stat};
 
 /// A smaller file is hashed in less time than it takes to open its copy.
 const COMPARE_FROM: u64 = 8 << 10;
@@ -20,101 +19,107 @@ const COMPARE_FROM: u64 = 8 << 10;
 const LEASE_RETRIES: u32 = 50;
 const LEASE_PAUSE: Duration = Duration::from_millis(10);
 
+/// A write-back that takes this long had dirty pages. A clean file takes microseconds.
+const SLOW_WRITE_BACK: Duration = Duration::from_micros(50);
+/// After so many of those, one `syncfs` is quicker than a write-back for each file.
+const SYNC_VOLUME_AFTER: u32 = 256;
+
+/// Why a file is opened.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    /// Send the content to the sink.
+enum Read {
+    /// To send its content to the sink.
     Take,
-    /// Compare the content with an earlier reading, which had this hash.
+    /// To compare its content with an earlier reading, which had this hash.
     Compare(Option<Hash>),
-    /// Only find out whether it could be read.
+    /// Only to find out whether it could be read.
     Probe,
 }
 
-enum Reading {
-    Whole { identity: Identity, hash: Option<Hash>, proven: bool },
+enum Outcome {
+    Whole { identity: Identity, hash: Option<Hash>, basis: Evidence },
     Skipped,
     Disturbed(Cause),
     Refused(Refusal),
 }
 
-impl Subject<'_> {
-    /// Whether stamps alone show that the file is as it was read.
-    pub(super) fn is_proven(&self, now: &Identity) -> bool {
-        self.record().is_some_and(|old| {
-            old.identity == *now && matches!(old.content, Content::File { proven: true, .. })
-        })
+impl Visit<'_> {
+    /// The evidence that the file is as it was read, if its identity alone gives any.
+    pub(super) fn proof(&self, now: &Identity) -> Option<Evidence> {
+        match self.record().filter(|old| old.identity == *now)?.content {
+            Content::File { basis, .. } if basis != Evidence::Reread => Some(basis),
+            _ => None,
+        }
     }
 }
 
-impl<S: Sink> Examiner<'_, S> {
-    pub(super) fn file(
-        &mut self,
-        dir: &Dir,
-        name: Name,
-        subject: Subject,
-        seen: &Stat,
-    ) -> Result<()> {
+impl<S: Sink> Worker<'_, S> {
+    pub(super) fn file(&mut self, dir: &Dir, name: Name, visit: Visit, seen: &Stat) -> Result<()> {
         let now = seen.identity;
-        if subject.is_proven(&now) {
+        if let Some(evidence) = visit.proof(&now) {
+            self.report.passed_on(evidence);
             return Ok(());
         }
-        let fits = self.charge(subject.path);
-        match subject.record().map(|old| (old.identity, &old.content)) {
+        let fits = self.charge(visit.path);
+        match visit.record().map(|old| (old.identity, &old.content)) {
             Some((then, &Content::File { hash, .. })) if then.is_same_but_for_ctime(&now) => {
-                if self.pass.round.dry || !fits {
+                if !(fits && self.reads_again()) {
                     self.report.unconfirmed = true;
                     return Ok(());
-                } else if self.confirm_by_reading(dir, name, subject, seen, (then, hash))? {
+                } else if self.confirm_by_reading(dir, name, visit, seen, &then, hash)? {
                     return Ok(());
                 }
             }
-            // Only a read can show this, and the pass that confirms it reads nothing.
+            // Only a read can show this, and the pass that confirms a refusal reads nothing.
             Some((then, Content::Refused(Refusal::PseudoFile))) if then.inode == now.inode => {
-                return self.refuse(subject, now, Refusal::PseudoFile);
+                return self.refuse(visit, now, Refusal::PseudoFile);
             }
             _ => {}
         }
 
-        self.retire(subject, &now)?;
-        let reading = match (fits, self.is_halted()) {
-            (false, _) => Reading::Skipped,
-            (true, true) => self.read(dir, name, subject, seen, Purpose::Probe)?,
-            (true, false) => self.read(dir, name, subject, seen, Purpose::Take)?,
+        self.forget(visit, &now)?;
+        let outcome = match (fits, self.reads_changes()) {
+            (false, _) => Outcome::Skipped,
+            (true, false) => self.read(dir, name, visit, seen, Read::Probe)?,
+            (true, true) => self.read(dir, name, visit, seen, Read::Take)?,
         };
-        let (identity, content) = match reading {
-            Reading::Whole { identity, hash, proven } => (identity, Content::File { hash, proven }),
-            Reading::Refused(refusal) => (now, Content::Refused(refusal)),
-            Reading::Skipped => (now, Content::Pending),
-            Reading::Disturbed(cause) => {
-                self.disturb(subject.path, cause, Some(now.inode));
+        let (identity, content) = match outcome {
+            Outcome::Whole { identity, hash, basis } => (identity, Content::File { hash, basis }),
+            Outcome::Refused(refusal) => (now, Content::Refused(refusal)),
+            Outcome::Skipped => (now, Content::Pending),
+            Outcome::Disturbed(cause) => {
+                self.disturb(visit.path, cause, Some(now.inode));
                 (now, Content::Pending)
             }
         };
-        self.add(subject, identity, content);
+        self.add(visit, identity, content);
         Ok(())
     }
 
-    /// Where stamps are no proof, a second reading must equal the first.
+    /// Where stamps are no proof, a second reading must equal the `first`.
     fn confirm_by_reading(
         &mut self,
         dir: &Dir,
         name: Name,
-        subject: Subject,
+        visit: Visit,
         seen: &Stat,
-        (then, first): (Identity, Option<Hash>),
+        then: &Identity,
+        first: Option<Hash>,
     ) -> Result<bool> {
-        let Reading::Whole { identity, hash, proven } =
-            self.read(dir, name, subject, seen, Purpose::Compare(first))?
+        let Outcome::Whole { identity, hash, basis } =
+            self.read(dir, name, visit, seen, Read::Compare(first))?
         else {
             return Ok(false);
         };
         if !then.is_same_but_for_ctime(&identity) || (first.is_some() && first != hash) {
             return Ok(false);
         }
-        // A reading from an earlier job is too old to be the first of two.
-        self.report.unconfirmed |= first.is_none() || self.pass.round.is_first;
-        self.report.reread = true;
-        self.amend(subject, identity, Content::File { hash, proven });
+        if then.ctime != seen.identity.ctime {
+            self.excuse_ctime(dir, visit.parent, visit.path);
+        }
+        // If its stamps were enough until now, this was only the first reading.
+        self.report.unconfirmed |= first.is_none();
+        self.passed_by_rereading();
+        self.update(visit, identity, Content::File { hash, basis });
         Ok(true)
     }
 
@@ -122,52 +127,53 @@ impl<S: Sink> Examiner<'_, S> {
         &mut self,
         dir: &Dir,
         name: Name,
-        subject: Subject,
+        visit: Visit,
         seen: &Stat,
-        purpose: Purpose,
-    ) -> Result<Reading> {
-        let (plan, path) = (self.pass.plan, subject.path);
+        read: Read,
+    ) -> Result<Outcome> {
+        let (plan, path) = (self.pass.plan, visit.path);
         seam!(plan.control, Opening, path);
         let file = match self.open(dir, name, seen)? {
             Err(cause) if cause.is_gone_or_replaced() => {
-                return Ok(Reading::Disturbed(Cause::WhileOpening));
+                return Ok(Outcome::Disturbed(Cause::WhileOpening));
             }
-            Err(OsError::WouldBlock) => return Ok(Reading::Disturbed(Cause::Writer)),
+            Err(OsError::WouldBlock) => return Ok(Outcome::Disturbed(Cause::Writer)),
             Err(OsError::Denied | OsError::NotPermitted) => {
-                return Ok(Reading::Refused(Refusal::Denied));
+                return Ok(Outcome::Refused(Refusal::Denied));
             }
             opened => opened.cannot("open", path)?,
         };
         let stat = file.stat().cannot("stat", path)?;
         let identity = stat.identity;
         if !identity.is_same_entry(&seen.identity) {
-            return Ok(Reading::Disturbed(Cause::WhileOpening));
+            return Ok(Outcome::Disturbed(Cause::WhileOpening));
         } else if identity.size > seen.identity.size {
             self.uncharged.add(Amount { entries: 0, bytes: identity.size - seen.identity.size });
             if !self.charge(path) {
-                return Ok(Reading::Skipped);
+                return Ok(Outcome::Skipped);
             }
         }
 
-        // In this order. A write that the probe does not see then starts after
-        // it, when the clock has already left this stamp behind.
-        let volume = self.volume(&file, identity.inode.device).cannot("stat", path)?;
-        let mut proven = volume == Volume::Stamping && plan.trust_stamps;
-        proven = proven && tick::wait_out(identity.ctime, TICK_PATIENCE, &plan.control)?;
-        match if plan.probe && volume.can_be_probed() { file.probe() } else { Probe::Unknown } {
-            Probe::Writer if !plan.allow_writers => return Ok(Reading::Disturbed(Cause::Writer)),
-            probe => proven &= probe == Probe::NoWriter,
-        }
+        let policy = self.policy(&file, identity.inode.device).cannot("stat", path)?;
+        let write_back = || read != Read::Probe && self.write_back(dir, &file);
+        let basis = match policy.inspect(&file, &identity, write_back, &plan.control)? {
+            Inspection::Ready(basis) => basis,
+            Inspection::WriterRefused => return Ok(Outcome::Disturbed(Cause::Writer)),
+            Inspection::WriterAccepted => {
+                self.report.busy.push(path.clone());
+                Evidence::Reread
+            }
+        };
         seam!(plan.control, Probed, path);
 
         let input = Input { file: &file, stat: &stat, path };
-        let hash = match (purpose, subject.root().target_of(path)) {
-            (Purpose::Probe, _) => return Ok(Reading::Skipped),
-            (Purpose::Take, _) if proven && !plan.hash_all => {
-                return Ok(Reading::Whole { identity, hash: None, proven });
+        let hash = match (read, visit.root().target_of(path)) {
+            (Read::Probe, _) => return Ok(Outcome::Skipped),
+            (Read::Take, _) if plan.purpose == Purpose::Rest && basis != Evidence::Reread => {
+                return Ok(Outcome::Whole { identity, hash: None, basis });
             }
-            (Purpose::Take, Some(target)) => self.sink.take(&target, input, &mut self.reader)?,
-            (Purpose::Compare(Some(first)), Some(target)) if identity.size >= COMPARE_FROM => {
+            (Read::Take, Some(target)) => self.sink.take(&target, input, &mut self.reader)?,
+            (Read::Compare(Some(first)), Some(target)) if identity.size >= COMPARE_FROM => {
                 match self.sink.copy_of(&target) {
                     Some(copy) => self.reader.equals(input, &copy)?.then_some(first),
                     None => self.reader.hash(input)?,
@@ -179,17 +185,19 @@ impl<S: Sink> Examiner<'_, S> {
         seam!(plan.control, Closing, path);
         let after = file.stat().cannot("stat", path)?.identity;
         Ok(match hash {
+            Some(_) if after == identity => Outcome::Whole { identity, hash, basis },
+            // That may have been a hard link, or a write whose mtime was put back.
             Some(_) if after.is_same_but_for_ctime(&identity) => {
-                Reading::Whole { identity, hash, proven: proven && after == identity }
+                Outcome::Whole { identity, hash, basis: Evidence::Reread }
             }
-            None if after == identity && volume == Volume::Other => {
-                Reading::Refused(Refusal::PseudoFile)
+            None if after == identity && policy.has_pseudo_files() => {
+                Outcome::Refused(Refusal::PseudoFile)
             }
-            _ => Reading::Disturbed(Cause::WhileReading),
+            _ => Outcome::Disturbed(Cause::WhileReading),
         })
     }
 
-    /// Our attempt tells the holder of a write lease to give it up, so retry.
+    /// Our attempt tells the holder of a write lease to give it up, so a retry can work.
     fn open(&self, dir: &Dir, name: Name, seen: &Stat) -> Result<sys::Result<File>> {
         for _ in 0..LEASE_RETRIES {
             match dir.open_file_of(name, seen.owner) {
@@ -200,12 +208,15 @@ impl<S: Sink> Examiner<'_, S> {
         Ok(Err(OsError::WouldBlock))
     }
 
-    fn volume(&mut self, file: &File, device: u64) -> sys::Result<Volume> {
-        if let Some(&(_, volume)) = self.volumes.iter().find(|(known, _)| *known == device) {
-            return Ok(volume);
+    fn write_back(&self, dir: &Dir, file: &File) -> bool {
+        let start = Instant::now();
+        let worked = file.write_back().is_ok();
+        if start.elapsed() >= SLOW_WRITE_BACK
+            && self.pass.slow_write_backs.fetch_add(1, Relaxed) == SYNC_VOLUME_AFTER
+        {
+            // This only saves time. Every file still gets its own write-back.
+            let _ = dir.sync_volume();
         }
-        let volume = file.volume()?;
-        self.volumes.push((device, volume));
-        Ok(volume)
+        worked
     }
 }

@@ -1,9 +1,9 @@
 //! One entry of a survey.
 
 use crate::base::RelPath;
+use crate::live::Evidence;
 use crate::model::{Hash, Placed};
 use crate::sys::Identity;
-use crate::sys::inotify::WatchId;
 
 pub(crate) struct Record {
     /// Where the entry is in the source.
@@ -12,18 +12,25 @@ pub(crate) struct Record {
     pub(crate) content: Content,
 }
 
+/// An entry is `settled` if the clock had passed its ctime before it was read. Only then
+/// must a later change give it another ctime.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
     Directory(Listing),
     /// A directory on another file system, which was not entered.
-    Boundary,
-    File {
-        /// Absent only where the survey wants no more than evidence.
-        hash: Option<Hash>,
-        /// An equal identity proves equal content.
-        proven: bool,
+    MountPoint {
+        settled: bool,
     },
-    Link(Box<[u8]>),
+    File {
+        /// Absent only where the survey is of rest, and stamps are evidence enough.
+        hash: Option<Hash>,
+        /// What an equal identity shows. Under `Reread` it shows nothing by itself.
+        basis: Evidence,
+    },
+    Link {
+        text: Box<[u8]>,
+        settled: bool,
+    },
     /// Listed, but still to be read.
     Pending,
     Refused(Refusal),
@@ -32,9 +39,9 @@ pub(crate) enum Content {
 /// What was learnt of a directory, apart from its selected entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Listing {
+    pub(crate) settled: bool,
     /// Changes when the directory's ignore file does.
     pub(crate) ignore_token: u64,
-    pub(crate) watch: Option<WatchId>,
     pub(crate) group: u32,
     pub(crate) left_out_git: bool,
     pub(crate) left_out_special: bool,

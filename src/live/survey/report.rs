@@ -1,10 +1,9 @@
 //! What one pass found.
 
-use std::collections::HashSet;
-
 use super::Refusal;
 use super::budget::{Amount, Budget};
 use crate::base::RelPath;
+use crate::live::Evidence;
 use crate::sys::Inode;
 
 /// A sign that the tree is not at rest.
@@ -12,7 +11,7 @@ use crate::sys::Inode;
 pub(crate) struct Disturbance {
     pub(crate) path: RelPath,
     pub(crate) cause: Cause,
-    /// To look up who is writing.
+    /// Used to look up who is writing.
     pub(crate) inode: Option<Inode>,
 }
 
@@ -25,57 +24,107 @@ pub(crate) enum Cause {
     Changed,
     Appeared,
     Vanished,
-    /// A directory's stamps moved, though it lists the same names.
-    Stirred,
+    /// A directory's stamps moved, though it may list the same names.
+    DirectoryStamps,
+    /// A file's or link's ctime moved, and nothing else did.
+    Relinked,
+    /// A watch was relied on, and missed events.
+    Unwatched,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Refused {
     pub(crate) path: RelPath,
     pub(crate) refusal: Refusal,
-    /// No rename in flight can be the cause.
+    /// No rename in flight can be the cause, so another look would find the same.
     pub(crate) stands: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Report {
     /// One for each path, in path order.
     pub(crate) disturbances: Vec<Disturbance>,
+    /// Entries that look the same, but whose stamps moved while no watch covered them.
+    pub(crate) doubts: Vec<Disturbance>,
+    /// More paths that are likely to change soon, such as files with a writer.
+    pub(crate) busy: Vec<RelPath>,
     pub(crate) refused: Vec<Refused>,
     /// Something was seen for the first time, so another pass must confirm it.
     pub(crate) unconfirmed: bool,
-    /// Some file was confirmed by a second reading, not by its stamps.
-    pub(crate) reread: bool,
+    /// The weakest on which any entry passed.
+    pub(crate) evidence: Evidence,
     /// The entries that have stayed in place since the last pass.
-    pub(super) anchored: Amount,
+    pub(super) unmoved: Amount,
+}
+
+impl Disturbance {
+    pub(crate) fn new(path: &RelPath, cause: Cause) -> Self {
+        Self { path: path.clone(), cause, inode: None }
+    }
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        let (disturbances, doubts, busy, refused, unconfirmed, unmoved) = Default::default();
+        Self {
+            disturbances,
+            doubts,
+            busy,
+            refused,
+            unconfirmed,
+            evidence: Evidence::Stamps,
+            unmoved,
+        }
+    }
 }
 
 impl Report {
-    pub(super) fn absorb(&mut self, other: Self) {
-        self.disturbances.extend(other.disturbances);
-        self.refused.extend(other.refused);
-        self.unconfirmed |= other.unconfirmed;
-        self.reread |= other.reread;
-        self.anchored.add(other.anchored);
+    /// Whether the pass confirmed every entry that it covered.
+    pub(crate) fn is_clean(&self) -> bool {
+        !(self.unconfirmed || self.is_disturbed())
+            && self.doubts.is_empty()
+            && self.refused.is_empty()
     }
 
-    pub(super) fn conclude(&mut self, budget: &Budget) {
-        let all = &mut self.disturbances;
-        all.sort_by(|a, b| (&a.path, a.cause).cmp(&(&b.path, b.cause)));
-        all.dedup_by(|later, first| later.path == first.path);
-        // An entry that was replaced explains the stamps of its directory.
-        let parents: HashSet<_> = all.iter().filter_map(|found| found.path.parent()).collect();
-        all.retain(|found| found.cause != Cause::Stirred || !parents.contains(&found.path));
-
-        let mut refused = std::mem::take(&mut self.refused);
-        for offender in &mut refused {
-            offender.stands &= !self.disturbed(&offender.path);
-        }
-        refused.extend(budget.verdict(self.anchored));
-        self.refused = refused;
+    pub(crate) fn is_disturbed(&self) -> bool {
+        !self.disturbances.is_empty()
     }
 
     pub(crate) fn disturbed(&self, path: &RelPath) -> bool {
         self.disturbances.binary_search_by(|found| found.path.cmp(path)).is_ok()
+    }
+
+    pub(crate) fn count_doubts_as_changes(&mut self) {
+        self.disturbances.append(&mut self.doubts);
+        self.sort();
+    }
+
+    pub(super) fn passed_on(&mut self, evidence: Evidence) {
+        self.evidence = self.evidence.weakest(evidence);
+    }
+
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.disturbances.extend(other.disturbances);
+        self.doubts.extend(other.doubts);
+        self.busy.extend(other.busy);
+        self.refused.extend(other.refused);
+        self.unconfirmed |= other.unconfirmed;
+        self.passed_on(other.evidence);
+        self.unmoved.add(other.unmoved);
+    }
+
+    pub(super) fn conclude(&mut self, budget: &Budget) {
+        self.sort();
+        let mut refused = std::mem::take(&mut self.refused);
+        for offender in &mut refused {
+            offender.stands &= !self.disturbed(&offender.path);
+        }
+        refused.extend(budget.verdict(self.unmoved));
+        self.refused = refused;
+    }
+
+    fn sort(&mut self) {
+        self.disturbances.sort_by(|a, b| (&a.path, a.cause).cmp(&(&b.path, b.cause)));
+        self.disturbances.dedup_by(|later, first| later.path == first.path);
     }
 }

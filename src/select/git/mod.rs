@@ -8,6 +8,7 @@ mod operations;
 mod pointers;
 mod rules;
 mod run;
+mod stamps;
 mod status;
 
 use std::env;

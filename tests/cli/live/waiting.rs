@@ -83,8 +83,8 @@ fn a_refusal_stands_though_the_directories_above_it_never_rest() {
 fn a_path_that_is_missing_in_the_middle_of_a_rename_gets_a_second_look() {
     let Some(world) = world() else { return };
     world.sh("mv src/a a");
-    // Having missed `a`, the pass goes on to probe `z`, and reads no more.
-    let mut capture = Traced::stopped_at(&world, &format!("{CAPTURE} a z"), "fstatfs:when=1");
+    // The first such call is for the output. Having missed `a`, the pass goes on to probe `z`.
+    let mut capture = Traced::stopped_at(&world, &format!("{CAPTURE} a z"), "fstatfs:when=2");
     assert!(capture.calls().lines().any(|call| call.contains("\"a\"") && call.contains("ENOENT")));
     world.sh("mv a src/a");
     capture.outcome().fails(3, "changed_after_copying");

@@ -1,11 +1,12 @@
-//! A stamp proves nothing until the clock has moved past it: before then, the
-//! next write could get the same one.
+//! A stamp proves nothing until the clock has moved past it. Before then, the next
+//! write could get the very same stamp.
 
 use std::time::Duration;
 
 use crate::base::{Control, Result, Timestamp};
 use crate::sys::clock;
 
+const POLL: Duration = Duration::from_micros(100);
 const MILLISECOND: i128 = 1_000_000;
 /// Fine-grained stamps run ahead of the coarse clock, by less than this.
 const LEAD: i128 = 30 * MILLISECOND;
@@ -13,21 +14,29 @@ const LEAD: i128 = 30 * MILLISECOND;
 /// Waits until any further write must get a later stamp than `ctime`.
 ///
 /// Returns false at once if the stamp lies in the future, or if the wait would
-/// be longer than `patience`.
-pub(super) fn wait_out(ctime: Timestamp, patience: Duration, control: &Control) -> Result<bool> {
+/// be longer than `longest`.
+pub(super) fn wait_out(ctime: Timestamp, longest: Duration, control: &Control) -> Result<bool> {
+    let is_past = |now| remaining(ctime, now) == Some(Duration::ZERO);
     loop {
         match remaining(ctime, clock::coarse_now()) {
             Some(Duration::ZERO) => return Ok(true),
-            Some(left) if left <= patience => {
-                control.sleep(left.max(Duration::from_micros(500)))?
-            }
+            // The coarse clock can lag by more than the time between a busy file's writes.
+            Some(_) if clock::fresh_stamp().is_some_and(is_past) => return Ok(true),
+            Some(left) if left <= longest => control.sleep(left.clamp(POLL, 10 * POLL))?,
             _ => return Ok(false),
         }
     }
 }
 
+/// How long ago a file got the stamp `ctime`, or zero if that lies in the future.
+pub(super) fn age(ctime: Timestamp) -> Duration {
+    let nanos = clock::coarse_now().as_nanos() - ctime.as_nanos();
+    Duration::from_nanos(nanos.clamp(0, u64::MAX.into()) as u64)
+}
+
+/// How long until the clock has left `ctime` behind. Gives `None` if that lies in the future.
 fn remaining(ctime: Timestamp, now: Timestamp) -> Option<Duration> {
-    // No call tells a file system's granularity, but its stamps betray it.
+    // No call tells how fine a file system's stamps are, but round ones give it away.
     let granule = match ctime.nanos {
         0 => 2000 * MILLISECOND,
         nanos if nanos % 10_000_000 == 0 => 10 * MILLISECOND,

@@ -1,0 +1,167 @@
+//! Makes the attempts that [`Convergence`] asks for: ask git, pause, walk the tree.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::busy::Coverage;
+use super::convergence::{Convergence, Delay, Goal, Outcome, Step};
+use super::git_state::GitStamps;
+use super::pause::Pause;
+use super::survey::{Purpose, Reading, Refusal, Refused, Report, Round, Rules};
+use super::{Confirmed, HashOnly, Live, Sink, failure};
+use crate::base::{RelPath, Result, seam};
+use crate::select::Symlinks;
+
+/// What one attempt leaves for the next.
+struct Attempts {
+    pause: Pause,
+    /// Git's files as they were before the busy entries were last read.
+    git_stamps: Option<GitStamps>,
+    rules: Rules,
+}
+
+impl Live {
+    /// Brings the survey to a state that the tree had at one instant. Each thread sends
+    /// the files that it reads to a sink of its own.
+    pub(crate) fn settle<S: Sink>(&mut self, sink: impl Fn() -> S + Sync) -> Result<Confirmed<'_>> {
+        self.converge(None, sink)
+    }
+
+    /// As [`Self::settle`], but the tree must stay as it is for a whole `gap`. Git must
+    /// be at rest too, and content is read only where there is no other evidence.
+    pub(crate) fn rest(&mut self, gap: Duration) -> Result<Confirmed<'_>> {
+        self.survey.plan.purpose = Purpose::Rest;
+        self.git.require_rest();
+        self.converge(Some(gap), || HashOnly)
+    }
+
+    fn converge<S: Sink>(
+        &mut self,
+        gap: Option<Duration>,
+        sink: impl Fn() -> S + Sync,
+    ) -> Result<Confirmed<'_>> {
+        let (control, stillness) = (self.survey.plan.control.clone(), &self.survey.plan.stillness);
+        let goal = Goal { wait: stillness.wait, gap, pauses: !stillness.pause.is_empty() };
+        // A baseline's listings were filtered by whatever git said then.
+        let rules = if self.filter.asks_git() { Rules::Changed } else { Rules::Same };
+        let mut attempts =
+            Attempts { pause: Pause::new(&stillness.pause)?, git_stamps: None, rules };
+        let (mut convergence, start) = (Convergence::new(goal), Instant::now());
+        loop {
+            let round = convergence.round();
+            let outcome = match self.attempt(&round, &mut attempts, &sink) {
+                Err(error) if error.code().is_busy() => Outcome::Blocked(error),
+                outcome => outcome?,
+            };
+            let step = convergence.step(outcome, start.elapsed());
+            if !matches!(step, Step::Retry(Delay::None | Delay::Gap(_))) {
+                attempts.pause.end();
+            }
+            match step {
+                Step::Confirmed(evidence) => {
+                    let (is_as_before, paused) = (round.is_first, attempts.pause.total());
+                    return Ok(Confirmed { live: self, evidence, is_as_before, paused });
+                }
+                Step::Fail(why) => return Err(failure::explain(why, goal, self)),
+                Step::Retry(delay) => {
+                    if !matches!(convergence.round().coverage, Coverage::Quiet(_)) {
+                        self.survey.restart_watches();
+                    }
+                    if let Delay::Gap(time) | Delay::Backoff(time) = delay {
+                        control.sleep(time)?;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Git's answers must hold at the instant, as every entry must.
+    ///
+    /// For a whole pass, any moment since the last pass will do as the instant, so it
+    /// is enough to ask then. The instant of the busy entries is too short to ask in.
+    /// So git is asked before and after it, and its files must not have changed between.
+    fn attempt<S: Sink>(
+        &mut self,
+        round: &Round,
+        attempts: &mut Attempts,
+        sink: impl Fn() -> S + Sync,
+    ) -> Result<Outcome> {
+        let mut report = Report::default();
+        let asks_git = match (&round.coverage, attempts.git_stamps.take()) {
+            (Coverage::Whole, _) => true,
+            (Coverage::Busy(_), Some(stamps)) => {
+                attempts.git_stamps = Some(stamps);
+                false
+            }
+            (Coverage::Busy(_), None) => {
+                attempts.git_stamps = Some(self.git.stamps()?);
+                true
+            }
+            (Coverage::Quiet(_), stamps) => {
+                report.doubts.extend(stamps.and_then(|stamps| stamps.changed()));
+                if !report.is_clean() {
+                    return Ok(Outcome::Passed(report));
+                }
+                true
+            }
+        };
+        if asks_git {
+            let dirty = self.ask_git(round, attempts, &mut report).inspect_err(|_| {
+                attempts.git_stamps = None;
+            })?;
+            if !dirty.is_empty() {
+                return Ok(Outcome::Dirty(dirty));
+            }
+        }
+
+        if round.reading == Reading::UnderPause {
+            attempts.pause.begin(&self.survey.plan.control)?;
+        }
+        seam!(self.survey.plan.control, Pass, &RelPath::root());
+        let rules = std::mem::replace(&mut attempts.rules, Rules::Same);
+        let mut report = self.survey.pass(&self.filter, round, rules, report, sink)?;
+        // Neither of these may lengthen the window that the busy entries have.
+        if !matches!(round.coverage, Coverage::Busy(_)) {
+            self.refuse_escaping_links(&mut report);
+            attempts.pause.check()?;
+        }
+        Ok(Outcome::Passed(report))
+    }
+
+    /// Adds to `report` what git now says differently. Returns the dirty paths.
+    fn ask_git(
+        &mut self,
+        round: &Round,
+        attempts: &mut Attempts,
+        report: &mut Report,
+    ) -> Result<Vec<RelPath>> {
+        // Status is slow, so it is run only if the pass that follows could be the last.
+        let is_read = |records: &Vec<_>| !records.is_empty();
+        let may_be_last = match round.coverage {
+            Coverage::Busy(_) => false,
+            _ => !round.is_first || self.survey.records.iter().all(is_read),
+        };
+        let news = self.git.ask(may_be_last)?;
+        if news.rules_changed {
+            Arc::make_mut(&mut self.filter).repository = self.git.repository();
+            attempts.rules = Rules::Changed;
+        }
+        report.unconfirmed |= !news.changed.is_empty();
+        // Before the first pass nothing has been read, so no change can spoil anything.
+        if !round.is_first {
+            report.disturbances.extend(news.changed);
+        }
+        Ok(news.dirty)
+    }
+
+    /// Whether a link stays inside depends on all the other links, so no walker can tell.
+    fn refuse_escaping_links(&self, report: &mut Report) {
+        let is_contained = |symlinks| symlinks == Symlinks::Contained;
+        if !self.survey.plan.roots.iter().any(|root| is_contained(root.symlinks)) {
+            return;
+        }
+        let escaping = self.escaping_links().into_iter().filter(|(_, rule)| is_contained(*rule));
+        let refused = |(path, _)| Refused { path, refusal: Refusal::EscapingLink, stands: false };
+        report.refused.extend(escaping.map(refused));
+    }
+}
