@@ -1,4 +1,4 @@
-"""`--wait` on a large tree with one restless file costs little more than a quiet capture."""
+"""`--wait` costs little more than a quiet capture, if one file of a large tree is changing."""
 
 import os
 import statistics
@@ -21,7 +21,7 @@ def run(rig: Rig) -> Findings:
     [files], random = rig.shares(FILES, 1), rig.random("converge")
     with scratch(rig.work) as folder, ThreadPoolExecutor(1) as background:
         source, out = folder / "source", folder / "out"
-        trees.write(source, {"restless": b"0"})
+        trees.write(source, {"changing": b"0"})
         for number in range(files):
             trees.write(source, {f"d{number % 20}/f{number}": random.randbytes(FILE_BYTES)})
 
@@ -41,7 +41,7 @@ def run(rig: Rig) -> Findings:
             clear()
             quiet_times.append(timed())
             clear()
-            writing = background.submit(keep_changing, source / "restless")
+            writing = background.submit(keep_changing, source / "changing")
             busy_times.append(timed("--wait", "60s"))
             writing.result()
     quiet, busy = statistics.median(quiet_times), statistics.median(busy_times)

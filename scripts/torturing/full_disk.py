@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import trees
 from .findings import Findings, Tally
-from .rig import Rig, in_lanes, scratch
+from .rig import Rig, in_parallel, scratch
 from .scene import DESTINATIONS, Scene
 from .volumes import MEBIBYTES, Unavailable, mounted
 
@@ -20,7 +20,7 @@ MOST_ROOM = 800_000
 
 def run(rig: Rig) -> Findings:
     findings = Findings(["File system", "Captures", "`no_space`", "Whole snapshot", "Faults"])
-    results = in_lanes([partial(trial, rig, kind) for kind in SIZES])
+    results = in_parallel([partial(trial, rig, kind) for kind in SIZES])
     findings.skipped = [result for result in results if isinstance(result, str)]
     tallies = [tally for result in results if isinstance(result, list) for tally in result]
     total = findings.tabulate(tallies, ["runs", "none", "whole", "faults"])

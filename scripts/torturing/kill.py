@@ -3,20 +3,43 @@
 import signal
 import time
 from functools import partial
+from random import Random
 
 from .findings import Findings, Tally
-from .rig import Rig, finish, in_lanes, scratch
+from .rig import Outcome, Rig, Words, finish, in_parallel, scratch
 from .scene import DESTINATIONS, Scene
 
 KILLS = 200
 FILES = 100
 
 
+class Killer:
+    """Kills a command at a random moment of its run."""
+
+    def __init__(self, rig: Rig, command: Words, random: Random) -> None:
+        """Runs the command once, undisturbed, to learn how long it takes."""
+        self.rig, self.command, self.random = rig, command, random
+        start = time.monotonic()
+        rig.run(command)
+        self.longest_delay = time.monotonic() - start
+
+    def run(self) -> tuple[Outcome, str]:
+        """Gives the outcome, which is status 0 if the kill came too late, and what was done."""
+        delay = self.random.uniform(0, self.longest_delay)
+        process = self.rig.start(self.command)
+        time.sleep(delay)
+        process.send_signal(signal.SIGKILL)
+        outcome = finish(process)
+        # The command's run time varies with the load, so the delay adapts to it.
+        self.longest_delay *= 0.9 if outcome.status == 0 else 1.02
+        return outcome, f"SIGKILL after {delay * 1000:.1f} ms"
+
+
 def run(rig: Rig) -> Findings:
     findings = Findings(["Capture", "Kills", "No snapshot", "A whole one", "Swept later", "Faults"])
     counts = zip(DESTINATIONS, rig.shares(KILLS, len(DESTINATIONS)), strict=True)
     trials = [partial(trial, rig, destination, count) for destination, count in counts]
-    findings.tabulate(in_lanes(trials), ["runs", "none", "whole", "swept", "faults"])
+    findings.tabulate(in_parallel(trials), ["runs", "none", "whole", "swept", "faults"])
     findings.add_total()
     return findings
 
@@ -25,23 +48,13 @@ def trial(rig: Rig, destination: str, count: int) -> Tally:
     with scratch(rig.disk) as folder:
         scene = Scene(rig, folder / "source", folder / "place", destination, FILES)
         scene.reset()
-        start = time.monotonic()
-        rig.run(scene.capture())
-        span = time.monotonic() - start
+        killer = Killer(rig, scene.capture(), scene.random)
         while scene.tally.counts["runs"] < count and not scene.tally.faults:
             scene.reset()
-            delay = scene.random.uniform(0, span)
-            process = rig.start(scene.capture())
-            time.sleep(delay)
-            process.send_signal(signal.SIGKILL)
-            outcome, sabotage = finish(process), f"SIGKILL after {delay * 1000:.1f} ms"
+            outcome, sabotage = killer.run()
             if outcome.status == -signal.SIGKILL:
                 scene.judge(outcome, sabotage)
                 scene.recover(sabotage)
-                span *= 1.02
-            elif outcome.status == 0:
-                # Too late. The span follows the capture's length as the load varies.
-                span *= 0.9
-            else:
+            elif outcome.status != 0:
                 scene.tally.fault(f"{sabotage}: {outcome}")
     return scene.tally

@@ -10,19 +10,37 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import converge, full_disk, inject, kill, live, openers, peers, rest, volumes
+from . import (
+    converge,
+    full_disk,
+    fuse,
+    inject,
+    kill,
+    live,
+    materialize,
+    modes,
+    openers,
+    overflow,
+    peers,
+    rest,
+    volumes,
+)
 from .findings import Findings
 from .rig import Rig
 from .trees import remove
 
 SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "live": live.run,
+    "modes": modes.run,
+    "fuse": fuse.run,
+    "overflow": overflow.run,
     "peers": peers.run,
     "openers": openers.run,
     "rest": rest.run,
     "kill": kill.run,
     "full-disk": full_disk.run,
     "inject": inject.run,
+    "materialize": materialize.run,
     "converge": converge.run,
 }
 # These measure rather than check, so a brief run leaves them out.
@@ -59,7 +77,7 @@ def main() -> int:
     options = arguments()
     usual = [name for name in SECTIONS if not (options.brief and name in MEASUREMENTS)]
     scale = BRIEF_SCALE if options.brief else options.scale
-    # Unwind, so that the volumes are unmounted.
+    # SIGTERM raises SystemExit, so that the volumes are unmounted on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     os.umask(0o022)
     with ExitStack() as stack:

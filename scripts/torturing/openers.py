@@ -4,9 +4,9 @@ import os
 from functools import partial
 
 from . import trees
-from .background import Counters, repeating
+from .background import NONSTOP, Counters, repeating
 from .findings import Findings, Tally
-from .rig import OWNER, Rig, hand_over, in_lanes, scratch
+from .rig import OWNER, Rig, hand_over, in_parallel, scratch
 
 CAPTURES = 1500
 FILES = 4
@@ -17,7 +17,7 @@ def run(rig: Rig) -> Findings:
     cases = [(False, []), (True, []), (True, ["--no-lease"])]
     counts = zip(cases, rig.shares(CAPTURES, len(cases)), strict=True)
     trials = [partial(trial, rig, *case, count) for case, count in counts]
-    findings.tabulate(in_lanes(trials), ["runs", "opens", "refused"])
+    findings.tabulate(in_parallel(trials), ["runs", "opens", "refused"])
     return findings
 
 
@@ -37,13 +37,13 @@ def trial(rig: Rig, is_nonblocking: bool, flags: list[str], count: int) -> Tally
             except BlockingIOError:
                 refused[0] += 1
 
-        with repeating(open_one, rig.random("openers"), tally, rest=0) as opens:
+        with repeating(open_one, rig.random("openers"), tally, NONSTOP) as background:
             for _ in range(count):
                 outcome = rig.run(["capture", source, "-o", out, "--no-sync", *flags], OWNER)
                 if outcome.status != 0 and (flags or outcome.code != "open_for_writing"):
                     tally.fault(str(outcome))
                 trees.remove(out)
-        tally.counts.update(runs=count, opens=opens(), refused=refused[0])
+        tally.counts.update(runs=count, opens=background.last_step, refused=refused[0])
     if refused[0] and (flags or not is_nonblocking):
         tally.fault(f"{refused[0]} opens failed")
     return tally

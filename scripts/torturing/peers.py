@@ -9,7 +9,7 @@ from pathlib import Path
 from . import trees
 from .background import repeating
 from .findings import Findings, Tally
-from .rig import Rig, in_lanes, scratch
+from .rig import Rig, in_parallel, scratch
 from .writers import WRITERS, Torn, Writer
 
 COPIES_EACH = 700
@@ -21,7 +21,7 @@ def run(rig: Rig) -> Findings:
     findings = Findings(["Torn, of the copies that exited 0", *(TOOLS[tool] for tool in tools)])
     findings.skipped = [f"{tool} is not installed" for tool in TOOLS if tool not in tools]
     counts = zip(WRITERS, rig.shares(COPIES_EACH, len(WRITERS)), strict=True)
-    tallies = in_lanes([partial(trial, rig, tools, kind, count) for kind, count in counts])
+    tallies = in_parallel([partial(trial, rig, tools, kind, count) for kind, count in counts])
     total = Tally(("**all**",), sum((tally.counts for tally in tallies), Counter()))
     for tally in (*tallies, total):
         cells = [f"{tally.counts[tool + ' torn']:,} of {tally.counts[tool]:,}" for tool in tools]
@@ -34,9 +34,9 @@ def trial(rig: Rig, tools: list[str], kind: type[Writer], count: int) -> Tally:
     tally = Tally((kind.name,))
     with scratch(rig.disk) as folder:
         writer, out = kind(folder), folder / "out"
-        with repeating(writer.step, rig.random("peers", kind.name), tally) as last_step:
+        with repeating(writer.step, rig.random("peers", kind.name), tally) as background:
             for tool in tools * count:
-                since = last_step()
+                since = background.last_step
                 if copied := copy(rig, tool, writer.root, out):
                     tally.counts[tool] += 1
                     try:

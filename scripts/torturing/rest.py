@@ -4,17 +4,19 @@ import itertools
 import mmap
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from . import trees
-from .background import repeating
+from . import trees, volumes
+from .background import NONSTOP, Pace, repeating
 from .findings import Findings, Tally
-from .live import published
-from .rig import IS_ROOT, OWNER, STRANGER, Rig, Words, hand_over, in_lanes, scratch
+from .race import published
+from .rig import OWNER, USERS, Rig, Words, hand_over, in_parallel, scratch
 
-CAPTURES = 1000
+CAPTURES = 1400
 FILES = 16
+SHORT_RESTS = Pace(0.010, 0.005)
 
 
 def some_file(source: Path, number: int) -> Path:
@@ -41,20 +43,48 @@ def hard_link(source: Path, number: int) -> None:
         os.unlink(source.parent / "linked")
 
 
+def hard_link_one(source: Path, number: int) -> None:
+    file, link = f"{source}/p/d0/f0", f"{source}/../linked"
+    for _ in range(50):
+        os.link(file, link)
+        os.unlink(link)
+
+
+def hard_link_all(source: Path, number: int) -> None:
+    """Links every file, and then removes all the links, as a package manager would."""
+    files = list(source.glob("p/d*/f*"))
+    for file in files:
+        os.link(file, source.parent / file.name)
+    for file in files:
+        os.unlink(source.parent / file.name)
+
+
 def churn(names: list[str], source: Path, number: int) -> None:
     for name in names:
         (source / name).write_text(str(number))
         (source / name).unlink()
 
 
-# What goes on, and the arguments that leave it out.
-ACTIVITIES: dict[str, tuple[Callable[[Path, int], None], list[str]]] = {
-    "nothing": (idle, []),
-    "readers": (read, []),
-    "hard links made and removed outside": (hard_link, []),
-    "churn in `.git`": (partial(churn, [".git/index.lock"]), []),
-    "churn in excluded names": (partial(churn, ["a.log", "p/d0/b.log"]), ["--exclude", "*.log"]),
-    "churn beside a named path": (partial(churn, ["sibling"]), ["p"]),
+@dataclass(frozen=True)
+class Activity:
+    step: Callable[[Path, int], None]
+    # The arguments that leave the activity out of a capture.
+    flags: tuple[str, ...] = ()
+    pace: Pace = SHORT_RESTS
+    files: int = FILES
+
+
+ACTIVITIES = {
+    "nothing": Activity(idle),
+    "readers": Activity(read),
+    "hard links made and removed outside": Activity(hard_link),
+    "hard links to 64 files, without a pause": Activity(hard_link_all, pace=NONSTOP, files=64),
+    "hard links to one file, without a pause": Activity(hard_link_one, pace=NONSTOP, files=1),
+    "churn in `.git`": Activity(partial(churn, [".git/index.lock"])),
+    "churn in excluded names": Activity(
+        partial(churn, ["a.log", "p/d0/b.log"]), ("--exclude", "*.log")
+    ),
+    "churn beside a named path": Activity(partial(churn, ["sibling"]), ("p",)),
 }
 
 
@@ -63,31 +93,36 @@ def run(rig: Rig) -> Findings:
     cells = list(itertools.product(ACTIVITIES, rig.volumes))
     counts = zip(cells, rig.shares(CAPTURES, len(cells)), strict=True)
     trials = [partial(trial, rig, *cell, count) for cell, count in counts]
-    findings.tabulate(in_lanes(trials), ["runs", "faults"])
+    findings.tabulate(in_parallel(trials), ["runs", "faults"])
     findings.add_total()
     return findings
 
 
-def trial(rig: Rig, activity: str, volume: str, count: int) -> Tally:
-    tally, random = Tally((activity,)), rig.random("rest", activity, volume)
-    step, flags = ACTIVITIES[activity]
+def trial(rig: Rig, label: str, volume: str, count: int) -> Tally:
+    tally, random = Tally((label,)), rig.random("rest", label, volume)
+    activity = ACTIVITIES[label]
     tree: trees.Tree = {"p": None}
-    tree |= {f"p/{path}": content for path, content in trees.sample(random, FILES).items()}
+    tree |= {f"p/{path}": content for path, content in trees.sample(random, activity.files).items()}
     with scratch(rig.volumes[volume]) as folder:
-        source, users = folder / "source", [OWNER, STRANGER] if IS_ROOT else [OWNER]
+        source = folder / "source"
         trees.write(source, tree | {".git": None})
         hand_over(folder, OWNER)
-        for user in users:
+        for user in USERS:
             (folder / str(user)).mkdir()
             hand_over(folder / str(user), user)
-        with repeating(partial(step, source), rig.random("pace"), tally, rest=0.005):
+        possible = {user: volumes.possible_evidence(source, user) for user in USERS}
+        with repeating(partial(activity.step, source), rig.random("pace"), tally, activity.pace):
             for _ in range(count):
-                user = random.choice(users)
+                user = random.choice(USERS)
                 out, store = folder / f"{user}/out", folder / f"{user}/store"
                 destination: Words = ["-o", out] if random.random() < 0.5 else ["--store", store]
-                outcome = rig.run(["capture", source, *flags, *destination, "--no-sync"], user)
+                outcome = rig.run(
+                    ["capture", source, *activity.flags, *destination, "--no-sync"], user
+                )
                 tally.counts["runs"] += 1
-                if outcome.status != 0 or published(outcome) != tree:
+                if outcome.status != 0 or published(outcome).tree != tree:
                     tally.fault(f"{volume}, user {user}: {outcome}")
+                elif (evidence := outcome.json["evidence"]) not in possible[user]:
+                    tally.fault(f"{volume}, user {user}: the evidence cannot be {evidence} here")
                 trees.remove(out)
     return tally

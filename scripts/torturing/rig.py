@@ -22,12 +22,13 @@ T = TypeVar("T")
 Words = Sequence[str | Path]
 
 FORK = multiprocessing.get_context("fork")
-LANES = 2
+WORKERS = 2
 HANG_SECONDS = 120
 IS_ROOT = os.geteuid() == 0
 # Root would get every lease, so it hands the work to two users with no privilege.
 OWNER = 65534 if IS_ROOT else os.geteuid()
 STRANGER = 65533
+USERS = [OWNER, STRANGER] if IS_ROOT else [OWNER]
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Rig:
         work.chmod(0o755)
         # The build may be in a folder that other users cannot enter.
         rig = Rig(Path(shutil.copy(binary, work / "stillframe")), work, volumes, seed, scale)
-        for user in {OWNER, STRANGER, os.geteuid()} if IS_ROOT else {OWNER}:
+        for user in {*USERS, os.geteuid()}:
             rig.home(user).mkdir()
             hand_over(rig.home(user), user)
             made = rig.run(["key"], user)
@@ -79,7 +80,7 @@ class Rig:
 
     @property
     def disk(self) -> Path:
-        """For the sections that need only one file system."""
+        """The volume for the sections that need only one."""
         return next(iter(self.volumes.values()))
 
     def home(self, user: int) -> Path:
@@ -138,9 +139,9 @@ def scratch(volume: Path) -> Iterator[Path]:
         trees.remove(folder)
 
 
-def in_lanes(trials: Sequence[Callable[[], T]]) -> list[T]:
+def in_parallel(trials: Sequence[Callable[[], T]]) -> list[T]:
     """Runs trials side by side, and gives their results in order."""
-    pool = ProcessPoolExecutor(LANES, FORK)
+    pool = ProcessPoolExecutor(WORKERS, FORK)
     try:
         return [future.result() for future in [pool.submit(trial) for trial in trials]]
     finally:

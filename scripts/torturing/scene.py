@@ -20,7 +20,7 @@ class Scene:
         trees.write(source, self.tree)
 
     def reset(self) -> None:
-        """Leaves the next capture the same work to do as the last."""
+        """Empties the destination, so that every capture has the same work to do."""
         trees.remove(self.place)
         self.place.mkdir()
         if self.destination == TO_USED_STORE:
@@ -54,7 +54,7 @@ class Scene:
         return bool(new)
 
     def recover(self, sabotage: str) -> None:
-        """Checks that the next capture to the same place is right, and sweeps it."""
+        """Checks that the next capture to the same place is right, and removes old staging."""
         self.tally.counts["swept"] += bool(trees.staging_in(self.place))
         outcome = self.rig.run(self.capture("--no-sync", name="next"))
         if outcome.status != 0 or trees.read(Path(outcome.json["path"], "tree")) != self.tree:

@@ -1,4 +1,4 @@
-"""Makes, reads and removes trees, with nothing of stillframe's."""
+"""Makes, reads and removes trees, without using stillframe."""
 
 import hashlib
 import json
@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 from random import Random
+from typing import Any
 
 # For each path: a file's bytes, a link's text, or None for a directory.
 Tree = dict[str, bytes | str | None]
@@ -52,17 +53,29 @@ def sample(random: Random, files: int) -> Tree:
     return tree
 
 
-def matches_manifest(snapshot: Path, tree: Tree) -> bool:
-    entries = json.loads((snapshot / "manifest.json").read_bytes())["entries"]
+def listed_entries(snapshot: Path) -> list[dict[str, Any]]:
+    return list(json.loads((snapshot / "manifest.json").read_bytes())["entries"])
+
+
+def modes_of(entries: list[dict[str, Any]]) -> dict[str, int]:
+    return {entry["path"]: int(entry["mode"], 8) for entry in entries if "mode" in entry}
+
+
+def matches_manifest(root: Path, tree: Tree, entries: list[dict[str, Any]]) -> bool:
+    """Tells whether the frozen `tree` at `root` has the contents and the modes that are listed."""
     listed = {entry["path"]: entry.get("sha256", entry.get("link")) for entry in entries}
-    return listed == {
+    found = {
         path: hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else content
         for path, content in tree.items()
     }
+    return listed == found and all(
+        os.lstat(f"{root}/{path}").st_mode & 0o777 == mode & ~0o222
+        for path, mode in modes_of(entries).items()
+    )
 
 
 def staging_in(folder: Path) -> list[str]:
-    """Leaves out a store's cache, where half-written notes are for `gc` to remove."""
+    """Lists staging folders. A store's cache is left out, since `gc` is what cleans it."""
     places = (folder, *folder.glob("store"), *folder.glob("store/*"))
     found = (path for place in places if place.is_dir() for path in place.glob(".stillframe-*"))
     return [str(path.relative_to(folder)) for path in found if path.parent.name != "cache"]

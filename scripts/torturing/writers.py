@@ -10,13 +10,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from . import trees
+from .background import BURSTS
 from .rig import OWNER, hand_over
 from .trees import Tree
 
 PAGE = 4096
 CANARY = b"this is outside the root"
-# Lies between the entries that change, by name and by inode, to widen the race.
+# Files that never change. They lie between the entries that do, by name and by inode, so that a
+# capture reaches those at different times.
 BALLAST: Tree = {f"m{number}": bytes([number]) * 20_000 for number in range(8)}
+# For races between two calls of `stat`, where the number of entries counts and their size does not.
+WIDE_BALLAST: Tree = {f"m{number}": None if number % 2 else b"m" for number in range(120)}
 LIBC = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 
@@ -27,11 +31,14 @@ class Torn(Exception):
 
 class Writer(ABC):
     name: str
+    ballast, pace = BALLAST, BURSTS
+    # What every capture of the tree is given.
+    flags: tuple[str, ...] = ()
 
     def __init__(self, folder: Path) -> None:
         self.root = folder / "source"
         first, last = self.ends()
-        trees.write(self.root, first | BALLAST | last)
+        trees.write(self.root, first | self.ballast | last)
         hand_over(self.root, OWNER)
 
     @abstractmethod
@@ -46,16 +53,22 @@ class Writer(ABC):
     def check_ends(self, ends: Tree, since: int, leased: bool) -> None:
         """As `check`, for a copy without its ballast."""
 
-    def check(self, copy: Tree, since: int, leased: bool = False) -> None:
+    def check(self, copy: Tree, since: int, *, leased: bool = False) -> None:
         """Raises `Torn` unless the tree was like `copy` at some instant after step `since`.
 
         With `leased`, that instant may not be in the middle of a file's rewriting.
         """
         if any(isinstance(content, bytes) and CANARY in content for content in copy.values()):
             raise Torn("it holds the canary")
-        if not BALLAST.items() <= copy.items():
+        if not self.ballast.items() <= copy.items():
             raise Torn("a file that never changed is wrong")
-        self.check_ends({path: copy[path] for path in copy.keys() - BALLAST.keys()}, since, leased)
+        ends = {path: copy[path] for path in copy.keys() - self.ballast.keys()}
+        self.check_ends(ends, since, leased)
+
+    def check_modes(self, modes: dict[str, int]) -> None:
+        """Raises `Torn` unless the entries had these modes at one instant."""
+        if changed := [path for path, mode in modes.items() if mode not in (0o644, 0o755)]:
+            raise Torn(f"{changed[0]} has a mode that it never had")
 
 
 class Counting(Writer):
