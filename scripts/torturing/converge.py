@@ -18,7 +18,7 @@ MOST_RATIO, MOST_LAG = 1.5, 1.0
 
 def run(rig: Rig) -> Findings:
     findings = Findings(["Tree", "Quiet", "With `--wait`", "Ratio", "Bound"])
-    [files], random = rig.shares(FILES, 1), rig.random("converge")
+    files, random = rig.share(FILES), rig.random("converge")
     with scratch(rig.work) as folder, ThreadPoolExecutor(1) as background:
         source, out = folder / "source", folder / "out"
         trees.write(source, {"changing": b"0"})

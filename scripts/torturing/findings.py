@@ -22,6 +22,10 @@ class Findings:
             self.rows.append([*label, *(counts[column] for column in columns)])
         return sum(by_label.values(), Counter())
 
+    def extend_row(self, cells: Sequence[str]) -> None:
+        """Adds cells to the last row."""
+        self.rows[-1] = [*self.rows[-1], *cells]
+
     def add_total(self) -> None:
         columns = list(zip(*self.rows, strict=True))[1:]
         self.rows.append(["**all**", *(total(column) for column in columns)])

@@ -39,7 +39,7 @@ def trial(rig: Rig, kind: str) -> list[Tally] | str:
 
 
 def squeeze(rig: Rig, kind: str, disk: Path, destination: str) -> Tally:
-    [steps] = rig.shares(STEPS, 1)
+    steps = rig.share(STEPS)
     with scratch(rig.work) as folder:
         scene = Scene(rig, folder / "source", disk / "place", destination, FILES)
         scene.tally.label = (kind,)

@@ -1,6 +1,5 @@
 """EIO from each system call in turn: status 0 and a whole snapshot, or 5 and none."""
 
-import math
 import re
 import shutil
 from collections import Counter
@@ -46,7 +45,7 @@ def trial(rig: Rig, destination: str) -> Tally:
         capture, log = scene.capture("--threads", "1"), folder / "log"
         scene.reset()
         calls = calls_of(rig, capture, log)
-        count = min(math.ceil(len(calls) * rig.scale), len(calls))
+        count = min(rig.share(len(calls)), len(calls))
         for name, nth in scene.random.sample(calls, count):
             scene.reset()
             failure = f"inject={name}:error=EIO:when={nth}"

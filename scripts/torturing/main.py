@@ -1,6 +1,7 @@
 """Reads the arguments, runs the chosen sections, and prints their tables."""
 
 import argparse
+import math
 import os
 import signal
 import sys
@@ -11,22 +12,26 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from . import (
+    busy,
     converge,
     full_disk,
     fuse,
     inject,
     kill,
     live,
+    mappings,
     materialize,
     modes,
     openers,
     overflow,
+    pause,
+    pause_kill,
     peers,
     rest,
     volumes,
 )
 from .findings import Findings
-from .rig import Rig
+from .rig import LargeTrees, Rig
 from .trees import remove
 
 SECTIONS: dict[str, Callable[[Rig], Findings]] = {
@@ -34,6 +39,10 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "modes": modes.run,
     "fuse": fuse.run,
     "overflow": overflow.run,
+    "mappings": mappings.run,
+    "busy": busy.run,
+    "pause": pause.run,
+    "pause-kill": pause_kill.run,
     "peers": peers.run,
     "openers": openers.run,
     "rest": rest.run,
@@ -46,7 +55,14 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
 # These measure rather than check, so a brief run leaves them out.
 MEASUREMENTS = ("peers", "converge")
 BRIEF_SCALE = 0.02
+LARGE_CAPTURES = 20
 FAULTS_SHOWN = 20
+
+
+def directory(word: str) -> Path:
+    if not os.path.isdir(word):
+        raise argparse.ArgumentTypeError(f"{word} is not a directory")
+    return Path(word).resolve()
 
 
 def arguments() -> argparse.Namespace:
@@ -57,7 +73,11 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--binary", type=Path, default=Path("target/release/stillframe"))
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--work", type=Path, default=Path("/var/tmp"), help="a folder on disk")
+    parser.add_argument("--work", type=directory, default=Path("/var/tmp"), help="a folder on disk")
+    large = parser.add_argument_group("the large trees of busy and pause")
+    large.add_argument("--large-tree", type=directory, metavar="DIR", help="copy this to the disk")
+    large.add_argument("--tmpfs-tree", type=directory, metavar="DIR", help="copy this to tmpfs")
+    large.add_argument("--captures", type=int, metavar="N", help="captures for each row")
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--brief", action="store_true", help="a run short enough for CI")
     size.add_argument("--scale", type=float, default=1.0, help="multiply every count by this")
@@ -66,8 +86,8 @@ def arguments() -> argparse.Namespace:
         parser.error(f"no section {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
     if not (options.binary.is_file() and os.access(options.binary, os.X_OK)):
         parser.error(f"{options.binary} is not a program: build it, or pass --binary")
-    if not options.work.is_dir():
-        parser.error(f"{options.work} is not a directory")
+    if options.captures is not None and options.captures < 1:
+        parser.error("--captures must be above zero")
     if not options.scale > 0:
         parser.error("--scale must be above zero")
     return options
@@ -86,7 +106,9 @@ def main() -> int:
         mounting = Findings()
         mounted = volumes.mount_all(stack, work, mounting)
         has_failed = report("mounting", mounting)
-        rig = Rig.create(options.binary, work, mounted, options.seed, scale)
+        captures = options.captures or math.ceil(LARGE_CAPTURES * scale)
+        large_trees = LargeTrees(options.large_tree, options.tmpfs_tree, captures)
+        rig = Rig(options.binary, work, mounted, options.seed, scale, large_trees).installed()
         for name in options.sections or usual:
             start = time.monotonic()
             has_failed |= report(name, SECTIONS[name](rig))

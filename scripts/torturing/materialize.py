@@ -1,7 +1,6 @@
 """SIGKILL and EIO in `materialize`: no user's file is lost, and a second run finishes the job."""
 
 import itertools
-import math
 import shutil
 import signal
 from collections.abc import Callable
@@ -62,7 +61,7 @@ def fail_calls(rig: Rig, destination: str, failure: str) -> Tally:
         workspace = Workspace(rig, tally, folder, destination, ROOTS_FOR_CALLS)
         command, log = [*workspace.materialize, "--threads", "1"], folder / "log"
         calls = inject.calls_of(rig, command, log)
-        chosen = random.sample(calls, min(math.ceil(len(calls) * rig.scale), len(calls)))
+        chosen = random.sample(calls, min(rig.share(len(calls)), len(calls)))
         # The renames are where a file can be lost, so even the shortest run fails each of them.
         renames = [call for call in calls if call.name.startswith("rename")]
         for call in dict.fromkeys(itertools.chain(renames, chosen)):

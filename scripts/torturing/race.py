@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import trees, volumes
 from .background import repeating
@@ -19,6 +19,8 @@ STORE_LIFE = 16
 class Snapshot(NamedTuple):
     tree: trees.Tree
     modes: dict[str, int]
+    # The manifest's entries in `trees.LARGE`, which the other two leave out.
+    large: list[dict[str, Any]]
 
 
 class Race:
@@ -34,6 +36,7 @@ class Race:
         self.is_leased = False
         # Set where the product promises no more than that a torn snapshot is unlikely.
         self.may_tear = False
+        self.first: Snapshot | None = None
         place.mkdir()
         hand_over(place, user)
 
@@ -60,6 +63,7 @@ class Race:
     def judge(self, outcome: Outcome, flags: Words, since: int) -> None:
         """Judges a capture that began after the writer's step `since`, and removes its `-o`."""
         tally, out = self.tally, self.place / "out"
+        must_succeed = "--wait" in flags or "--pause" in flags
         what = f"{self.writer.name}, {' '.join(map(str, flags))}"
         tally.counts["runs"] += 1
         if outcome.status == 0:
@@ -71,17 +75,23 @@ class Race:
                 snapshot = published(outcome)
                 self.writer.check(snapshot.tree, since, leased=self.is_leased)
                 self.writer.check_modes(snapshot.modes)
+                self.first = self.first or snapshot
+                if snapshot.large != self.first.large:
+                    raise Torn("the large tree differs from the first snapshot's")
             except Torn as torn:
                 tally.counts["torn"] += 1
                 if not self.may_tear:
                     tally.faults.append(f"{what}: torn, with the evidence {evidence}: {torn}")
-        elif is_busy(outcome) and "--wait" not in flags and not out.exists():
+        elif is_busy(outcome) and not must_succeed and not out.exists():
             tally.counts["busy"] += 1
         else:
             tally.fault(f"{what}: {outcome}")
         if left := trees.staging_in(self.place):
             tally.fault(f"{what}: left {left}")
-        trees.remove(out)
+        self.remove_output()
+
+    def remove_output(self) -> None:
+        trees.remove(self.place / "out")
 
 
 def tabulate(findings: Findings, tallies: list[Tally]) -> None:
@@ -97,7 +107,13 @@ def is_busy(outcome: Outcome) -> bool:
 
 def published(outcome: Outcome) -> Snapshot:
     folder = Path(outcome.json["path"])
-    tree, entries = trees.read(folder / "tree"), trees.listed_entries(folder)
+    tree = trees.read(folder / "tree")
+    entries: list[dict[str, Any]] = []
+    large: list[dict[str, Any]] = []
+    for entry in trees.listed_entries(folder):
+        # A name that is not UTF-8 is an object, and only a large tree of the user's has any.
+        is_large = not isinstance(entry["path"], str) or entry["path"].startswith(trees.LARGE)
+        (large if is_large else entries).append(entry)
     if not trees.matches_manifest(folder / "tree", tree, entries):
         raise Torn("the manifest does not describe the tree")
-    return Snapshot(tree, trees.modes_of(entries))
+    return Snapshot(tree, trees.modes_of(entries), large)

@@ -1,5 +1,6 @@
 """The binary under test, and the folders and users that it runs with."""
 
+import ctypes
 import json
 import math
 import multiprocessing
@@ -8,10 +9,10 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ T = TypeVar("T")
 Words = Sequence[str | Path]
 
 FORK = multiprocessing.get_context("fork")
+LIBC = ctypes.CDLL(None, use_errno=True)
 WORKERS = 2
 HANG_SECONDS = 120
 IS_ROOT = os.geteuid() == 0
@@ -56,26 +58,34 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class LargeTrees:
+    """The trees to copy, or None for generated ones, and the number of captures for each row."""
+
+    on_disk: Path | None
+    on_tmpfs: Path | None
+    captures: int
+
+
+@dataclass(frozen=True)
 class Rig:
     binary: Path
     work: Path
     volumes: dict[str, Path]
     seed: int
     scale: float
+    large_trees: LargeTrees
 
-    @staticmethod
-    def create(
-        binary: Path, work: Path, volumes: dict[str, Path], seed: int, scale: float
-    ) -> "Rig":
-        work.chmod(0o755)
+    def installed(self) -> "Rig":
+        """Gives each user a home with a key, and gives a rig whose binary they can all run."""
+        self.work.chmod(0o755)
         # The build may be in a folder that other users cannot enter.
-        rig = Rig(Path(shutil.copy(binary, work / "stillframe")), work, volumes, seed, scale)
+        rig = replace(self, binary=Path(shutil.copy(self.binary, self.work / "stillframe")))
         for user in {*USERS, os.geteuid()}:
             rig.home(user).mkdir()
             hand_over(rig.home(user), user)
             made = rig.run(["key"], user)
             if made.status != 0:
-                raise SystemExit(f"{binary} cannot make a key: {made}")
+                raise SystemExit(f"{self.binary} cannot make a key: {made}")
         return rig
 
     @property
@@ -89,13 +99,22 @@ class Rig:
     def random(self, *purpose: object) -> Random:
         return Random(repr((self.seed, *purpose)))
 
+    def share(self, full: int) -> int:
+        """Scales a count."""
+        return math.ceil(full * self.scale)
+
     def shares(self, full: int, parts: int) -> list[int]:
         """Scales a count, and splits it into parts of at least one."""
-        count = max(math.ceil(full * self.scale), parts)
+        count = max(self.share(full), parts)
         return [(count + part) // parts for part in range(parts)]
 
     def start(
-        self, arguments: Words, user: int | None = None, under: Words = ()
+        self,
+        arguments: Words,
+        user: int | None = None,
+        under: Words = (),
+        *,
+        new_session: bool = False,
     ) -> subprocess.Popen[bytes]:
         home = self.home(os.geteuid() if user is None else user)
         other = None if user == os.geteuid() else user
@@ -105,6 +124,7 @@ class Rig:
             cwd=self.work,
             user=other,
             group=other,
+            start_new_session=new_session,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -124,8 +144,12 @@ def finish(process: subprocess.Popen[bytes]) -> Outcome:
 
 
 def hand_over(folder: Path, user: int) -> None:
+    give([folder, *folder.rglob("*")], user)
+
+
+def give(paths: Iterable[Path], user: int) -> None:
     if IS_ROOT:
-        for path in (folder, *folder.rglob("*")):
+        for path in paths:
             os.lchown(path, user, user)
 
 

@@ -11,15 +11,20 @@ from typing import Any
 
 # For each path: a file's bytes, a link's text, or None for a directory.
 Tree = dict[str, bytes | str | None]
+# The name of a folder that never changes, and is too large to read again for every snapshot.
+LARGE = "large-tree"
 
 
 def read(root: Path) -> Tree:
+    """Reads all but a top folder named `LARGE`."""
     tree: Tree = {}
     pending = [""]
     while pending:
         prefix = pending.pop()
         for entry in os.scandir(f"{root}/{prefix}"):
             path = prefix + entry.name
+            if path == LARGE:
+                continue
             if entry.is_symlink():
                 tree[path] = os.readlink(entry)
             elif entry.is_dir():

@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -55,14 +55,18 @@ def mounted(kind: str, at: Path, mebibytes: int = MEBIBYTES) -> Iterator[Path]:
 
 
 @contextmanager
-def overlay(at: Path, layers: Path) -> Iterator[Path]:
-    """Mounts an overlay whose layers are new folders in `layers`."""
+def overlay(
+    at: Path, layers: Path, lower: Path | None = None, options: Sequence[str] = ()
+) -> Iterator[Path]:
+    """Mounts an overlay whose layers are new folders in `layers`, unless `lower` is given."""
     make_mount_point(at)
     folders = {name: layers / name for name in ("lowerdir", "upperdir", "workdir")}
+    if lower:
+        folders["lowerdir"] = lower
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
     settings = [f"{name}={folder}" for name, folder in folders.items()]
-    system("mount", "-t", "overlay", "-o", ",".join(settings), "overlay", at)
+    system("mount", "-t", "overlay", "-o", ",".join([*settings, *options]), "overlay", at)
     try:
         yield at
     finally:
@@ -110,7 +114,7 @@ def possible_evidence(root: Path, user: int) -> set[str]:
     kind = file_system(root)
     if kind in ("ext4", "XFS", "btrfs") and user == OWNER:
         return {"stamps", "reread"}
-    return {"reread"}
+    return {"writeback", "reread"} if kind == "overlayfs" else {"reread"}
 
 
 def system(program: str, *arguments: str | Path) -> None:

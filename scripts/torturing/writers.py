@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import trees
 from .background import BURSTS
-from .rig import OWNER, hand_over
+from .rig import LIBC, OWNER, give
 from .trees import Tree
 
 PAGE = 4096
@@ -21,7 +21,6 @@ CANARY = b"this is outside the root"
 BALLAST: Tree = {f"m{number}": bytes([number]) * 20_000 for number in range(8)}
 # For races between two calls of `stat`, where the number of entries counts and their size does not.
 WIDE_BALLAST: Tree = {f"m{number}": None if number % 2 else b"m" for number in range(120)}
-LIBC = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 
 
@@ -38,8 +37,10 @@ class Writer(ABC):
     def __init__(self, folder: Path) -> None:
         self.root = folder / "source"
         first, last = self.ends()
-        trees.write(self.root, first | self.ballast | last)
-        hand_over(self.root, OWNER)
+        tree = first | self.ballast | last
+        trees.write(self.root, tree)
+        # A large tree may be here already. On an overlay, to change its owner would copy it up.
+        give([self.root, *(self.root / path for path in tree)], OWNER)
 
     @abstractmethod
     def ends(self) -> tuple[Tree, Tree]:
