@@ -33,12 +33,14 @@ def trial(rig: Rig, kind: str) -> list[Tally] | str:
     """Gives the reason if it cannot run."""
     try:
         with scratch(rig.work) as folder, mounted(kind, folder / "disk", SIZES[kind]) as disk:
-            return [squeeze(rig, kind, disk, destination) for destination in DESTINATIONS]
+            return [
+                capture_on_full_disk(rig, kind, disk, destination) for destination in DESTINATIONS
+            ]
     except Unavailable as reason:
         return f"{kind}: {reason}"
 
 
-def squeeze(rig: Rig, kind: str, disk: Path, destination: str) -> Tally:
+def capture_on_full_disk(rig: Rig, kind: str, disk: Path, destination: str) -> Tally:
     steps = rig.share(STEPS)
     with scratch(rig.work) as folder:
         scene = Scene(rig, folder / "source", disk / "place", destination, FILES)

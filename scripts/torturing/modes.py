@@ -11,7 +11,7 @@ from .background import Pace
 from .findings import Findings, Tally
 from .rig import USERS, Rig, in_parallel, scratch
 from .trees import Tree
-from .writers import WIDE_BALLAST, Torn, Writer
+from .writers import MANY_UNCHANGING, Torn, Writer
 
 CAPTURES = 1000
 # They differ in a bit that a frozen tree keeps, and both let another user read.
@@ -25,7 +25,7 @@ EXCLUSIONS = {"none": (), "`*.log`": ("--exclude", "*.log")}
 class FlippingFiles(Writer):
     """Gives `a` the odd mode and takes it back, and then does the same to `z`."""
 
-    name, ballast = "modes of two files", WIDE_BALLAST
+    name, unchanging = "modes of two files", MANY_UNCHANGING
     # A torn snapshot needs flips throughout a capture, so the bursts are longer than one.
     pace = Pace(0.100, 0.040)
 

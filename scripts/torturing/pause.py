@@ -40,7 +40,7 @@ def run(rig: Rig) -> Findings:
 def in_small_tree(rig: Rig, kind: type[Writer], volume: Path, count: int) -> Result:
     with scratch(volume) as folder:
         writer = kind(folder)
-        return trial(rig, Tally((kind.name, f"{len(writer.ballast)} files")), writer, count)
+        return trial(rig, Tally((kind.name, f"{len(writer.unchanging)} files")), writer, count)
 
 
 def in_large_tree(rig: Rig) -> Result:

@@ -18,9 +18,9 @@ PAGE = 4096
 CANARY = b"this is outside the root"
 # Files that never change. They lie between the entries that do, by name and by inode, so that a
 # capture reaches those at different times.
-BALLAST: Tree = {f"m{number}": bytes([number]) * 20_000 for number in range(8)}
+UNCHANGING: Tree = {f"m{number}": bytes([number]) * 20_000 for number in range(8)}
 # For races between two calls of `stat`, where the number of entries counts and their size does not.
-WIDE_BALLAST: Tree = {f"m{number}": None if number % 2 else b"m" for number in range(120)}
+MANY_UNCHANGING: Tree = {f"m{number}": None if number % 2 else b"m" for number in range(120)}
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 
 
@@ -30,21 +30,21 @@ class Torn(Exception):
 
 class Writer(ABC):
     name: str
-    ballast, pace = BALLAST, BURSTS
+    unchanging, pace = UNCHANGING, BURSTS
     # What every capture of the tree is given.
     flags: tuple[str, ...] = ()
 
     def __init__(self, folder: Path) -> None:
         self.root = folder / "source"
         first, last = self.ends()
-        tree = first | self.ballast | last
+        tree = first | self.unchanging | last
         trees.write(self.root, tree)
         # A large tree may be here already. On an overlay, to change its owner would copy it up.
         give([self.root, *(self.root / path for path in tree)], OWNER)
 
     @abstractmethod
     def ends(self) -> tuple[Tree, Tree]:
-        """The entries before and after the ballast, as they start out."""
+        """The entries before and after the unchanging ones, as they start out."""
 
     @abstractmethod
     def step(self, number: int) -> None:
@@ -52,7 +52,7 @@ class Writer(ABC):
 
     @abstractmethod
     def check_ends(self, ends: Tree, since: int, leased: bool) -> None:
-        """As `check`, for a copy without its ballast."""
+        """As `check`, for a copy without the unchanging entries."""
 
     def check(self, copy: Tree, since: int, *, leased: bool = False) -> None:
         """Raises `Torn` unless the tree was like `copy` at some instant after step `since`.
@@ -61,9 +61,9 @@ class Writer(ABC):
         """
         if any(isinstance(content, bytes) and CANARY in content for content in copy.values()):
             raise Torn("it holds the canary")
-        if not self.ballast.items() <= copy.items():
+        if not self.unchanging.items() <= copy.items():
             raise Torn("a file that never changed is wrong")
-        ends = {path: copy[path] for path in copy.keys() - self.ballast.keys()}
+        ends = {path: copy[path] for path in copy.keys() - self.unchanging.keys()}
         self.check_ends(ends, since, leased)
 
     def check_modes(self, modes: dict[str, int]) -> None:
