@@ -4,7 +4,7 @@
 //! swap fails, those before it are undone. If that fails too, the original stays
 //! under its hidden name for good, and the error says where.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::journal::Journal;
 use super::workspace::Workspace;
@@ -113,14 +113,24 @@ fn roll_back(
         // The journal stays, to tell the next job that it has one to finish.
         journal.end_swaps();
     }
+    let mut copies = Vec::new();
     for swap in swaps.iter().filter(|swap| swap.state != State::Exchanged) {
         let parent = journal.steps[swap.number].path.parent().unwrap_or_default();
-        let _ = workspace.remove(&parent, journal.swap_name(swap.number).as_name());
+        let name = journal.swap_name(swap.number);
+        if workspace.remove(&parent, name.as_name()).is_err() {
+            copies.push(workspace.shown(&parent.child(name.as_name())));
+        }
     }
-    with_what_remains(error, workspace, swaps)
+    with_what_remains(error, workspace, swaps, &copies)
 }
 
-fn with_what_remains(error: Error, workspace: &Workspace, swaps: &[Swap]) -> Error {
+/// `copies` are hidden entries of our own that could not be deleted.
+fn with_what_remains(
+    error: Error,
+    workspace: &Workspace,
+    swaps: &[Swap],
+    copies: &[PathBuf],
+) -> Error {
     let (mut lines, mut kept) = (Vec::new(), Vec::new());
     for swap in swaps.iter().filter(|swap| swap.state != State::Untouched) {
         let target = workspace.shown(&swap.journal.steps[swap.number].path);
@@ -136,6 +146,8 @@ fn with_what_remains(error: Error, workspace: &Workspace, swaps: &[Swap]) -> Err
             None => format!("{quoted} was in an overlay's lower layer, and cannot be put back"),
         });
     }
+    let left = |copy| format!("{} is only a copy, and can be deleted", text::quote(copy));
+    lines.extend(copies.iter().map(left));
     let message = format!("{error}; {}", text::listing("changes remain", lines.into_iter()));
     let hint = match kept.is_empty() {
         true => "run materialize again to finish the job",

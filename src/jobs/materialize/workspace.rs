@@ -34,7 +34,7 @@ impl<'a> Workspace<'a> {
         directory: &RelPath,
         act: impl FnOnce(&Dir) -> sys::Result<T>,
     ) -> sys::Result<T> {
-        act(WritableDir::new(self.enter(directory)?)?.dir)
+        act(WritableDir::new(self.enter(directory)?).dir)
     }
 
     /// As [`Self::writing_in`] the parent of `path`. `act` also gets the last name.

@@ -4,7 +4,7 @@
 //! the directory before it is writable. So the mode itself is the note: the same
 //! `chmod` sets the setuid and sticky bits, neither of which restricts the owner.
 
-use crate::sys::{self, Dir};
+use crate::sys::Dir;
 
 /// The owner's write bit, with the two bits that say that we added it.
 const LIFTED: u32 = 0o5200;
@@ -18,12 +18,13 @@ pub(super) struct WritableDir<'a> {
 }
 
 impl<'a> WritableDir<'a> {
-    /// If the mode cannot be changed, the write that needs it reports the error.
-    pub(super) fn new(dir: &'a Dir) -> sys::Result<Self> {
-        let mode = dir.stat()?.identity.mode & 0o7777;
+    /// If the mode cannot be read or changed, the write that needs it reports the error.
+    pub(super) fn new(dir: &'a Dir) -> Self {
+        let Ok(stat) = dir.stat() else { return Self { dir, mode_to_restore: None } };
+        let mode = stat.identity.mode & 0o7777;
         let added = if mode & (LIFTED | WORLD_WRITABLE) == 0 { LIFTED } else { 0o200 };
         let is_lifted = mode & 0o200 == 0 && dir.set_mode(mode | added).is_ok();
-        Ok(Self { dir, mode_to_restore: is_lifted.then_some(mode) })
+        Self { dir, mode_to_restore: is_lifted.then_some(mode) }
     }
 }
 

@@ -142,6 +142,10 @@ fn a_failed_rollback_keeps_the_originals_for_good() {
         let outcome = Traced::start(&world, MATERIALIZE, injections).outcome();
         let outcome = outcome.fails(5, "io").saying("is kept at");
         assert_eq!(originals(&world), 2, "{injections:?}");
+        let message = outcome.json["error"]["message"].as_str().unwrap();
+        for hidden in world.sh("find run -name '*.swap-*' -o -name '*.old-*'").lines() {
+            assert!(message.contains(hidden), "{hidden} is not in {message}");
+        }
         world.run(MATERIALIZE).ok();
         world.sh("chmod u+w run; $STILLFRAME capture src -o run/swept --no-sync");
         let kept = &outcome.json["error"]["paths"].as_array().unwrap()[1..];
