@@ -39,6 +39,9 @@ pub struct Args {
     /// Add an empty directory in a mount, for a run to cover with a tmpfs (repeatable)
     #[arg(long, value_name = "PATH")]
     scratch: Vec<PathBuf>,
+    /// Record the absolute path at which a workspace must appear
+    #[arg(long, value_name = "PATH")]
+    workdir: Option<PathBuf>,
     /// Publish nothing unless the tree has this content
     #[arg(long, value_name = "DIGEST|MANIFEST")]
     expect: Option<PathBuf>,
@@ -70,7 +73,8 @@ impl Args {
         if let Some(file) = &self.tasks {
             return tasks::run(self, file, context);
         }
-        let captured = self.capture(self.source(), context)?;
+        let job = self.job(self.source(), context)?;
+        let captured = context.showing("capturing", |control| job.run(control))?;
         Ok(context.console.succeed(&captured, text(&captured)))
     }
 
@@ -84,7 +88,7 @@ impl Args {
         self.scratch.iter().fold(source, Source::scratch)
     }
 
-    fn capture(&self, source: Source, context: &Context) -> Result<Captured> {
+    fn job(&self, source: Source, context: &Context) -> Result<Capture> {
         let source = source.selection(self.select.selection()).stillness(self.still.stillness());
         let signing = match (&self.key, self.unsigned) {
             (Some(key), _) => Signing::Key(key.clone()),
@@ -102,7 +106,10 @@ impl Args {
         if let Some(expect) = &self.expect {
             capture = capture.expect(Expect::parse(expect)?);
         }
-        context.showing("capturing", |control| capture.run(control))
+        if let Some(workdir) = &self.workdir {
+            capture = capture.workdir(workdir);
+        }
+        Ok(capture)
     }
 }
 

@@ -47,8 +47,12 @@ impl Quiesce {
 
     /// A tree that is not at rest gives an error whose code [is busy](crate::base::Code::is_busy).
     pub fn run(&self, control: &Control) -> Result<Quiescent> {
+        self.source.with_matches(control, |source| self.run_expanded(source, control))
+    }
+
+    fn run_expanded(&self, source: &Source, control: &Control) -> Result<Quiescent> {
         // These hashes never leave the process, so the faster one will do.
-        let mut live = self.source.open(Algorithm::Blake3, control)?;
+        let mut live = source.open(Algorithm::Blake3, control)?;
         let confirmed = live.rest(self.gap)?;
         let (totals, commit, warnings) =
             (confirmed.totals(), confirmed.commit(), confirmed.warnings());

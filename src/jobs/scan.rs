@@ -53,17 +53,21 @@ impl Scan {
 
     /// Reads the tree, and writes nothing.
     pub fn run(&self, control: &Control) -> Result<Scanned> {
-        Scanned::of(&mut self.source.open(self.algorithm, control)?)
+        let scan = |source: &Source| Scanned::of(&mut source.open(self.algorithm, control)?);
+        self.source.with_matches(control, scan)
     }
 
     /// Also writes the manifest. A file that exists is replaced, and one that
     /// the scan would take is refused.
     pub fn write(&self, output: Output, control: &Control) -> Result<Scanned> {
-        let mut live = self.source.open(self.algorithm, control)?;
-        if let Output::File(path) = &output {
-            live.admit_output(&paths::resolve(path)?, Kind::File)?;
-        }
-        let (scanned, shown) = (Scanned::of(&mut live)?, output.shown());
+        let scanned = self.source.with_matches(control, |source| {
+            let mut live = source.open(self.algorithm, control)?;
+            if let Output::File(path) = &output {
+                live.admit_output(&paths::resolve(path)?, Kind::File)?;
+            }
+            Scanned::of(&mut live)
+        })?;
+        let shown = output.shown();
         output.write(Existing::Replace, control, |out| {
             scanned.manifest.write_to(out).cannot("write", shown)
         })?;

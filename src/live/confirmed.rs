@@ -75,7 +75,9 @@ impl Confirmed<'_> {
             }
         };
         let (mut nested, mut special, mut mount_points) = (Vec::new(), Vec::new(), Vec::new());
-        for Record { path, content, .. } in self.records().iter().flatten() {
+        let roots = self.live.survey.plan.roots.iter().zip(self.records());
+        let records = roots.filter(|(root, _)| !root.is_search()).flat_map(|(_, records)| records);
+        for Record { path, content, .. } in records {
             match content {
                 Content::Directory(listing) => {
                     nested.extend(

@@ -130,6 +130,11 @@ fn refusal(refused: Vec<Refused>, limits: &Limits) -> Error {
         Refusal::Missing => {
             (Code::NotFound, "does not exist", "check the path, which is relative to the root")
         }
+        Refusal::NewMatch => (
+            Code::ChangedAfterCopying,
+            "matches a glob, and has just appeared",
+            "retry with --wait 30s",
+        ),
         Refusal::NotADirectory => (Code::NotADirectory, "is not a directory", "check the path"),
         Refusal::LinkOnTheWay => (
             Code::Symlink,

@@ -48,12 +48,16 @@ impl Confirmed<'_> {
             Part { source, target, role, scratch, entries }
         };
         let roots = self.live.survey.plan.roots.iter().zip(self.records());
+        let roots = roots.filter(|(root, _)| !root.is_search());
         roots.map(|(root, records)| part(root, records)).collect()
     }
 }
 
 /// Leaves out the directories above the source, and the tree's top, which has no entry.
 fn taken<'r>(root: &RootPlan, records: &'r [Record]) -> &'r [Record] {
+    if root.is_search() {
+        return &[];
+    }
     let span = Record::span(records, &root.source);
     &records[span.start + usize::from(root.target.is_root() && !span.is_empty())..span.end]
 }

@@ -7,6 +7,7 @@
 //! | `watch` | What stands in for stamps that move for an innocent reason. |
 //! | `busy` | The order of passes in a tree that never rests. |
 //! | `pause` | Stopping the writers that leave no window. |
+//! | `expand` | The matches of globs, which the passes confirm as one more root. |
 //! | `git_state` | HEAD, the index and the ignore rules, at the same instant. |
 //! | `convergence` | Whether a pass confirms the tree, calls for another, or ends the job. |
 //! | `settle` | The loop that puts these together, and alone makes a [`Confirmed`]. |
@@ -18,6 +19,7 @@ mod busy;
 mod confirmed;
 mod convergence;
 mod evidence;
+mod expand;
 mod failure;
 mod git_state;
 mod manifest;
@@ -34,8 +36,8 @@ mod writers;
 pub(crate) use baseline::Baseline;
 pub(crate) use confirmed::Confirmed;
 pub use evidence::Evidence;
-pub(crate) use source::Asset;
 pub use source::Source;
+pub(crate) use source::{Asset, Hidden, Revision};
 pub use stillness::Stillness;
 pub(crate) use survey::{HashOnly, Sink};
 pub(crate) use tree::Live;

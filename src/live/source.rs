@@ -1,17 +1,22 @@
 //! What to take from a live tree.
 
+use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Stillness;
-use crate::base::first_overlap;
 use crate::base::{Code, Error, RelPath, Result};
-use crate::model::{Digest, Limits, Role};
-use crate::select::{DOT_GIT, Patterns, RootPlan, Selection, Symlinks};
+use crate::model::{Digest, Limits, Overlap, Placed, Role, Workdir};
+use crate::select::{DOT_GIT, HiddenIndex, HiddenPaths, HiddenSource};
+use crate::select::{Patterns, RootPlan, Selection, Symlinks};
 
 /// A root directory, and what to take from it.
 ///
 /// With no [`path`](Self::path) or [`mount`](Self::mount), the whole root is
 /// taken. Paths are checked when a job runs.
+///
+/// A path that has `*`, `?` or `[` is a glob, unless an entry has that very name.
+/// Roots may lie inside a copied one, which then leaves their targets out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub(crate) root: PathBuf,
@@ -21,34 +26,111 @@ pub struct Source {
     assets: Option<Vec<Asset>>,
     pub(crate) selection: Selection,
     pub(crate) stillness: Stillness,
-    pub(super) limits: Limits,
+    pub(crate) limits: Limits,
+    /// The roots lie over a checkout, so the root itself is not taken by default.
+    pub(crate) checkout: bool,
+    pub(crate) revision: Revision,
+    pub(crate) workdir: Option<Workdir>,
+    /// The file that names this source's task, unless that came from stdin.
+    pub(crate) task_file: Option<PathBuf>,
+    pub(crate) hidden: Hidden,
+    /// Whether every root is a plain path. See [`Self::expanded`].
+    pub(super) is_expanded: bool,
+    /// If globs were expanded, the search for matches that they did not have then.
+    pub(super) search: Option<RootPlan>,
+}
+
+/// Equal sources hash alike. Only what tells one task from another is hashed.
+impl Hash for Source {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.root, &self.paths, &self.assets, &self.revision, &self.workdir).hash(state);
+    }
+}
+
+/// A task's `ref`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Revision {
+    #[default]
+    Unset,
+    Named(String),
+    /// A harness may keep any value under that key, so only a checkout fails
+    /// with this message.
+    Invalid(String),
+}
+
+/// The hidden sources of every task in a file. No task's snapshot holds any of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Hidden {
+    pub(super) sources: Arc<Vec<HiddenSource>>,
+    /// Set once a job has looked them up on disk.
+    pub(super) index: Option<Arc<HiddenIndex>>,
+}
+
+impl Hidden {
+    pub(crate) fn new(sources: Vec<HiddenSource>) -> Self {
+        Self { sources: sources.into(), index: None }
+    }
+
+    /// Looks the sources up now, for several captures to share.
+    pub(crate) fn looked_up(&self) -> Result<Self> {
+        Ok(Self { index: Some(self.indexed()?), ..self.clone() })
+    }
+
+    pub(super) fn indexed(&self) -> Result<Arc<HiddenIndex>> {
+        self.index.clone().map_or_else(|| HiddenIndex::new(&self.sources).map(Arc::new), Ok)
+    }
 }
 
 /// One root as asked for, with its paths checked.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Asset {
     pub(crate) source: RelPath,
     pub(crate) target: RelPath,
     pub(crate) role: Role,
+    /// The leading part of `source` that the user did not write, and that is no glob.
+    pub(crate) base: RelPath,
     /// Both relative to the source.
     pub(crate) excludes: Patterns,
     pub(crate) scratch: Vec<RelPath>,
     pub(crate) symlinks: Option<Symlinks>,
     pub(crate) digest: Option<Digest>,
+    /// Both as in [`RootPlan`].
+    pub(super) nested: Vec<RelPath>,
+    pub(super) hidden: HiddenPaths,
 }
 
 impl Asset {
     pub(crate) fn new(source: RelPath, target: RelPath, role: Role) -> Self {
-        let (excludes, scratch, symlinks, digest) = Default::default();
-        Self { source, target, role, excludes, scratch, symlinks, digest }
+        let (base, excludes, scratch, symlinks, digest, nested, hidden) = Default::default();
+        Self { source, target, role, base, excludes, scratch, symlinks, digest, nested, hidden }
+    }
+}
+
+impl Placed for Asset {
+    fn path(&self) -> &RelPath {
+        &self.target
     }
 }
 
 impl Source {
     /// `root` may be a link. Nothing below it is followed.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        let (paths, scratch, assets, selection, stillness, limits) = Default::default();
-        Self { root: root.into(), paths, scratch, assets, selection, stillness, limits }
+        Self {
+            root: root.into(),
+            paths: Vec::new(),
+            scratch: Vec::new(),
+            assets: None,
+            selection: Selection::default(),
+            stillness: Stillness::default(),
+            limits: Limits::default(),
+            checkout: false,
+            revision: Revision::Unset,
+            workdir: None,
+            task_file: None,
+            hidden: Hidden::default(),
+            is_expanded: false,
+            search: None,
+        }
     }
 
     /// Takes `path`, relative to the root, to be copied into each run.
@@ -85,23 +167,45 @@ impl Source {
         Self { limits, ..self }
     }
 
+    /// Takes `assets`, and nothing else.
     pub(crate) fn with_assets(self, assets: Vec<Asset>) -> Self {
-        Self { assets: Some(assets), ..self }
+        Self { assets: Some(assets), paths: Vec::new(), scratch: Vec::new(), ..self }
     }
 
-    /// Every root, in the order of their targets.
+    /// Takes the selection, the stillness and the limits from `other`.
+    pub(crate) fn with_options_of(self, other: &Self) -> Self {
+        self.selection(other.selection.clone())
+            .stillness(other.stillness.clone())
+            .limits(other.limits)
+    }
+
+    /// Every root, in the order of their targets. A glob counts as one root
+    /// until the source is expanded.
     pub(crate) fn assets(&self) -> Result<Vec<Asset>> {
+        let mut assets = self.declared()?;
+        self.arrange(&mut assets)?;
+        Ok(assets)
+    }
+
+    /// The roots as they were asked for, in the order of their targets.
+    pub(super) fn declared(&self) -> Result<Vec<Asset>> {
         let mut assets = self.assets.clone().unwrap_or_default();
         for (source, target, role) in &self.paths {
             assets.push(Asset::new(relative(source)?, relative(target)?, *role));
         }
-        if self.assets.is_none() && assets.is_empty() {
+        if self.assets.is_none() && assets.is_empty() && !self.checkout {
             assets.push(Asset::new(RelPath::root(), RelPath::root(), Role::Copy));
         }
         assets.sort_by(|a, b| a.target.cmp(&b.target));
-        if let Some((outer, inner)) = first_overlap(assets.iter().map(|asset| &asset.target)) {
-            return Err(Error::about(Code::Usage, inner, format!("overlaps {outer}"))
-                .with_hint("name only the outer path"));
+        Ok(assets)
+    }
+
+    /// Sorts and checks `assets`, and tells each of its scratch paths and nested roots.
+    pub(super) fn arrange(&self, assets: &mut [Asset]) -> Result<()> {
+        assets.sort_by(|a, b| a.target.cmp(&b.target));
+        if let Some(overlap) = Overlap::find(assets.iter().map(|asset| (&asset.target, asset.role)))
+        {
+            return Err(Error::about(Code::Usage, overlap.inner, overlap).with_hint(overlap.hint()));
         }
         let is_in_git =
             |asset: &&Asset| asset.source.borrowed().names().any(|name| name == DOT_GIT);
@@ -110,19 +214,54 @@ impl Source {
                 .with_hint("pass --include-git to take it"));
         }
         for path in &self.scratch {
-            add_scratch(&mut assets, relative(path)?)?;
+            self.add_scratch(assets, relative(path)?)?;
         }
-        Ok(assets)
+        for outer in 0..assets.len() {
+            let Asset { source, target, .. } = &assets[outer];
+            let inner = Asset::children(assets, outer + 1..Asset::end_of(assets, outer));
+            let nested = inner.filter_map(|inner| assets[inner].target.rebased(target, source));
+            assets[outer].nested = nested.collect();
+        }
+        Ok(())
     }
 
-    pub(super) fn plan(&self, asset: &Asset) -> RootPlan {
+    fn add_scratch(&self, assets: &mut [Asset], path: RelPath) -> Result<()> {
+        let roles = self.assets.iter().flatten().map(|asset| asset.role);
+        let roles = roles.chain(self.paths.iter().map(|(.., role)| *role));
+        let is_only_mount = roles.filter(|&role| role == Role::Mount).count() == 1;
+        let mut mounts: Vec<_> =
+            assets.iter_mut().filter(|asset| asset.role == Role::Mount).collect();
+        match mounts
+            .iter_mut()
+            .find_map(|mount| Some((path.below(&mount.target)?.to_path(), mount)))
+        {
+            Some((inside, mount)) if !inside.is_root() => mount.scratch.push(inside),
+            // The one mount that was named may be a glob with several matches.
+            None if is_only_mount && !path.is_root() => {
+                mounts.iter_mut().for_each(|mount| mount.scratch.push(path.clone()));
+            }
+            _ => {
+                return Err(Error::about(Code::Usage, path, "is not inside a mount").with_hint(
+                    "write it as in --mount node_modules --scratch node_modules/.cache",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn link_policy(&self, asset: &Asset) -> Symlinks {
         let is_for_a_run = asset.role == Role::Mount || self.assets.is_some();
         let usual = if is_for_a_run { Symlinks::Contained } else { Symlinks::Keep };
-        let symlinks = asset.symlinks.or(self.selection.symlinks).unwrap_or(usual);
-        let Asset { source, target, role, excludes, mut scratch, .. } = asset.clone();
+        asset.symlinks.or(self.selection.symlinks).unwrap_or(usual)
+    }
+
+    pub(crate) fn plan(&self, asset: &Asset) -> RootPlan {
+        let symlinks = self.link_policy(asset);
+        let Asset { source, target, role, excludes, mut scratch, nested, hidden, .. } =
+            asset.clone();
         scratch.sort();
         scratch.dedup();
-        RootPlan { source, target, role, symlinks, excludes, scratch }
+        RootPlan { source, target, role, symlinks, excludes, scratch, nested, hidden, search: None }
     }
 }
 
@@ -131,21 +270,4 @@ fn relative(path: &Path) -> Result<RelPath> {
         Error::about(Code::Usage, path, problem)
             .with_hint("give a path below the root, relative to it")
     })
-}
-
-fn add_scratch(assets: &mut [Asset], path: RelPath) -> Result<()> {
-    let mut mounts: Vec<_> = assets.iter_mut().filter(|asset| asset.role == Role::Mount).collect();
-    let is_only_mount = mounts.len() == 1;
-    let found = mounts.iter_mut().find_map(|mount| {
-        let inside = path.below(&mount.target).or(is_only_mount.then(|| path.borrowed()))?;
-        Some((&mut mount.scratch, inside.to_path()))
-    });
-    match found {
-        Some((scratch, inside)) if !inside.is_root() => {
-            scratch.push(inside);
-            Ok(())
-        }
-        _ => Err(Error::about(Code::Usage, path, "is not inside a mount")
-            .with_hint("write it as in --mount node_modules --scratch node_modules/.cache")),
-    }
 }

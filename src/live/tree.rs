@@ -23,7 +23,7 @@ pub(crate) struct Live {
 
 impl Source {
     pub(crate) fn open(&self, algorithm: Algorithm, control: &Control) -> Result<Live> {
-        let roots = self.assets()?.iter().map(|asset| Arc::new(self.plan(asset))).collect();
+        let roots = self.plans(control)?;
         let mut filter = Filter::new(&self.selection)?;
         let dir = paths::open_dir(&self.root)?;
         let (path, top) = (paths::resolve(&self.root)?, dir.stat().cannot("stat", &self.root)?);

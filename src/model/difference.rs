@@ -97,7 +97,10 @@ impl Error {
 }
 
 /// What turns `before` into `after`, in path order. Both use one algorithm.
-pub(crate) fn differences(before: &[Entry], after: &[Entry]) -> Vec<Difference> {
+pub(crate) fn differences<'a>(
+    before: impl IntoIterator<Item = &'a Entry>,
+    after: impl IntoIterator<Item = &'a Entry>,
+) -> Vec<Difference> {
     let differ = |pair: Pair<&Entry, &Entry>| match pair {
         Pair::Left(gone) => Some(Difference::removed(&gone.path)),
         Pair::Right(new) => Some(Difference::added(&new.path)),

@@ -167,7 +167,7 @@ impl Filter {
             || (kind == Kind::Special && self.selection.skip_special)
             || self.excludes.excludes(path.as_bytes(), is_directory) == Some(true)
             || root.leaves_out(inside, is_directory);
-        !left_out && self.git_lists(scope, path, is_directory)
+        !left_out && (root.is_search() || self.git_lists(scope, path, is_directory))
     }
 
     /// Whether a name that came and went in the directory at `path` might have

@@ -3,12 +3,16 @@
 mod additions;
 mod filter;
 pub(crate) mod git;
+mod glob;
+mod hidden;
 mod ignores;
 mod patterns;
 mod root;
 mod selection;
 
 pub(crate) use filter::{DOT_GIT, Filter, IGNORE_FILE, MAX_IGNORE_FILE_BYTES, Repository, Scope};
+pub(crate) use glob::{Glob, Search, Verdict, Wanted};
+pub(crate) use hidden::{HiddenIndex, HiddenPaths, HiddenSource};
 use ignores::Ignores;
 pub(crate) use patterns::{Patterns, exclude_pattern};
 pub(crate) use root::RootPlan;

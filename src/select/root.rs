@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Patterns, Symlinks};
+use super::{HiddenPaths, Patterns, Search, Symlinks};
 use crate::base::{PathRef, RelPath};
-use crate::model::Role;
+use crate::model::{Placed, Role};
 
 /// One subtree to take, and where it goes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,31 +17,62 @@ pub(crate) struct RootPlan {
     pub(crate) excludes: Patterns,
     /// Relative to the source. Whatever is there is left out.
     pub(crate) scratch: Vec<RelPath>,
+    /// The source paths whose targets other roots fill, in order. They are left out.
+    pub(crate) nested: Vec<RelPath>,
+    pub(crate) hidden: HiddenPaths,
+    /// Set for the root that only looks for the matches of globs. It goes nowhere.
+    pub(crate) search: Option<Search>,
 }
 
 impl RootPlan {
+    /// Takes `path` as it is, where it is.
+    pub(crate) fn plain(path: RelPath) -> Self {
+        let (excludes, scratch, nested, hidden, search) = Default::default();
+        let (source, target, role, symlinks) = (path.clone(), path, Role::Copy, Symlinks::Keep);
+        Self { source, target, role, symlinks, excludes, scratch, nested, hidden, search }
+    }
+
     /// Where a source path goes. What lies above the source goes nowhere.
     pub(crate) fn target_of<'p>(&self, path: &'p RelPath) -> Option<Cow<'p, RelPath>> {
-        if self.source == self.target {
-            return path.is_within(&self.source).then_some(Cow::Borrowed(path));
+        if self.is_search() {
+            None
+        } else if self.source == self.target {
+            path.is_within(&self.source).then_some(Cow::Borrowed(path))
+        } else {
+            path.rebased(&self.source, &self.target).map(Cow::Owned)
         }
-        path.rebased(&self.source, &self.target).map(Cow::Owned)
+    }
+
+    pub(crate) fn is_search(&self) -> bool {
+        self.search.is_some()
+    }
+
+    /// Whether `path` would be a root if the globs were expanded now.
+    pub(crate) fn is_new_match(&self, path: &RelPath) -> bool {
+        self.search.as_ref().is_some_and(|search| search.is_new_match(path))
+    }
+
+    /// Whether another root's target lies below that of the source path `path`.
+    pub(crate) fn holds_nested(&self, path: &RelPath) -> bool {
+        !RelPath::span(&self.nested, path).is_empty()
     }
 
     /// Whether this root's own rules leave out `inside`, a path relative to its source.
     pub(super) fn leaves_out(&self, inside: PathRef, is_directory: bool) -> bool {
+        if !self.may_leave_out() {
+            return false;
+        }
+        let path = self.source.join(inside);
         self.excludes.excludes(inside.as_bytes(), is_directory) == Some(true)
             || self.scratch.iter().any(|scratch| scratch.borrowed() == inside)
+            || RelPath::find(&self.nested, &path).is_some()
+            || self.hidden.covers(&path)
+            || self.search.as_ref().is_some_and(|search| !search.takes(&path, is_directory))
     }
 
     pub(super) fn may_leave_out(&self) -> bool {
-        !(self.excludes.is_empty() && self.scratch.is_empty())
-    }
-
-    /// Takes `path` as it is, where it is.
-    pub(crate) fn plain(path: RelPath) -> Self {
-        let (excludes, scratch) = Default::default();
-        let (role, symlinks) = (Role::Copy, Symlinks::Keep);
-        Self { source: path.clone(), target: path, role, symlinks, excludes, scratch }
+        let has_paths =
+            !(self.scratch.is_empty() && self.nested.is_empty() && self.hidden.is_empty());
+        has_paths || !self.excludes.is_empty() || self.is_search()
     }
 }

@@ -2,6 +2,7 @@
 
 mod limits;
 mod output;
+mod roots;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -159,7 +160,7 @@ fn named_paths_are_checked_and_follow_no_link() {
         ("missing/x", 2, "not_found", "missing"),
         ("../outside", 2, "usage", "../outside"),
         ("/etc", 2, "usage", "/etc"),
-        ("bin bin/run", 2, "usage", "bin/run"),
+        ("bin/run --mount bin", 2, "usage", "bin/run"),
         ("bin ./bin/", 2, "usage", "bin"),
     ] {
         world.run(&format!("capture src {paths} -o out")).fails(status, code).naming(&[named]);

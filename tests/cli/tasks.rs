@@ -1,5 +1,8 @@
 //! Task files, mounts and pins.
 
+mod hidden;
+mod workdir;
+
 use serde_json::{Value, json};
 
 use crate::support::*;

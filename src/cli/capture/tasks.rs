@@ -5,7 +5,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde::Serialize;
-use stillframe::{Captured, Code, Error, Result, Source, TaskFile, escape};
+use stillframe::{CaptureTasks, CapturedTask, TaskFile, TaskOutcome};
+use stillframe::{Code, Destination, Error, Result, Source, escape};
 
 use super::{Args, text};
 use crate::cli::console::{Envelope, Text, path_line};
@@ -21,73 +22,64 @@ struct OfTask<'a, T> {
 
 #[derive(Serialize)]
 struct OfTasks<'a> {
-    tasks: Vec<OfTask<'a, Envelope<'a, Option<&'a Captured>>>>,
+    tasks: Vec<OfTask<'a, Envelope<'a, Option<&'a CapturedTask>>>>,
     warnings: &'a [String],
 }
 
 pub(super) fn run(args: &Args, file: &Path, context: &Context) -> Result<ExitCode> {
+    if args.task.is_none() && (args.out.is_some() || args.expect.is_some()) {
+        return Err(Error::new(Code::Usage, "-o and --expect are for one snapshot: add --task ID"));
+    }
+    let mut job = CaptureTasks::new(args.job(Source::new("."), context)?);
+    if let Some(root) = &args.paths.root {
+        job = job.root(root);
+    }
+    if let Some(Destination::Store(store)) = context.destination(None)? {
+        job = job.hidden_store(store);
+    }
+    let file = TaskFile::read(file)?;
     match &args.task {
-        Some(id) => one(args, &TaskFile::read(file)?, id, context),
-        None if args.out.is_some() || args.expect.is_some() => {
-            Err(Error::new(Code::Usage, "-o and --expect are for one snapshot: add --task ID"))
-        }
-        None => every(args, &TaskFile::read(file)?, context),
+        Some(id) => one(&job, &file, id, context),
+        None => every(&job, &file, context),
     }
 }
 
-fn one(args: &Args, file: &TaskFile, id: &str, context: &Context) -> Result<ExitCode> {
-    let source = file.task(id)?.source(args.paths.root.as_deref());
-    let mut captured = args
-        .capture(source, context)
+fn one(job: &CaptureTasks, file: &TaskFile, id: &str, context: &Context) -> Result<ExitCode> {
+    let done = context
+        .showing("capturing", |control| job.run_one(file, id, control))
         .inspect_err(|_| file.warnings().iter().for_each(|w| context.console.warn(w)))?;
-    captured.warnings.extend_from_slice(file.warnings());
-    Ok(context.console.succeed(&OfTask { task: id, outcome: &captured }, text(&captured)))
+    let warnings: Vec<_> = done.warnings().cloned().collect();
+    let mut text = Text { warnings: &warnings, ..text(&done.captured) };
+    if let Some(hidden) = &done.hidden {
+        text.summary.push_str(&format!("\n  hidden {}", hidden.summary.id));
+    }
+    Ok(context.console.succeed(&OfTask { task: id, outcome: &done }, text))
 }
 
-/// One task's failure does not stop the others. The first gives the exit status.
-fn every(args: &Args, file: &TaskFile, context: &Context) -> Result<ExitCode> {
-    let (sources, source_of_task) = distinct_sources(file, args.paths.root.as_deref());
-    let mut outcomes = Vec::new();
-    for source in sources {
-        match args.capture(source, context) {
-            Err(error) if error.code() == Code::Interrupted => return Err(error),
-            outcome => outcomes.push(outcome),
-        }
-    }
-
-    let (mut tasks, mut stdout, mut failed) = (Vec::new(), Vec::new(), Vec::new());
-    for (task, index) in file.tasks().iter().zip(source_of_task) {
-        let (task, outcome) = (task.id(), outcomes[index].as_ref());
-        tasks.push(OfTask { task, outcome: Envelope::new(outcome.ok(), outcome.err()) });
-        match outcome {
-            Ok(captured) => {
+/// The first task that failed gives the exit status.
+fn every(job: &CaptureTasks, file: &TaskFile, context: &Context) -> Result<ExitCode> {
+    let all = context.showing("capturing", |control| job.run(file, control))?;
+    let (mut tasks, mut stdout, mut snapshots) = (Vec::new(), Vec::new(), HashSet::new());
+    let (mut warnings, mut succeeded) = (all.warnings.clone(), 0);
+    for TaskOutcome { task, result, .. } in &all.tasks {
+        let outcome = Envelope::new(result.as_ref().ok(), result.as_ref().err());
+        tasks.push(OfTask { task, outcome });
+        match result {
+            Ok(CapturedTask { captured, hidden, .. }) => {
                 stdout.extend(format!("{}\t", escape(task)).bytes());
                 stdout.extend(path_line(&captured.summary.path));
+                snapshots.extend(hidden.iter().chain([captured]).map(|each| each.summary.id));
+                succeeded += 1;
             }
-            Err(error) => failed.push(format!("task {} failed: {error}", escape(task))),
+            Err(error) => warnings.push(format!("task {} failed: {error}", escape(task))),
         }
     }
-    let captures = outcomes.iter().flatten();
-    let snapshots: HashSet<_> = captures.clone().map(|captured| &captured.summary.path).collect();
     let summary = format!(
         "captured {} in {}",
-        units::counted(tasks.len() as u64, "task", "tasks"),
+        units::counted(succeeded, "task", "tasks"),
         units::counted(snapshots.len() as u64, "snapshot", "snapshots")
     );
-    let mut warnings = file.warnings().to_vec();
-    warnings.extend(captures.flat_map(|captured| captured.warnings.clone()).chain(failed));
-    let first_error = outcomes.iter().find_map(|outcome| outcome.as_ref().err());
+    let first_error = all.tasks.iter().find_map(|outcome| outcome.result.as_ref().err());
     let result = OfTasks { tasks, warnings: file.warnings() };
     Ok(context.console.finish(&result, Text { stdout, summary, warnings: &warnings }, first_error))
-}
-
-/// Each source once, and for each task the index of its own.
-fn distinct_sources(file: &TaskFile, root: Option<&Path>) -> (Vec<Source>, Vec<usize>) {
-    let (mut sources, mut indices) = (Vec::new(), Vec::new());
-    for source in file.tasks().iter().map(|task| task.source(root)) {
-        let known = sources.iter().position(|known| *known == source);
-        indices.push(known.unwrap_or(sources.len()));
-        sources.extend(known.is_none().then_some(source));
-    }
-    (sources, indices)
 }

@@ -3,19 +3,22 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::Task;
 use super::document::{Shape, Value};
+use super::{HiddenAsset, Task};
 use crate::base::{Code, Error, RelPath, Result, text};
 use crate::fs::paths;
-use crate::live::Asset;
+use crate::live::{Asset, Revision};
 use crate::model::{Overlap, Role, Workdir};
 use crate::select::Patterns;
 
 const COPIES: &str = "sandbox_copy";
 const MOUNTS: &str = "sandbox_dependencies";
 const TASK_KEYS: [&str; 6] = ["id", "repo", "ref", COPIES, MOUNTS, "stillframe"];
-const OWN_KEYS: [&str; 2] = ["checkout", "workdir"];
+const OWN_KEYS: [&str; 3] = ["checkout", "workdir", "hidden"];
+const HIDDEN: &str = "stillframe.hidden";
+const HIDDEN_KEYS: [&str; 6] = ["from", "source", "target", "exclude", "symlinks", "digest"];
 const ROOT_KEYS: [&str; 6] = ["source", "target", "scratch", "exclude", "symlinks", "digest"];
 
 pub(super) struct Interpreter<'a> {
@@ -23,11 +26,17 @@ pub(super) struct Interpreter<'a> {
     pub(super) warnings: Vec<String>,
 }
 
+/// An asset, and where the file names it.
+struct Named<'v> {
+    asset: Asset,
+    item: &'v Value,
+    key: &'static str,
+}
+
 pub(super) fn invalid(file: &Path, line: Option<u64>, problem: impl Display) -> Error {
     let line = line.map(|line| format!(":{line}")).unwrap_or_default();
     Error::new(Code::InvalidTask, format!("{}{line}: {problem}", text::escape(file)))
         .with_paths([file])
-        .with_hint("mend the task file")
 }
 
 impl Interpreter<'_> {
@@ -69,26 +78,62 @@ impl Interpreter<'_> {
             None if is_alone && copies.or(mounts).or(own).is_some() => String::new(),
             None => return Err(self.wrong(value, "id", "expected a task: a mapping with an id")),
         };
-        let repo = given(repo).map(|repo| self.repo(repo)).transpose()?;
-        // A harness may keep any value under `ref`, so only a checkout finds fault with it.
-        let revision = given(revision).map(|value| self.text(value, "ref").map(str::to_owned));
-        let [checkout, workdir] = self.own_fields(own, "stillframe", OWN_KEYS)?;
-        let checkout = self.boolean(checkout, "stillframe.checkout")?;
+        let repo = given(repo).map(|repo| self.directory(repo, "repo")).transpose()?;
+        let revision =
+            given(revision).map_or(Revision::Unset, |value| match self.text(value, "ref") {
+                Ok(name) => Revision::Named(name.to_owned()),
+                Err(error) => Revision::Invalid(error.to_string()),
+            });
+        let [checkout, workdir, hidden] = self.own_fields(own, "stillframe", OWN_KEYS)?;
+        let checkout = self.boolean(checkout, "stillframe.checkout")?.unwrap_or(false);
         let workdir = given(workdir).map(|value| self.workdir(value)).transpose()?;
         let mut assets = Vec::new();
         for (list, key, role) in [(copies, COPIES, Role::Copy), (mounts, MOUNTS, Role::Mount)] {
             for item in each(list) {
-                assets.push((self.asset(item, key, role)?, item, key));
+                assets.push(Named { asset: self.asset(item, key, role)?, item, key });
             }
         }
-        assets.sort_by(|a, b| a.0.target.cmp(&b.0.target));
-        if let Some(overlap) = Overlap::find(assets.iter().map(|(a, ..)| (&a.target, a.role))) {
-            let (_, item, key) = assets[overlap.index];
-            let problem = format!("the target {} {overlap}", overlap.inner);
-            return Err(self.wrong(item, key, problem).with_hint(overlap.hint()));
+        self.sort_by_target(&mut assets)?;
+        let hidden = self.hidden(hidden, &assets)?;
+        let assets = assets.into_iter().map(|named| named.asset).collect();
+        Ok(Task { id, repo, revision, checkout, workdir, assets, hidden, shared: Arc::default() })
+    }
+
+    /// Refuses targets that overlap.
+    fn sort_by_target(&self, all: &mut [Named]) -> Result<()> {
+        all.sort_by(|a, b| a.asset.target.cmp(&b.asset.target));
+        let roots = all.iter().map(|named| (&named.asset.target, named.asset.role));
+        let Some(overlap) = Overlap::find(roots) else { return Ok(()) };
+        let Named { item, key, .. } = all[overlap.index];
+        let problem = format!("the target {} {overlap}", overlap.inner);
+        Err(self.wrong(item, key, problem).with_hint(overlap.hint()))
+    }
+
+    /// `visible` holds the task's other roots, in order.
+    fn hidden(&mut self, list: Option<&Value>, visible: &[Named]) -> Result<Vec<HiddenAsset>> {
+        let (mut hidden, mut named) = (Vec::new(), Vec::new());
+        for item in each(list) {
+            let is_mapping = matches!(item.shape, Shape::Map(_));
+            let [from, ..] = self.own_fields(is_mapping.then_some(item), HIDDEN, HIDDEN_KEYS)?;
+            let from = given(from).map(|from| self.directory(from, "stillframe.hidden.from"));
+            let asset = self.asset(item, HIDDEN, Role::Merge)?;
+            // No root lies inside a mount, so only the last one before the target can hold it.
+            let before =
+                &visible[..visible.partition_point(|root| root.asset.target <= asset.target)];
+            if let Some(Named { asset: mount, .. }) = before.last()
+                && mount.role == Role::Mount
+                && asset.target.is_within(&mount.target)
+            {
+                let problem =
+                    format!("the target {} is inside the mount {}", asset.target, mount.target);
+                return Err(self
+                    .wrong(item, HIDDEN, problem)
+                    .with_hint("choose a target outside the mounts"));
+            }
+            named.push(Named { asset: asset.clone(), item, key: HIDDEN });
+            hidden.push(HiddenAsset { from: from.transpose()?, asset });
         }
-        let assets = assets.into_iter().map(|(asset, ..)| asset).collect();
-        Ok(Task { id, repo, revision, checkout, workdir, assets })
+        self.sort_by_target(&mut named).map(|()| hidden)
     }
 
     fn workdir(&self, value: &Value) -> Result<Workdir> {
@@ -98,11 +143,12 @@ impl Interpreter<'_> {
         })
     }
 
-    fn repo(&self, value: &Value) -> Result<PathBuf> {
-        let path = Path::new(self.text(value, "repo")?);
+    /// A directory that is relative to the task file, or to the home after `~/`.
+    fn directory(&self, value: &Value, key: &str) -> Result<PathBuf> {
+        let path = Path::new(self.text(value, key)?);
         match path.strip_prefix("~") {
             Ok(rest) => Ok(paths::from_env("HOME")
-                .ok_or_else(|| self.wrong(value, "repo", "HOME is unset"))?
+                .ok_or_else(|| self.wrong(value, key, "HOME is unset"))?
                 .join(rest)),
             Err(_) => Ok(self.file.parent().unwrap_or(Path::new("")).join(".").join(path)),
         }

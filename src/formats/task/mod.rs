@@ -5,33 +5,51 @@ mod document;
 mod interpret;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use self::interpret::{Interpreter, invalid};
-use crate::base::{Code, Error, Result, text};
+use crate::base::{Code, Error, RelPath, Result, text};
 use crate::fs::paths;
-use crate::live::{Asset, Source};
+use crate::live::{Asset, Hidden, Revision, Source};
 use crate::model::Workdir;
+use crate::select::HiddenSource;
 
 const MAX_TASK_FILE_BYTES: u64 = 16 << 20;
 
 /// The tasks of one file.
 #[derive(Clone, Debug)]
 pub struct TaskFile {
-    path: PathBuf,
+    shared: Arc<Shared>,
     tasks: Vec<Task>,
     warnings: Vec<String>,
 }
 
-/// One task's assets.
+/// One task of a file.
 #[derive(Clone, Debug)]
 pub struct Task {
     id: String,
     repo: Option<PathBuf>,
-    /// The error is for a `ref` that is not a string.
-    revision: Option<Result<String>>,
-    checkout: Option<bool>,
+    revision: Revision,
+    checkout: bool,
     workdir: Option<Workdir>,
     assets: Vec<Asset>,
+    hidden: Vec<HiddenAsset>,
+    shared: Arc<Shared>,
+}
+
+/// What each task must know of its whole file.
+#[derive(Debug, Default)]
+struct Shared {
+    path: PathBuf,
+    /// The hidden files of every task, each with that task's `repo`.
+    hidden: Vec<(HiddenAsset, Option<PathBuf>)>,
+}
+
+#[derive(Clone, Debug)]
+struct HiddenAsset {
+    /// The directory to read in place of the task's root.
+    from: Option<PathBuf>,
+    asset: Asset,
 }
 
 impl TaskFile {
@@ -46,8 +64,13 @@ impl TaskFile {
         let text = text::decode(bytes).map_err(|problem| invalid(path, None, problem))?;
         let top = document::parse(&text).map_err(|(line, problem)| invalid(path, line, problem))?;
         let mut interpreter = Interpreter { file: path, warnings: Vec::new() };
-        let tasks = interpreter.tasks(&top)?;
-        Ok(Self { path: path.to_owned(), tasks, warnings: interpreter.warnings })
+        let mut tasks = interpreter.tasks(&top)?;
+        let hidden = tasks
+            .iter()
+            .flat_map(|task| task.hidden.iter().map(|hidden| (hidden.clone(), task.repo.clone())));
+        let shared = Arc::new(Shared { path: path.to_owned(), hidden: hidden.collect() });
+        tasks.iter_mut().for_each(|task| task.shared = Arc::clone(&shared));
+        Ok(Self { shared, tasks, warnings: interpreter.warnings })
     }
 
     /// Every task, in the file's order.
@@ -60,8 +83,14 @@ impl TaskFile {
         self.tasks.iter().find(|task| task.id == id).ok_or_else(|| {
             let ids: Vec<_> =
                 self.tasks.iter().take(text::SCREENFUL).map(|task| text::quote(&task.id)).collect();
-            Error::about(Code::NotFound, &self.path, format!("has no task {}", text::quote(id)))
-                .with_hint(format!("its {} tasks start with {}", self.tasks.len(), ids.join(", ")))
+            let hint = match self.tasks.len() {
+                0 => "it has no tasks at all".to_owned(),
+                1 => format!("its only task is {}", ids[0]),
+                count if count == ids.len() => format!("its tasks are {}", ids.join(", ")),
+                count => format!("its {count} tasks start with {}", ids.join(", ")),
+            };
+            let problem = format!("has no task {}", text::quote(id));
+            Error::about(Code::NotFound, &self.shared.path, problem).with_hint(hint)
         })
     }
 
@@ -69,6 +98,31 @@ impl TaskFile {
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
+
+    /// The hidden sources of every task, if `root` stands in for each `repo`.
+    pub(crate) fn hidden(&self, root: Option<&Path>) -> Hidden {
+        self.shared.hidden(root)
+    }
+}
+
+impl Shared {
+    fn hidden(&self, root: Option<&Path>) -> Hidden {
+        let source = |(hidden, repo): &(HiddenAsset, Option<PathBuf>)| HiddenSource {
+            directory: hidden.directory(root_of(root, repo)).to_owned(),
+            source: hidden.asset.source.clone(),
+        };
+        Hidden::new(self.hidden.iter().map(source).collect())
+    }
+}
+
+impl HiddenAsset {
+    fn directory<'a>(&'a self, root: &'a Path) -> &'a Path {
+        self.from.as_deref().unwrap_or(root)
+    }
+}
+
+fn root_of<'a>(given: Option<&'a Path>, repo: &'a Option<PathBuf>) -> &'a Path {
+    given.or(repo.as_deref()).unwrap_or(Path::new("."))
 }
 
 impl Task {
@@ -77,25 +131,44 @@ impl Task {
         &self.id
     }
 
-    /// The task's `ref`. Fails if that is not a string.
-    pub fn revision(&self) -> Result<Option<&str>> {
-        self.revision.as_ref().map(|found| found.as_deref().map_err(Error::clone)).transpose()
-    }
-
-    /// Whether the task asks for a checkout of its commit, if it says either way.
-    pub fn checkout(&self) -> Option<bool> {
-        self.checkout
-    }
-
-    /// The absolute path at which the task's workspace must appear, if it names one.
-    pub fn workdir(&self) -> Option<&Path> {
-        self.workdir.as_ref().map(Workdir::as_path)
-    }
-
     /// The task's assets in `root`; or else in its `repo`, or the current directory.
-    /// Tasks with the same assets give equal sources.
+    /// The hidden files of every task in the file are left out. Tasks that ask
+    /// for the same give equal sources.
     pub fn source(&self, root: Option<&Path>) -> Source {
-        let root = root.or(self.repo.as_deref()).unwrap_or(Path::new("."));
-        Source::new(root).with_assets(self.assets.clone())
+        self.source_hiding(root, self.shared.hidden(root))
+    }
+
+    /// As [`Self::source`], given what [`TaskFile::hidden`] gives.
+    pub(crate) fn source_hiding(&self, root: Option<&Path>, hidden: Hidden) -> Source {
+        let mut source = Source::new(root_of(root, &self.repo)).with_assets(self.assets.clone());
+        source.checkout = self.checkout;
+        source.revision = self.revision.clone();
+        source.workdir = self.workdir.clone();
+        source.task_file = Some(self.shared.path.clone()).filter(|path| path != Path::new("-"));
+        source.hidden = hidden;
+        source
+    }
+
+    /// The task's own hidden files, if it has any.
+    pub(crate) fn hidden_source(&self, root: Option<&Path>) -> Result<Option<Source>> {
+        let root = root_of(root, &self.repo);
+        let mut directories = Vec::new();
+        for directory in self.hidden.iter().map(|hidden| hidden.directory(root)) {
+            paths::open_dir(directory)?;
+            directories.push(paths::resolve(directory)?);
+        }
+        // One snapshot has one root, so several directories are read from one above them all.
+        let holds_all = |above: &&Path| directories.iter().all(|each| each.starts_with(above));
+        let Some(top) = directories.first().and_then(|first| first.ancestors().find(holds_all))
+        else {
+            return Ok(None);
+        };
+        let assets = self.hidden.iter().zip(&directories).map(|(hidden, directory)| {
+            let below = directory.strip_prefix(top).ok().and_then(|path| RelPath::parse(path).ok());
+            let (mut asset, base) = (hidden.asset.clone(), below.unwrap_or_default());
+            (asset.source, asset.base) = (base.join(asset.source.borrowed()), base);
+            asset
+        });
+        Ok(Some(Source::new(top).with_assets(assets.collect())))
     }
 }

@@ -1,67 +1,120 @@
-//! Finds launchers in mounts that hold the root's absolute path. A run that uses
-//! one executes the original worktree's code instead of its own.
+//! Finds what ties a snapshot to the tree that it came from.
+//!
+//! A virtual environment or a shim may have the root's absolute path written
+//! inside. A run that uses one executes the original's code instead of its own,
+//! unless its workspace appears at that very path.
 
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::base::text;
+use crate::base::{RelPath, text};
 use crate::fs::Cursor;
-use crate::model::{Entry, Manifest, Role, Root};
-use crate::snapshot::Snapshot;
+use crate::model::{Entry, Manifest, Node, Placed, Role, Root, Workdir, links};
+use crate::sys::Dir;
 
-/// How much of a launcher is searched.
-const HEAD: usize = 64 << 10;
+/// How many of the files a warning names.
+const NAMED: usize = 3;
 
-#[derive(PartialEq, Eq)]
+/// Ends the part of a warning that is the same for every task with that root.
+const END_OF_SUBJECT: &str = "\" is in \"";
+
+/// How much of a file is searched.
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Search {
+    /// Its first 64 KiB.
     Head,
+    /// Its first line, if that starts with `#!`.
     Shebang,
 }
 
-/// One warning for each mount that has such files.
-pub(super) fn warnings(snapshot: &Snapshot, manifest: &Manifest, root: &Path) -> Vec<String> {
-    let mut mounts = manifest.roots.iter().filter(|root| root.role == Role::Mount).peekable();
-    let Some(tree) = mounts.peek().and_then(|_| snapshot.tree().ok()) else { return Vec::new() };
-    // As it was typed, and with its links resolved.
-    let spellings = [std::path::absolute(root), root.canonicalize()].into_iter().flatten();
-    let spellings: Vec<PathBuf> = spellings.map(|path| path.components().collect()).collect();
-    let (mut cursor, mut buffer) = (Cursor::new(&tree), vec![0; HEAD]);
-    let mut leak = |entry: &Entry| {
-        let search = search_for(entry)?;
-        let (dir, name) = cursor.parent_of(&entry.path).ok()?;
-        let length = dir.open_file(name).and_then(|file| file.read_at(&mut buffer, 0)).ok()?;
-        let mut head = &buffer[..length];
-        if search == Search::Shebang || head.contains(&0) {
-            head = head.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
+/// A spelling of the root's absolute path, and the entries that hold it.
+pub(super) struct Leak<'a> {
+    pub(super) path: Workdir,
+    holders: Vec<&'a RelPath>,
+}
+
+/// Searches the launchers and links of `manifest` for the path `root`. The spelling
+/// that most of them hold comes first.
+///
+/// Files are read from `tree`. One that is not there yet, because the store has
+/// it from an earlier capture, is read from `root`.
+pub(super) fn find<'a>(manifest: &'a Manifest, tree: &Dir, root: &Path) -> Vec<Leak<'a>> {
+    let mut leaks: Vec<_> =
+        spellings(root).into_iter().map(|path| Leak { path, holders: Vec::new() }).collect();
+    let original = Dir::open(root).ok();
+    let (mut in_tree, mut in_original) = (Cursor::new(tree), original.as_ref().map(Cursor::new));
+    let mut buffer = vec![0; 64 << 10];
+    for owner in manifest.roots.iter().filter(|root| root.role != Role::Git) {
+        for entry in manifest.own_entries(owner) {
+            let searched = match (&entry.node, search_for(entry)) {
+                (Node::Symlink { link }, _) => Some(&link[..]),
+                (_, Some(search)) => {
+                    let open = |cursor: &mut Cursor, path: &RelPath| {
+                        cursor.parent_of(path).and_then(|(dir, name)| dir.open_file(name)).ok()
+                    };
+                    let file = open(&mut in_tree, &entry.path).or_else(|| {
+                        open(
+                            in_original.as_mut()?,
+                            &entry.path.rebased(&owner.target, &owner.source)?,
+                        )
+                    });
+                    let length =
+                        file.and_then(|file| file.read_at(search.room(&mut buffer), 0).ok());
+                    length.and_then(|length| search.part_of(&buffer[..length]))
+                }
+                _ => None,
+            };
+            let holds = |leak: &&mut Leak| searched.is_some_and(|text| mentions(text, &leak.path));
+            if let Some(leak) = leaks.iter_mut().find(holds) {
+                leak.holders.push(&entry.path);
+            }
         }
-        spellings.iter().find(|path| mentions(head, path.as_os_str().as_bytes()))
-    };
-    let warning = |mount: &Root| {
-        let found: Vec<_> = manifest
-            .subtree(&mount.target)
-            .iter()
-            .filter_map(|entry| Some((&entry.path, leak(entry)?)))
-            .collect();
-        let shown: Vec<_> =
-            found.iter().take(text::SCREENFUL).map(|(path, _)| path.to_string()).collect();
-        let more = if found.len() > shown.len() {
-            format!(" and {} more", found.len() - shown.len())
-        } else {
-            String::new()
+    }
+    leaks.retain(|leak| !leak.holders.is_empty());
+    leaks.sort_by_key(|leak| std::cmp::Reverse(leak.holders.len()));
+    leaks
+}
+
+impl Leak<'_> {
+    pub(super) fn warning(&self) -> String {
+        let named: Vec<_> = self.holders.iter().take(NAMED).map(ToString::to_string).collect();
+        let more = match self.holders.len() - named.len() {
+            0 => String::new(),
+            more => format!(" and {more} more"),
         };
-        Some(format!(
-            "the root's absolute path {} is in {}{more}: a run would use the original's code, \
-             unless its workspace is bound at that path",
-            text::quote(found.first()?.1),
-            shown.join(", "),
-        ))
-    };
-    mounts.filter_map(warning).collect()
+        let path = self.path.as_path();
+        format!(
+            "the root's absolute path {} is in {}{more}: a run elsewhere would use the \
+             original's code; record the path with --workdir {}",
+            text::quote(path),
+            named.join(", "),
+            text::shell_word(&text::escape(path)),
+        )
+    }
+}
+
+/// What a warning is about. Warnings of one path differ only in the files that they name.
+pub(super) fn subject(warning: &str) -> &str {
+    warning.split_once(END_OF_SUBJECT).map_or(warning, |(subject, _)| subject)
+}
+
+/// The root as it was typed, as the shell calls it, and with its links resolved.
+fn spellings(root: &Path) -> Vec<Workdir> {
+    let Ok(resolved) = root.canonicalize() else { return Vec::new() };
+    let shell_directory = std::env::var_os("PWD").map(PathBuf::from);
+    let typed = [std::path::absolute(root).ok(), shell_directory.map(|here| here.join(root))];
+    let typed =
+        typed.into_iter().flatten().filter(|path| path.canonicalize().is_ok_and(|p| p == resolved));
+    let mut all: Vec<_> =
+        typed.chain([resolved.clone()]).filter_map(|path| Workdir::parse(&path).ok()).collect();
+    all.dedup();
+    all
 }
 
 fn search_for(entry: &Entry) -> Option<Search> {
     let (file, (parent, name)) = (entry.file()?, entry.path.split_last()?);
-    let (name, folder) = (name.as_bytes(), parent.names().last().map(|name| name.as_bytes()));
+    let (name, folder) = (name.as_bytes(), parent.as_bytes().rsplit(|&byte| byte == b'/').next());
     let is_import_hook = name.ends_with(b".pth")
         || name.ends_with(b".egg-link")
         || name.starts_with(b"__editable__");
@@ -70,19 +123,78 @@ fn search_for(entry: &Entry) -> Option<Search> {
         _ if is_import_hook => Some(Search::Head),
         Some(b".bin") => Some(Search::Head),
         // pip moves a long interpreter path to a script's second line.
-        Some(b"bin") if is_executable => Some(Search::Head),
+        Some(b"bin") if is_executable || name == b"activate" => Some(Search::Head),
         Some(b"bin") => Some(Search::Shebang),
         _ => is_executable.then_some(Search::Shebang),
     }
 }
 
+impl Search {
+    fn room(self, buffer: &mut [u8]) -> &mut [u8] {
+        if self == Self::Shebang { &mut buffer[..4 << 10] } else { buffer }
+    }
+
+    /// A binary file may name the root in its debugging data, which does no harm.
+    fn part_of(self, head: &[u8]) -> Option<&[u8]> {
+        if self == Self::Head && !head.contains(&0) {
+            return Some(head);
+        }
+        head.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()
+    }
+}
+
 /// Whether `text` holds `path` as a whole, and not as part of a longer name.
-fn mentions(text: &[u8], path: &[u8]) -> bool {
+fn mentions(text: &[u8], path: &Workdir) -> bool {
+    let path = path.as_path().as_os_str().as_bytes();
     let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte);
+    // After `$basedir`, `}` or `)`, as in a shell script, the path is a relative one's end.
+    let continues = |byte: &u8| is_in_name(byte) || b"})".contains(byte);
     let is_whole = |at: usize| {
         text[at..].starts_with(path)
-            && !text[..at].last().is_some_and(is_in_name)
+            && !text[..at].last().is_some_and(continues)
             && !text.get(at + path.len()).is_some_and(is_in_name)
     };
-    path.len() > 1 && (0..text.len()).any(is_whole)
+    (0..text.len()).any(is_whole)
+}
+
+/// Warns of mounts that are of no use by themselves, as a package's
+/// `node_modules` is without the one at the top of a pnpm workspace.
+pub(super) fn hollow_mounts(manifest: &Manifest) -> Option<String> {
+    // A package manager's shims lead through the links beside them.
+    let is_shim = |entry: &Entry| {
+        entry.path.parent().is_some_and(|dir| dir.name().is_some_and(|n| n.as_bytes() == b".bin"))
+    };
+    let has_only_links = |mount: &&Root| {
+        let mut entries = manifest.subtree(&mount.target).iter();
+        entries.all(|entry| entry.file().is_none() || is_shim(entry))
+    };
+    let mounts = manifest.roots.iter().filter(|root| root.role == Role::Mount);
+    let mut mounts = mounts.filter(has_only_links).peekable();
+    mounts.peek()?;
+
+    let all = links_of(&manifest.entries);
+    let is_captured =
+        |path: RelPath| path.is_root() || Entry::find(&manifest.entries, &path).is_some();
+    let is_hollow = |mount: &&Root| {
+        let own = links_of(manifest.subtree(&mount.target));
+        let mut ends = own.iter().map(|(path, text)| links::follow(&all, path, text));
+        !own.is_empty() && !ends.any(|end| end.inside().is_some_and(is_captured))
+    };
+    let hollow: Vec<_> = mounts.filter(is_hollow).collect();
+    let others = match hollow.len().checked_sub(1)? {
+        0 => String::new(),
+        more => format!(" (like {more} more)"),
+    };
+    Some(format!(
+        "the mount {}{others} holds only links to files that were not captured; capture those too",
+        hollow[0].target
+    ))
+}
+
+fn links_of(entries: &[Entry]) -> BTreeMap<RelPath, &[u8]> {
+    let links = entries.iter().filter_map(|entry| match &entry.node {
+        Node::Symlink { link } => Some((entry.path.clone(), &link[..])),
+        _ => None,
+    });
+    links.collect()
 }

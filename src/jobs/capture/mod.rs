@@ -6,16 +6,21 @@ mod pins;
 mod races;
 mod secrets;
 mod stored;
+mod tasks;
 
-use serde::Serialize;
+use std::path::PathBuf;
+
+use serde::{Serialize, Serializer};
 
 pub use self::pins::Expect;
 use self::pins::Pins;
-use crate::base::{Control, RelPath, Result, Timestamp};
+use self::tasks::Purpose;
+pub use self::tasks::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
+use crate::base::{Control, RelPath, Result, Timestamp, json};
 use crate::fs::{Input, Reader, Writer};
 use crate::live::Sink;
 use crate::live::{Confirmed, Evidence, Live, Source};
-use crate::model::{Algorithm, Hash, Id, Manifest};
+use crate::model::{Algorithm, Hash, Id, Manifest, Workdir};
 use crate::snapshot::{Draft, Key, Sealed, Signing, Snapshot, Summary};
 use crate::store::{Destination, Store};
 use crate::sys::{Dir, File, Kind};
@@ -30,6 +35,8 @@ pub struct Capture {
     expect: Option<Expect>,
     times: bool,
     sync: bool,
+    workdir: Option<PathBuf>,
+    purpose: Purpose,
 }
 
 /// A published snapshot.
@@ -46,13 +53,24 @@ pub struct Captured {
     pub paused_ms: Option<u64>,
     /// Whether the store had this snapshot already.
     pub reused: bool,
+    /// The absolute path at which a workspace must appear, if the manifest has one.
+    #[serde(serialize_with = "optional_path", skip_serializing_if = "Option::is_none")]
+    pub workdir: Option<PathBuf>,
     /// What a person should know.
     pub warnings: Vec<String>,
+}
+
+fn optional_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_deref().map(json::Bytes::of).serialize(serializer)
 }
 
 /// A capture under way.
 struct Job<'a> {
     options: &'a Capture,
+    /// The source of `options`, with its globs expanded.
+    source: &'a Source,
+    /// As the user or the task gave it.
+    workdir: Option<Workdir>,
     destination: Destination,
     pins: Pins<'a>,
     key: Option<Key>,
@@ -62,8 +80,9 @@ struct Job<'a> {
 impl Capture {
     /// Captures into the user's own store, signed with the user's own key.
     pub fn new(source: Source) -> Self {
-        let (destination, algorithm, signing, expect) = Default::default();
-        Self { source, destination, algorithm, signing, expect, times: true, sync: true }
+        let (destination, algorithm, signing, expect, workdir) = Default::default();
+        let (times, sync, purpose) = (true, true, Purpose::Workspace);
+        Self { source, destination, algorithm, signing, expect, times, sync, workdir, purpose }
     }
 
     /// Sets where the snapshot goes.
@@ -97,10 +116,22 @@ impl Capture {
         Self { sync, ..self }
     }
 
+    /// Records the absolute path at which a workspace must appear, because its
+    /// files have that path written inside. It overrides a task's own.
+    pub fn workdir(self, path: impl Into<PathBuf>) -> Self {
+        Self { workdir: Some(path.into()), ..self }
+    }
+
     /// On any failure nothing is published and nothing is left behind.
     pub fn run(&self, control: &Control) -> Result<Captured> {
-        let pins = Pins::new(self.expect.as_ref(), self.source.assets()?);
-        let mut live = self.source.open(pins.algorithm(self.algorithm)?, control)?;
+        self.source.with_matches(control, |source| self.run_expanded(source, control))
+    }
+
+    fn run_expanded(&self, source: &Source, control: &Control) -> Result<Captured> {
+        let workdir = self.workdir.as_deref().map(Workdir::parse).transpose()?;
+        let workdir = workdir.or_else(|| source.workdir.clone());
+        let pins = Pins::new(self.expect.as_ref(), source.assets()?);
+        let mut live = source.open(pins.algorithm(self.algorithm)?, control)?;
         let destination = match &self.destination {
             Some(destination) => destination.resolved(),
             // Without a home, the key is the first thing to be missed.
@@ -110,7 +141,8 @@ impl Capture {
         }?;
         live.admit_output(destination.path(), Kind::Directory)?;
         secrets::refuse_places(&live, &self.signing)?;
-        let job = Job { options: self, destination, pins, key: self.signing.load()?, control };
+        let key = self.signing.load()?;
+        let job = Job { options: self, source, workdir, destination, pins, key, control };
 
         let output_dir = job.destination.output_dir()?;
         let draft = Draft::begin(&output_dir, job.destination.path(), self.sync, control)?;
@@ -132,10 +164,36 @@ impl Job<'_> {
     fn copy<'l>(&self, live: &'l mut Live, draft: &Draft) -> Result<(Confirmed<'l>, Manifest)> {
         let (tree, times) = (draft.tree(), self.options.times);
         let confirmed = live.settle(|| Copier { writer: tree.writer(), times })?;
-        let manifest = confirmed.manifest(times)?;
+        let mut manifest = confirmed.manifest(times)?;
         secrets::refuse_copies(&manifest, &self.options.signing)?;
         self.pins.check(&manifest)?;
+        match &self.options.purpose {
+            Purpose::Workspace => manifest.workdir = self.workdir_for(&manifest, tree.dir),
+            Purpose::Hidden { mounts } => tasks::refuse_inside_mounts(&manifest, mounts)?,
+        }
         Ok((confirmed, manifest))
+    }
+
+    /// Only a checkout records a path that it finds. Other captures would lose
+    /// the ids that they have always had, so they warn instead.
+    fn workdir_for(&self, manifest: &Manifest, tree: &Dir) -> Option<Workdir> {
+        if self.workdir.is_some() || !self.source.checkout {
+            return self.workdir.clone();
+        }
+        leaks::find(manifest, tree, &self.source.root).into_iter().next().map(|leak| leak.path)
+    }
+
+    /// What would go wrong in a run of `snapshot`.
+    fn workspace_warnings(&self, snapshot: &Snapshot, manifest: &Manifest) -> Vec<String> {
+        let (root, task_file) = (&self.source.root, self.source.task_file.as_ref());
+        let leaks = snapshot.tree().map(|tree| leaks::find(manifest, &tree, root));
+        let leaks = leaks.into_iter().flatten();
+        let leaks = leaks.filter(|leak| manifest.workdir.as_ref() != Some(&leak.path));
+        leaks
+            .map(|leak| leak.warning())
+            .chain(leaks::hollow_mounts(manifest))
+            .chain(task_file.and_then(|file| tasks::task_file_warning(manifest, root, file)))
+            .collect()
     }
 
     fn seal<'d>(
@@ -162,15 +220,13 @@ impl Job<'_> {
     ) -> Captured {
         let signer = self.key.as_ref().map(Key::fingerprint);
         let mut warnings = confirmed.warnings();
-        warnings.extend(leaks::warnings(snapshot, manifest, &self.options.source.root));
-        let summary = Summary::new(manifest, id, snapshot.path().to_owned(), signer);
-        Captured {
-            summary,
-            evidence: confirmed.evidence,
-            paused_ms: confirmed.paused_ms(),
-            reused,
-            warnings,
+        if matches!(self.options.purpose, Purpose::Workspace) {
+            warnings.extend(self.workspace_warnings(snapshot, manifest));
         }
+        let workdir = manifest.workdir().map(PathBuf::from);
+        let summary = Summary::new(manifest, id, snapshot.path().to_owned(), signer);
+        let (evidence, paused_ms) = (confirmed.evidence, confirmed.paused_ms());
+        Captured { summary, evidence, paused_ms, reused, workdir, warnings }
     }
 }
 

@@ -5,7 +5,8 @@ use std::path::Path;
 use crate::base::{Code, Error, RelPath, Result, text};
 use crate::fs::paths;
 use crate::live::Asset;
-use crate::model::{self, Algorithm, Digest, Entry, Field, MAX_MANIFEST_BYTES, Manifest, Placed};
+use crate::model::{self, Algorithm, Digest, Entry, Field, MAX_MANIFEST_BYTES, Manifest};
+use crate::model::{Placed, Root};
 use crate::snapshot::Snapshot;
 
 const WAY_OUT: &str = "restore the files, or pin the new digest if the change is meant";
@@ -47,7 +48,6 @@ impl Expect {
 
 pub(super) struct Pins<'a> {
     whole: Option<&'a Expect>,
-    /// In the order of the manifest's roots.
     assets: Vec<Asset>,
 }
 
@@ -80,8 +80,8 @@ impl<'a> Pins<'a> {
     }
 
     pub(super) fn check(&self, found: &Manifest) -> Result<()> {
-        let roots = self.assets.iter().zip(&found.roots);
-        let drifted = roots.filter_map(|(asset, root)| {
+        let drifted = self.assets.iter().filter_map(|asset| {
+            let root = &found.roots[Root::find(&found.roots, &asset.target)?];
             Some((root, asset.digest.filter(|pin| pin.hash != root.digest.hash)?))
         });
         let drifted: Vec<_> = drifted.collect();
@@ -110,7 +110,7 @@ impl<'a> Pins<'a> {
             format!("the tree has the digest {}, not {pin}{}", found.digest(), mix_up(pin, found));
         let error = Error::new(Code::UnexpectedDigest, message).with_hint(WAY_OUT);
         let Expect::Manifest(pinned) = expect else { return Err(error) };
-        let mut differences = model::differences(&pinned.entries, &found.entries);
+        let mut differences = model::differences(pinned.content(), found.content());
         // Of the modes, only the owner's execute bit is in a digest.
         differences.retain(|difference| {
             let path = RelPath::parse(&difference.path).unwrap_or_default();

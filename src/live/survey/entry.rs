@@ -130,6 +130,9 @@ impl<S: Sink> Worker<'_, S> {
         stat: &Stat,
     ) -> Result<Option<Refusal>> {
         let (path, root, kind) = (visit.path, visit.root(), stat.identity.kind());
+        if root.is_new_match(path) {
+            return Ok(Some(Refusal::NewMatch));
+        }
         let Some(target) = root.target_of(path).filter(|target| !target.is_root()) else {
             return Ok(match kind {
                 Kind::Directory => None,

@@ -51,6 +51,8 @@ pub(crate) struct Listing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Refusal {
     Missing,
+    /// It matches a glob, but was not there when the globs were expanded.
+    NewMatch,
     NotADirectory,
     LinkOnTheWay,
     OwnOutput,

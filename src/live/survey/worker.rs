@@ -270,7 +270,9 @@ impl<'a, S: Sink> Worker<'a, S> {
         let (records, plan) = (&self.pass.records[root], &self.pass.plan.roots[root]);
         let range = index..Record::end_of(records, index);
         for record in records[range.clone()].iter().rev() {
-            if let Some(target) = plan.target_of(&record.path).filter(|target| !target.is_root()) {
+            // A directory that holds a nested root stays, with that root's files in it.
+            let stays = |target: &RelPath| target.is_root() || plan.holds_nested(&record.path);
+            if let Some(target) = plan.target_of(&record.path).filter(|target| !stays(target)) {
                 self.sink.discard(&target, matches!(record.content, Content::Directory(_)))?;
             }
         }

@@ -174,5 +174,6 @@ mod confirm;
 mod copy;
 mod left_out;
 mod open;
+mod roots;
 mod store;
 mod wait;

@@ -1,0 +1,239 @@
+//! Captures the tasks of a file: for each a snapshot, and another of its hidden files.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::{Capture, Captured, leaks};
+use crate::base::{Code, Control, Error, RelPath, Result, text};
+use crate::formats::task::{Task, TaskFile};
+use crate::fs::paths;
+use crate::live::{Hidden, Source, Stillness};
+use crate::model::{Entry, Manifest, Placed, Role};
+use crate::select::Selection;
+use crate::store::{Destination, Store};
+use crate::sys;
+
+/// Captures the tasks of a [`TaskFile`].
+///
+/// ```no_run
+/// use stillframe::{Capture, CaptureTasks, Control, Source, TaskFile};
+///
+/// # fn main() -> stillframe::Result<()> {
+/// let tasks = CaptureTasks::new(Capture::new(Source::new(".")));
+/// for outcome in tasks.run(&TaskFile::read("tasks.yaml")?, &Control::new())?.tasks {
+///     println!("{} is {}", outcome.task, outcome.result?.captured.summary.id);
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct CaptureTasks {
+    options: Capture,
+    root: Option<PathBuf>,
+    hidden_store: Option<Store>,
+}
+
+/// The snapshots of one task.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CapturedTask {
+    /// What a run of the task starts from.
+    #[serde(flatten)]
+    pub captured: Captured,
+    /// The task's hidden files, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<Captured>,
+}
+
+/// How the capture of one task ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TaskOutcome {
+    /// The task's id.
+    pub task: String,
+    /// Its snapshots, or why it has none.
+    pub result: Result<CapturedTask>,
+}
+
+/// How the capture of every task in a file ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CapturedTasks {
+    /// In the file's order.
+    pub tasks: Vec<TaskOutcome>,
+    /// The warnings of the file and of all its snapshots, each once.
+    pub warnings: Vec<String>,
+}
+
+/// What a snapshot is for.
+#[derive(Clone, Debug)]
+pub(super) enum Purpose {
+    Workspace,
+    /// Hidden files, to be delivered into a workspace that has these mounts, in order.
+    Hidden {
+        mounts: Vec<RelPath>,
+    },
+}
+
+impl CaptureTasks {
+    /// Captures each task as `options` says. The task's root and paths take the
+    /// place of its source's, whose selection, stillness and limits stay.
+    pub fn new(options: Capture) -> Self {
+        Self { options, root: None, hidden_store: None }
+    }
+
+    /// Reads `root` in place of each task's `repo`.
+    pub fn root(self, root: impl Into<PathBuf>) -> Self {
+        Self { root: Some(root.into()), ..self }
+    }
+
+    /// Sets where hidden files go. Unset, that is the destination if it is a
+    /// store, and otherwise the user's own store.
+    pub fn hidden_store(self, store: Store) -> Self {
+        Self { hidden_store: Some(store), ..self }
+    }
+
+    /// Captures the task that has this id.
+    pub fn run_one(&self, file: &TaskFile, id: &str, control: &Control) -> Result<CapturedTask> {
+        let mut done = Batch::new(self, file, control)?.capture(file.task(id)?)?;
+        done.captured.warnings.extend_from_slice(file.warnings());
+        Ok(done)
+    }
+
+    /// Captures every task. One task's failure does not stop the others, and tasks
+    /// that ask for the same share one capture.
+    pub fn run(&self, file: &TaskFile, control: &Control) -> Result<CapturedTasks> {
+        if matches!(self.options.destination, Some(Destination::Path(_))) {
+            return Err(Error::new(Code::Usage, "a path can take the snapshot of only one task"));
+        }
+        let (mut batch, mut tasks) = (Batch::new(self, file, control)?, Vec::new());
+        for task in file.tasks() {
+            match batch.capture(task) {
+                Err(error) if error.code() == Code::Interrupted => return Err(error),
+                result => tasks.push(TaskOutcome { task: task.id().to_owned(), result }),
+            }
+        }
+        let done = tasks.iter().filter_map(|outcome| outcome.result.as_ref().ok());
+        let all = file.warnings().iter().chain(done.flat_map(CapturedTask::warnings));
+        let mut seen = HashSet::new();
+        let warnings =
+            all.filter(|warning| seen.insert(leaks::subject(warning))).cloned().collect();
+        Ok(CapturedTasks { tasks, warnings })
+    }
+}
+
+impl CapturedTask {
+    /// The warnings of both snapshots.
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.captured.warnings.iter().chain(self.hidden.iter().flat_map(|hidden| &hidden.warnings))
+    }
+}
+
+/// The captures made so far, by what was asked of each.
+struct Batch<'a> {
+    job: &'a CaptureTasks,
+    control: &'a Control,
+    hidden_sources: Hidden,
+    mounts: HashMap<Source, Result<Vec<RelPath>>>,
+    hidden: HashMap<(Source, Vec<RelPath>), Result<Captured>>,
+    workspaces: HashMap<Source, Result<Captured>>,
+}
+
+impl<'a> Batch<'a> {
+    fn new(job: &'a CaptureTasks, file: &TaskFile, control: &'a Control) -> Result<Self> {
+        let hidden_sources = file.hidden(job.root.as_deref()).looked_up()?;
+        let (mounts, hidden, workspaces) = Default::default();
+        Ok(Self { job, control, hidden_sources, mounts, hidden, workspaces })
+    }
+
+    /// The hidden files come first, so that a task that fails leaves no workspace snapshot.
+    fn capture(&mut self, task: &Task) -> Result<CapturedTask> {
+        let (options, root) = (&self.job.options, self.job.root.as_deref());
+        let source =
+            task.source_hiding(root, self.hidden_sources.clone()).with_options_of(&options.source);
+        let hidden = task
+            .hidden_source(root)?
+            .map(|hidden| self.capture_hidden(hidden, &source))
+            .transpose()?;
+        let capture = |source: &Source| {
+            Capture { source: source.clone(), ..options.clone() }.run(self.control)
+        };
+        let captured = self.workspaces.entry(source).or_insert_with_key(capture).clone()?;
+        Ok(CapturedTask { captured, hidden })
+    }
+
+    fn capture_hidden(&mut self, source: Source, workspace: &Source) -> Result<Captured> {
+        let (job, control) = (self.job, self.control);
+        let mounts = self
+            .mounts
+            .entry(workspace.clone())
+            .or_insert_with_key(|source| mounts_of(source, control));
+        let capture = |(source, mounts): &(Source, Vec<RelPath>)| {
+            let store = match (&job.hidden_store, &job.options.destination) {
+                (Some(store), _) | (_, Some(Destination::Store(store))) => store.clone(),
+                _ => Store::from_env()?,
+            };
+            job.options.of_hidden(source.clone(), mounts.clone(), store).run(control)
+        };
+        self.hidden.entry((source, mounts.clone()?)).or_insert_with_key(capture).clone()
+    }
+}
+
+fn mounts_of(source: &Source, control: &Control) -> Result<Vec<RelPath>> {
+    let assets = source.expanded(control)?.assets()?.into_iter();
+    Ok(assets.filter(|asset| asset.role == Role::Mount).map(|asset| asset.target).collect())
+}
+
+impl Capture {
+    /// The capture of a task's hidden files. Options that speak of the workspace's
+    /// root or its commit do not carry over, since these files may lie elsewhere.
+    fn of_hidden(&self, source: Source, mounts: Vec<RelPath>, store: Store) -> Self {
+        let Selection { skip_special, symlinks, one_file_system, .. } = self.source.selection;
+        let source = source
+            .with_options_of(&self.source)
+            .selection(Selection {
+                skip_special,
+                symlinks,
+                one_file_system,
+                ..Selection::default()
+            })
+            .stillness(Stillness { clean: false, commit: None, ..self.source.stillness.clone() });
+        Self {
+            destination: Some(Destination::Store(store)),
+            algorithm: self.algorithm,
+            signing: self.signing.clone(),
+            times: self.times,
+            sync: self.sync,
+            purpose: Purpose::Hidden { mounts },
+            ..Self::new(source)
+        }
+    }
+}
+
+/// Refuses hidden files that a mount would cover, or that would take a mount's place.
+pub(super) fn refuse_inside_mounts(hidden: &Manifest, mounts: &[RelPath]) -> Result<()> {
+    for mount in mounts {
+        let at = |path: RelPath| Entry::find(&hidden.entries, &path).map(|at| &hidden.entries[at]);
+        let in_the_way = mount.descent().filter_map(at).find(|entry| !entry.is_directory());
+        if let Some(entry) = in_the_way.or(hidden.subtree(mount).last()) {
+            let problem = format!("is hidden, and overlaps the mount {mount}");
+            return Err(Error::about(Code::Usage, &entry.path, problem)
+                .with_hint("give the hidden files a target outside the mounts"));
+        }
+    }
+    Ok(())
+}
+
+/// Warns if a run could read the task file, which tells where the hidden files are.
+pub(super) fn task_file_warning(manifest: &Manifest, root: &Path, file: &Path) -> Option<String> {
+    let source = paths::inside(&paths::resolve(file).ok()?, sys::inode_at(root).ok()?)?;
+    let mut targets =
+        manifest.roots.iter().filter_map(|root| source.rebased(&root.source, &root.target));
+    let target = targets.find(|target| Entry::find(&manifest.entries, target).is_some())?;
+    Some(format!(
+        "the snapshot holds the task file, at {}, so a run can read it; keep it elsewhere",
+        text::quote(target)
+    ))
+}
