@@ -66,4 +66,4 @@ pub use live::{Evidence, Source, Stillness};
 pub use model::{Algorithm, Change, Difference, Digest, Field, Id, Limits, Manifest, Totals};
 pub use select::{Selection, Symlinks};
 pub use snapshot::{Key, Removed, Signing, Snapshot, Summary, Trust};
-pub use store::{Collected, Destination, Retention, Store, Stored};
+pub use store::{Collected, Destination, Retention, Store, Stored, Tag, TagPattern, Tagged};

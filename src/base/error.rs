@@ -47,6 +47,8 @@ pub enum Code {
     InvalidArchive,
     /// A contract is malformed.
     InvalidContract,
+    /// A tag's file in a store is malformed.
+    InvalidTag,
     /// A file is in a format version that this release does not know.
     UnsupportedVersion,
 
@@ -93,6 +95,8 @@ pub enum Code {
     CannotConfine,
     /// The format asked for cannot carry a name.
     UnsupportedName,
+    /// A snapshot cannot be removed while a tag names it.
+    Tagged,
 
     /// The system failed in some other way.
     Io,
@@ -113,12 +117,12 @@ impl Code {
             Differs | BadSignature | UnknownSigner | Unsigned | UnexpectedDigest
             | ContractBroken => 1,
             Usage | NotFound | NotADirectory | InvalidManifest | InvalidTask | InvalidKey
-            | InvalidArchive | InvalidContract | UnsupportedVersion => 2,
+            | InvalidArchive | InvalidContract | InvalidTag | UnsupportedVersion => 2,
             ChangedWhileOpening | ChangedWhileCopying | ChangedAfterCopying | OpenForWriting
             | NotQuiescent | GitBusy | InUse => 3,
             ByteLimit | EntryLimit | PathLimit | Symlink | SpecialFile | OutputExists
             | OutputInsideSource | KeyInsideSource | GitPointer | DirtyWorktree | WrongCommit
-            | NotASnapshot | CannotConfine | UnsupportedName => 4,
+            | NotASnapshot | CannotConfine | UnsupportedName | Tagged => 4,
             Io | PermissionDenied | NoSpace | Interrupted => 5,
         }
     }

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::ColorChoice;
-use stillframe::{Control, Destination, Result, Snapshot, Store};
+use stillframe::{Code, Control, Destination, Error, Id, Result, Snapshot, Store, Tag};
 
 use super::console::Console;
 
@@ -34,6 +34,14 @@ pub struct Context {
     store: Option<PathBuf>,
 }
 
+/// What a SNAPSHOT argument stands for.
+pub enum Reference<'a> {
+    Path(&'a Path),
+    /// An id, or the start of one.
+    Id(&'a str),
+    Tag(Tag),
+}
+
 impl Context {
     pub fn new(globals: Globals) -> Self {
         let control = globals.threads.map_or_else(Control::new, Control::with_threads);
@@ -51,11 +59,51 @@ impl Context {
         out.map(|path| Ok(Destination::Path(path))).or_else(store).transpose()
     }
 
-    /// Opens a SNAPSHOT argument: a path, or else an id in the store.
+    /// Opens a SNAPSHOT argument.
     pub fn snapshot(&self, argument: &Path) -> Result<Snapshot> {
-        match id_in(argument) {
-            Some(id) => self.store()?.open(id),
-            None => Snapshot::open(argument),
+        self.open(self.resolve(argument)?)
+    }
+
+    pub fn open(&self, reference: Reference) -> Result<Snapshot> {
+        match reference {
+            Reference::Path(path) => Snapshot::open(path),
+            Reference::Id(prefix) => self.store()?.open(prefix),
+            Reference::Tag(tag) => self.store()?.open_tag(&tag),
+        }
+    }
+
+    /// A path that exists wins over an id. A tag that could also be either is refused.
+    pub fn resolve<'a>(&self, argument: &'a Path) -> Result<Reference<'a>> {
+        let Some(text) = argument.to_str() else { return Ok(Reference::Path(argument)) };
+        let exists = argument.symlink_metadata().is_ok();
+        if let Some(name) = text.strip_prefix("tag:") {
+            return match name.parse() {
+                Ok(tag) if !exists || self.id_of_tag(&tag)?.is_some() => Ok(Reference::Tag(tag)),
+                Err(error) if !exists => Err(error),
+                _ => Ok(Reference::Path(argument)),
+            };
+        }
+        let is_id = !exists && Store::is_id_prefix(text);
+        if let Ok(tag) = text.parse()
+            && let Some(id) = self.id_of_tag(&tag)?
+        {
+            let other = if exists {
+                format!("a path: write tag:{tag} or ./{tag}")
+            } else if is_id && self.store()?.ids_starting_with(text)?.iter().any(|&of| of != id) {
+                format!("the start of an id: write tag:{tag} or sha256:{tag}")
+            } else {
+                return Ok(Reference::Tag(tag));
+            };
+            return Err(Error::new(Code::Usage, format!("\"{tag}\" is both a tag and {other}")));
+        }
+        Ok(if is_id { Reference::Id(text) } else { Reference::Path(argument) })
+    }
+
+    /// Paths must work without a store, so one that cannot be reached has no tags.
+    fn id_of_tag(&self, tag: &Tag) -> Result<Option<Id>> {
+        match self.store().and_then(|store| store.id_of_tag(tag)) {
+            Err(error) if is_unreachable(&error) => Ok(None),
+            found => found,
         }
     }
 
@@ -66,6 +114,10 @@ impl Context {
             false => job(&self.control),
         }
     }
+}
+
+fn is_unreachable(error: &Error) -> bool {
+    matches!(error.code(), Code::Usage | Code::NotADirectory | Code::PermissionDenied)
 }
 
 /// The argument, if it stands for an id rather than a path.

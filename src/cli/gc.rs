@@ -1,13 +1,13 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use stillframe::{Result, Retention};
+use stillframe::{Result, Retention, TagPattern};
 
 use super::console::Text;
 use super::context::Context;
 use super::{list, units};
 
-/// Remove the snapshots that are past any limit given, and what crashes left
+/// Remove the untagged snapshots that are past any limit given, and what crashes left
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stillframe gc --keep-bytes 20GiB --older-than 7d")]
 pub struct Args {
@@ -20,6 +20,9 @@ pub struct Args {
     /// Remove those last captured longer ago than AGE
     #[arg(long, value_name = "AGE", value_parser = units::duration)]
     older_than: Option<Duration>,
+    /// Apply the limits to these tags alone, and remove snapshots left with no tag
+    #[arg(long, value_name = "GLOB")]
+    tag: Option<TagPattern>,
     /// Only list what would be removed
     #[arg(long)]
     dry_run: bool,
@@ -32,9 +35,15 @@ impl Args {
         retention.keep_bytes = self.keep_bytes;
         retention.older_than = self.older_than;
         retention.dry_run = self.dry_run;
-        let collected = context.store()?.gc(&retention, &context.control)?;
+        let (store, control) = (context.store()?, &context.control);
+        let collected = match &self.tag {
+            Some(pattern) => store.gc_tagged(pattern, &retention, control)?,
+            None => store.gc(&retention, control)?,
+        };
+        let tags = units::counted(collected.deleted_tags.len() as u64, "tag", "tags");
+        let tags = if self.tag.is_some() { format!("{tags} and ") } else { String::new() };
         let summary = format!(
-            "{} {}; {} kept, {} of them only because in use",
+            "{} {tags}{}; {} kept, {} of them only because in use",
             if self.dry_run { "would remove" } else { "removed" },
             units::counted(collected.removed.len() as u64, "snapshot", "snapshots"),
             collected.kept,
@@ -42,7 +51,11 @@ impl Args {
         );
         Ok(context.console.succeed(
             &collected,
-            Text { stdout: list::lines(&collected.removed), summary, warnings: &[] },
+            Text {
+                stdout: list::lines(&collected.removed),
+                summary,
+                warnings: &collected.warnings,
+            },
         ))
     }
 }

@@ -18,6 +18,7 @@ mod quiesce;
 mod rm;
 mod run;
 mod scan;
+mod tag;
 mod units;
 mod unpack;
 mod verify;
@@ -60,6 +61,7 @@ enum Command {
     Unpack(unpack::Args),
     Export(export::Args),
     List(list::Args),
+    Tag(tag::Args),
     Gc(gc::Args),
     Rm(rm::Args),
     Key(key::Args),
@@ -91,6 +93,7 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Man(args) => args.run(context),
         Command::Completions(args) => args.run(context),
         Command::List(args) => args.run(context),
+        Command::Tag(args) => args.run(context),
         Command::Gc(args) => args.run(context),
         Command::Rm(args) => args.run(context),
         Command::Key(args) => args.run(context),

@@ -2,17 +2,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
-use stillframe::{Result, Snapshot};
+use stillframe::{Result, Store};
 
 use super::console::Text;
-use super::context::{Context, id_in};
+use super::context::{Context, Reference};
 use super::units;
 
 /// Remove snapshots, which are read-only to `rm -r`
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stillframe rm snapshot 3f2a9c")]
 pub struct Args {
-    /// A snapshot's path, or an id in the store
+    /// A snapshot's path, or its id or tag in the store
     #[arg(required = true, value_name = "SNAPSHOT")]
     snapshots: Vec<PathBuf>,
 }
@@ -27,10 +27,11 @@ impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
         let (mut removed, mut errors) = (Vec::new(), Vec::new());
         for argument in &self.snapshots {
-            let outcome = match id_in(argument) {
-                Some(id) => context.store().and_then(|store| store.remove(id, &context.control)),
-                None => Snapshot::remove(argument, &context.control),
-            };
+            let outcome = context.resolve(argument).and_then(|reference| match reference {
+                Reference::Path(path) => Store::remove_path(path, &context.control),
+                Reference::Id(prefix) => context.store()?.remove(prefix, &context.control),
+                Reference::Tag(tag) => context.store()?.remove_tagged(&tag, &context.control),
+            });
             match outcome {
                 Ok(snapshot) => removed.push(snapshot),
                 Err(error) => errors.push(error),

@@ -3,7 +3,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use stillframe::{Code, Error, Image, Result, Unpack};
+use stillframe::{Code, Error, Image, Result, Tag, Unpack};
 
 use super::console::{Text, path_line};
 use super::context::Context;
@@ -28,6 +28,9 @@ pub struct Args {
     /// Where the snapshot goes; it must not exist [default: the store]
     #[arg(short, long = "output", visible_alias = "out", value_name = "OUT")]
     out: Option<PathBuf>,
+    /// Give the snapshot this name in the store
+    #[arg(long = "tag", value_name = "NAME", conflicts_with = "out")]
+    tags: Vec<Tag>,
     #[command(flatten)]
     trust: TrustArgs,
     #[command(flatten)]
@@ -37,6 +40,7 @@ pub struct Args {
 impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
         let mut job = Unpack::new().trust(self.trust.trust()).limits(self.limits.limits());
+        job = self.tags.iter().cloned().fold(job, Unpack::tag);
         if let Some(destination) = context.destination(self.out.clone())? {
             job = job.destination(destination);
         }

@@ -41,7 +41,7 @@ impl<'a> Contents<'a> {
         if hash == Some(node.hash) { Ok(()) } else { Err(self.damaged(path, &[Field::Content])) }
     }
 
-    /// Hashes a file anew. The new hash stands for the listed one, as both are of the same bytes.
+    /// Hashes a file with another algorithm, and checks the listed hash on the same bytes.
     pub(crate) fn rehash(
         &mut self,
         path: &RelPath,

@@ -16,16 +16,16 @@ use serde::Serialize;
 pub(crate) use self::compare::{Comparison, check, check_each, kind_of};
 pub(crate) use self::contents::Contents;
 pub(crate) use self::draft::{Draft, MANIFEST, SIGNATURE, Sealed, TREE};
+pub(crate) use self::remove::Removal;
 pub use self::remove::Removed;
-pub(crate) use self::remove::remove;
 pub use self::sign::{Key, Signing, Trust};
-pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature};
+pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature, Signer};
 use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, text};
 use crate::fs::{self, paths};
 use crate::model::{Difference, Digest, Id, MAX_MANIFEST_BYTES, Manifest, Totals};
 use crate::sys::{Dir, File, Kind, Lock, OsError};
 
-/// An exclusive lock lasts only until its holder has renamed the snapshot away.
+/// How long to wait for a removal, which holds its lock only until it renames the folder.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A snapshot's folder, held under a shared `flock` that keeps it from `gc` and `rm`.
@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub(crate) dir: Dir,
     /// The id that it was looked up by in a store.
     pub(crate) filed_as: Option<Id>,
+    /// What the store's other folders of that id have for a signature.
+    pub(crate) other_signatures: Vec<Option<Vec<u8>>>,
 }
 
 /// What identifies a snapshot, and how much it holds.
@@ -81,6 +83,10 @@ impl Trusted {
     ) -> Result<Self> {
         let id = manifest.id();
         let signer = trust.check(&manifest, id, signature, &folder.join(SIGNATURE))?;
+        Self::accepted(manifest, id, signer, folder)
+    }
+
+    fn accepted(manifest: Manifest, id: Id, signer: Option<String>, folder: &Path) -> Result<Self> {
         manifest.check_digests(&folder.join(MANIFEST))?;
         Ok(Self { summary: Summary::new(&manifest, id, folder.to_owned(), signer), manifest })
     }
@@ -100,9 +106,14 @@ impl Snapshot {
     /// Opens and locks the folder at `path`. Nothing in it is trusted yet.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let dir = paths::open_dir(path)?;
+        let dir = paths::open_dir(path).map_err(|error| match error.code() {
+            Code::NotFound => {
+                error.with_hint("check the path, or see the ids and tags in `stillframe list`")
+            }
+            _ => error,
+        })?;
         fs::lock(&dir, path, Lock::Shared, LOCK_PATIENCE, &Control::new())?;
-        // A removal may have had the lock just before us.
+        // A removal may have renamed the folder between our open and our lock.
         let still_there =
             crate::sys::inode_at(path).map_err(|cause| Error::input("open", path, cause))?;
         if still_there != dir.stat().cannot("stat", path)?.identity.inode {
@@ -113,7 +124,7 @@ impl Snapshot {
     }
 
     pub(crate) fn held(path: PathBuf, dir: Dir) -> Self {
-        Self { path, dir, filed_as: None }
+        Self { path, dir, filed_as: None, other_signatures: Vec::new() }
     }
 
     /// The folder, as an absolute path. The files are in `tree` below it.
@@ -123,28 +134,29 @@ impl Snapshot {
 
     /// Reads the manifest, checking neither the signature nor the tree.
     pub fn manifest(&self) -> Result<Manifest> {
-        let manifest = self.claims()?;
+        let manifest = self.unchecked_manifest()?;
         manifest.check_digests(&self.path.join(MANIFEST)).map(|()| manifest)
     }
 
     /// Removes the snapshot at `path`, unless it is in use. A link is not
     /// followed, and a folder that holds anything else is refused.
     pub fn remove(path: impl AsRef<Path>, control: &Control) -> Result<Removed> {
-        remove(&paths::resolve_parent(path.as_ref())?, false, control)
+        Removal::lock(&paths::resolve_parent(path.as_ref())?, false, control)?.finish(control)
     }
 
     pub(crate) fn authenticate(&self, trust: &Trust) -> Result<Trusted> {
         self.authenticate_with_signature(trust).map(|(trusted, _)| trusted)
     }
 
-    /// Gives the very signature that was judged, which a store may replace at any time.
+    /// Also returns the signature that was accepted, which may be another folder's.
     pub(crate) fn authenticate_with_signature(
         &self,
         trust: &Trust,
     ) -> Result<(Trusted, Option<Vec<u8>>)> {
-        let manifest = self.claims()?;
-        let signature = self.signature()?;
-        let trusted = Trusted::new(manifest, signature.as_deref(), &self.path, trust)?;
+        let manifest = self.unchecked_manifest()?;
+        let id = manifest.id();
+        let (signer, signature) = self.accepted_signature(&manifest, id, trust)?;
+        let trusted = Trusted::accepted(manifest, id, signer, &self.path)?;
         if self.filed_as.is_some_and(|id| id != trusted.summary.id) {
             let problem = format!("holds another snapshot, {}", trusted.summary.id);
             return Err(Error::about(Code::UnexpectedDigest, &self.path, problem)
@@ -153,7 +165,28 @@ impl Snapshot {
         Ok((trusted, signature))
     }
 
-    fn claims(&self) -> Result<Manifest> {
+    /// Returns the signer and the signature. An id can have several, and one is enough.
+    fn accepted_signature(
+        &self,
+        manifest: &Manifest,
+        id: Id,
+        trust: &Trust,
+    ) -> Result<(Option<String>, Option<Vec<u8>>)> {
+        let (own, origin) = (self.signature()?, self.path.join(SIGNATURE));
+        let mut signatures: Vec<_> = [&own].into_iter().chain(&self.other_signatures).collect();
+        // Signatures go first, so that `pack` keeps one wherever it can.
+        signatures.sort_by_key(|signature| signature.is_none());
+        let check = |signature: &Option<Vec<u8>>| {
+            let signer = trust.check(manifest, id, signature.as_deref(), &origin)?;
+            Ok((signer, signature.clone()))
+        };
+        check(signatures[0]).or_else(|error: Error| {
+            signatures[1..].iter().find_map(|signature| check(signature).ok()).ok_or(error)
+        })
+    }
+
+    /// Reads the manifest without checking its digests.
+    pub(crate) fn unchecked_manifest(&self) -> Result<Manifest> {
         let streamed = self.open_file(MANIFEST, MAX_MANIFEST_BYTES).ok().and_then(|file| {
             Manifest::stream_claims(BufReader::with_capacity(
                 64 << 10,
@@ -166,7 +199,7 @@ impl Snapshot {
         }
     }
 
-    pub(crate) fn manifest_bytes(&self) -> Result<Vec<u8>> {
+    fn manifest_bytes(&self) -> Result<Vec<u8>> {
         let bytes = self.read(MANIFEST, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
         bytes.ok_or_else(|| not_a_snapshot(&self.path, "it has no manifest.json"))
     }
@@ -186,12 +219,13 @@ impl Snapshot {
 
     /// The error for a tree that is not what the manifest says.
     pub(crate) fn damaged(&self, differences: Vec<Difference>) -> Error {
-        let way_out = "do not use it: get a fresh copy, or capture again with --reread";
-        differs(&self.path, differences, way_out)
+        let hint = "do not use it: get a fresh copy, or capture again with --reread";
+        differs(&self.path, differences, hint)
     }
 
-    /// Opens only what was seen to be a regular file of at most `limit` bytes.
-    fn open_file(&self, name: Name, limit: u64) -> crate::sys::Result<File> {
+    /// Opens a regular file of at most `limit` bytes. The stat comes first, since
+    /// opening a device can have effects.
+    pub(crate) fn open_file(&self, name: Name, limit: u64) -> crate::sys::Result<File> {
         match self.dir.stat_child(name)?.identity {
             seen if seen.kind() != Kind::File => Err(OsError::WrongKind),
             seen if seen.size > limit => Err(OsError::TooLarge),
@@ -215,11 +249,11 @@ impl Snapshot {
 }
 
 /// The error for the tree at `path`, which differs from a manifest.
-pub(crate) fn differs(path: &Path, differences: Vec<Difference>, way_out: &str) -> Error {
+pub(crate) fn differs(path: &Path, differences: Vec<Difference>, hint: &str) -> Error {
     let only_modes = differences.iter().all(|found| found.fields == [crate::model::Field::Mode]);
     let hint = match only_modes {
         true => "only modes differ; if they were lost in transit, verify with --ignore-modes",
-        false => way_out,
+        false => hint,
     };
     let places = if differences.len() == 1 { "place" } else { "places" };
     let message = format!(

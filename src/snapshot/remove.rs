@@ -20,11 +20,6 @@ pub struct Removed {
     pub path: PathBuf,
 }
 
-/// Locks and removes the snapshot at a resolved path.
-pub(crate) fn remove(path: &Path, is_filed: bool, control: &Control) -> Result<Removed> {
-    Removal::lock(path, is_filed, control)?.finish(control)
-}
-
 /// A snapshot under an exclusive lock. Nobody can start to use it, so what the
 /// holder sees of it stays true. Dropping this leaves the snapshot as it is.
 pub(crate) struct Removal<'a> {

@@ -1,109 +1,166 @@
 //! What the last capture of a source saw, so that the next can start from it.
 //!
-//! The layout is private to one release, whose version is part of every key: a
-//! note, a mark for each entry, the baseline, then a checksum. A file that cannot be
-//! read, for whatever reason, is a miss.
+//! A cache file holds a line with the name of the snapshot's folder, a byte for its
+//! durability, the fingerprints of its entries, the baseline, and a checksum. The
+//! release is part of every key. A file that cannot be read, for any reason, is a miss.
+//!
+//! A cached hash goes into a signed manifest, so each user has a private cache.
 
 use std::hash::{DefaultHasher, Hash as _, Hasher as _};
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use super::Store;
-use crate::base::Name;
+use super::folders::FolderName;
+use super::insert::Inserted;
+use crate::base::{Control, Name};
 use crate::fs::{self, paths};
 use crate::live::{Baseline, Confirmed, Live};
-use crate::model::{Hash, Id};
-use crate::sys::{Dir, ListBuffer};
+use crate::model::Manifest;
+use crate::sys::{Dir, ListBuffer, process};
 
-/// After this long, a file that was never renamed into place is a crash's.
+/// Part of every key, and raised whenever the layout of a cache file changes.
+const LAYOUT: u32 = 2;
+
+/// A hidden file that is this old was left by a process that died while writing it.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
-pub(crate) struct Cache {
-    folder: PathBuf,
+/// More than the name of a folder takes.
+const MAX_NAME_BYTES: usize = 128;
+
+/// The cache file of one source.
+pub(crate) struct Cache<'a> {
+    pub(super) store: &'a Store,
     key: String,
 }
 
-/// Which snapshot the records describe.
-#[derive(Clone, Copy)]
-pub(crate) struct Note {
-    pub(crate) id: Id,
-    /// It is known to be on the disk.
-    pub(crate) is_durable: bool,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Durability {
+    Unknown,
+    Synced,
 }
 
-impl Cache {
+/// What the cache knows of a snapshot.
+pub(super) struct Cached {
+    pub(super) name: FolderName,
+    pub(super) durability: Durability,
+    pub(super) fingerprints: Vec<u64>,
+}
+
+impl<'a> Cache<'a> {
     /// `what` is everything that decides which records a capture makes.
-    pub(crate) fn new(store: &Store, what: impl std::hash::Hash) -> Self {
+    pub(crate) fn new(store: &'a Store, what: impl std::hash::Hash) -> Self {
         let halves = [0, 1].map(|salt: u8| {
             let mut hasher = DefaultHasher::new();
-            (salt, env!("CARGO_PKG_VERSION"), &what).hash(&mut hasher);
+            (salt, LAYOUT, env!("CARGO_PKG_VERSION"), &what).hash(&mut hasher);
             format!("{:016x}", hasher.finish())
         });
-        Self { folder: store.path.join("cache"), key: halves.concat() }
+        Self { store, key: halves.concat() }
     }
 
-    pub(super) fn load(&self, live: &Live) -> Option<(Note, Vec<u64>, Baseline)> {
-        let file =
-            Dir::open(&self.folder).and_then(|dir| dir.open_file(Name::literal(&self.key))).ok()?;
-        let bytes = file.read_whole(u64::MAX).ok()?;
+    pub(super) fn load(&self, live: &Live) -> Option<(Cached, Baseline)> {
+        let folder = self.store.cache_dir().filter(|_| live.can_resume())?;
+        let bytes = folder.open_file(Name::literal(&self.key)).ok()?.read_whole(u64::MAX).ok()?;
         let (body, checksum) = bytes.split_last_chunk::<32>()?;
-        let (id, rest) = (blake3::hash(body) == *checksum).then_some(body)?.split_first_chunk()?;
-        let (is_durable, rest) = rest.split_first()?;
+        let (name, rest) = split_name((blake3::hash(body) == *checksum).then_some(body)?)?;
+        let (is_synced, rest) = rest.split_first()?;
+        let durability = if *is_synced == 1 { Durability::Synced } else { Durability::Unknown };
         let (count, rest) = rest.split_first_chunk()?;
-        let (marks, rest) = rest.split_at_checked(8 * u64::from_le_bytes(*count) as usize)?;
-        let marks = marks.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-        let note = Note { id: Id(Hash(*id)), is_durable: *is_durable == 1 };
-        Some((note, marks, live.read_baseline(rest)?))
+        let length = usize::try_from(u64::from_le_bytes(*count)).ok()?.checked_mul(8)?;
+        let (numbers, rest) = rest.split_at_checked(length)?;
+        let fingerprints = numbers.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+        Some((Cached { name, durability, fingerprints }, live.read_baseline(rest)?))
     }
 
-    /// Failure costs only time, at the next capture.
-    pub(super) fn save(&self, note: Note, marks: &[u64], confirmed: &Confirmed) {
-        let Ok(folder) = paths::create_dirs(&self.folder, 0o700, &mut Vec::new()) else { return };
+    /// Records that `inserted` was made from `confirmed`. A failure only slows the next capture.
+    pub(crate) fn save(
+        &self,
+        inserted: &mut Inserted,
+        manifest: &Manifest,
+        confirmed: &Confirmed,
+        control: &Control,
+    ) {
+        let _ = Confirmed::targets;
+        if inserted.is_cached && confirmed.is_as_before {
+            return;
+        }
+        let Ok(cached) = inserted.describe(manifest, control) else { return };
+        let Some(folder) = self.store.create_cache_dir() else { return };
         let _ = fs::replace_file(&folder, Name::literal(&self.key), 0o600, false, |out| {
-            let mut head = Vec::from(note.id.0.0);
-            head.push(note.is_durable.into());
-            head.extend((marks.len() as u64).to_le_bytes());
-            head.extend(marks.iter().flat_map(|mark| mark.to_le_bytes()));
-            let mut summed = Summed(out, blake3::Hasher::new());
+            let mut head = [cached.name.as_name().as_bytes(), b"\n"].concat();
+            head.push((cached.durability == Durability::Synced).into());
+            head.extend((cached.fingerprints.len() as u64).to_le_bytes());
+            head.extend(cached.fingerprints.iter().flat_map(|number| number.to_le_bytes()));
+            let mut summed = Checksummed { out, hasher: blake3::Hasher::new() };
             summed.write_all(&head)?;
             confirmed.write_baseline(&mut summed)?;
-            let Summed(out, checksum) = summed;
-            out.write_all(checksum.finalize().as_bytes())
+            summed.out.write_all(summed.hasher.finalize().as_bytes())
         });
     }
+}
 
-    /// Drops the files whose snapshot is gone.
-    pub(super) fn prune(store: &Store) {
-        let Ok(folder) = Dir::open(&store.path.join("cache")) else { return };
+fn split_name(bytes: &[u8]) -> Option<(FolderName, &[u8])> {
+    let end = bytes.iter().take(MAX_NAME_BYTES).position(|&byte| byte == b'\n')?;
+    Some((FolderName::parse(&bytes[..end])?, &bytes[end + 1..]))
+}
+
+impl Store {
+    /// The first user of a store has `cache`, and each other has `cache.<uid>`.
+    fn cache_names() -> [String; 2] {
+        ["cache".to_owned(), format!("cache.{}", process::user())]
+    }
+
+    /// The user's cache folder, unless it is missing or someone else could write in it.
+    pub(super) fn cache_dir(&self) -> Option<Dir> {
+        let is_private = |dir: &Dir| {
+            let stat = dir.stat();
+            stat.is_ok_and(|stat| stat.owner == process::user() && stat.identity.mode & 0o022 == 0)
+        };
+        let open = |name: &String| Dir::open(&self.path.join(name)).ok().filter(is_private);
+        Self::cache_names().iter().find_map(open)
+    }
+
+    pub(super) fn create_cache_dir(&self) -> Option<Dir> {
+        let create = |name: &String| {
+            paths::create_dirs(&self.path.join(name), 0o700, &mut Vec::new()).ok()?;
+            self.cache_dir()
+        };
+        self.cache_dir().or_else(|| Self::cache_names().iter().find_map(create))
+    }
+
+    /// Removes the cache files whose snapshot is gone, and the list that may name such snapshots.
+    pub(super) fn prune_cache(&self) {
+        let Some(folder) = self.cache_dir() else { return };
         let is_stale = |name: Name| -> io::Result<bool> {
-            let (file, mut id) = (folder.open_file(name)?, [0; 32]);
+            let file = folder.open_file(name)?;
             if name.as_bytes().starts_with(b".") {
-                let written =
-                    Duration::from_secs(file.stat()?.identity.mtime.seconds.max(0) as u64);
-                return Ok(SystemTime::UNIX_EPOCH
-                    .elapsed()
-                    .is_ok_and(|now| now > written + ABANDONED_AFTER));
+                let written = file.stat()?.identity.mtime.seconds.max(0) as u64;
+                let deadline = Duration::from_secs(written) + ABANDONED_AFTER;
+                return Ok(SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > deadline));
             }
-            file.read_at(&mut id, 0)?;
-            Ok(!store.path_of(Id(Hash(id))).exists())
+            let mut head = [0; MAX_NAME_BYTES];
+            file.fill_at(&mut head, 0)?;
+            Ok(split_name(&head).is_none_or(|(name, _)| !self.path_of(&name).exists()))
         };
         let _ = folder.list(&mut ListBuffer::default(), |name, _, _| {
-            if is_stale(name).unwrap_or(false) {
+            if name == super::recent::RECENT || is_stale(name).unwrap_or(false) {
                 let _ = folder.remove_file(name);
             }
         });
     }
 }
 
-struct Summed<'a>(&'a mut dyn Write, blake3::Hasher);
+struct Checksummed<'a> {
+    out: &'a mut dyn Write,
+    hasher: blake3::Hasher,
+}
 
-impl Write for Summed<'_> {
+impl Write for Checksummed<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).inspect(|&count| _ = self.1.update(&bytes[..count]))
+        self.out.write(bytes).inspect(|&count| _ = self.hasher.update(&bytes[..count]))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        self.out.flush()
     }
 }

@@ -1,37 +1,28 @@
-//! Listing a store, and removing what is past its limits.
+//! Removing what is past a store's limits.
+//!
+//! The limits are applied to a listing, without locks. What they select is then
+//! locked, and removed only if it has no tag and has not been captured since.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Cache, Store};
-use crate::base::{Code, Control, Result, Timestamp, json, seam};
+use super::folders::{Folders, SNAPSHOTS, may_remove, sort_by_age};
+use super::remove::Condemned;
+use super::tags::{TagFile, tags_by_id};
+use super::usage::Usage;
+use super::{Store, Stored, Tag, TagPattern};
+use crate::base::{Control, Result, Timestamp, seam};
 use crate::fs;
-use crate::model::{Digest, Entry, FileNode, Id, Manifest, Totals};
-use crate::snapshot::{self, Snapshot};
-use crate::sys::{Dir, Lock, clock};
+use crate::model::Id;
+use crate::sys::clock;
 
-/// One snapshot in a store, as its manifest claims it to be.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Stored {
-    /// The id that it is filed under.
-    pub id: Id,
-    /// Its digest, unless its manifest cannot be read.
-    pub digest: Option<Digest>,
-    /// Its folder.
-    #[serde(serialize_with = "json::path")]
-    pub path: PathBuf,
-    /// Its entries and bytes.
-    #[serde(flatten)]
-    pub totals: Totals,
-    /// The commit that HEAD was at, if the tree was in a git worktree.
-    pub commit: Option<String>,
-    /// When a capture last returned it, in seconds since 1970.
-    pub captured_at: i64,
-}
+/// The tags are read once for each batch of locked snapshots. A batch stays small,
+/// since a capture of any snapshot in it must wait until that one is removed.
+const BATCH_SNAPSHOTS: usize = 16;
+const BATCH_FILES: u64 = 2000;
 
 /// The limits of a store. A snapshot that is past any one of them is removed.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,90 +48,222 @@ pub struct Collected {
     pub in_use: Vec<Stored>,
     /// How many are left.
     pub kept: usize,
-    /// Whether all this was only told.
+    /// Whether this was a dry run, which removed nothing.
     pub dry_run: bool,
+    /// The tags that are gone.
+    pub deleted_tags: Vec<Tag>,
+    /// What a person should know.
+    pub warnings: Vec<String>,
+}
+
+/// Applies the limits to snapshots or tags, which it is shown from the newest to the oldest.
+struct Ranking<'a> {
+    retention: &'a Retention,
+    now: Timestamp,
+    count: usize,
+    usage: Usage<'a>,
+}
+
+impl<'a> Ranking<'a> {
+    fn new(store: &'a Store, retention: &'a Retention) -> Self {
+        Self { retention, now: clock::coarse_now(), count: 0, usage: Usage::new(store) }
+    }
+
+    /// Whether the next one, which has this time and holds these snapshots, is past a limit.
+    fn is_past<'f>(
+        &mut self,
+        time: Timestamp,
+        holds: impl IntoIterator<Item = &'f Folders>,
+    ) -> bool {
+        let Retention { keep, keep_bytes, older_than, .. } = *self.retention;
+        self.count += 1;
+        if keep_bytes.is_some_and(|limit| self.usage.bytes <= limit) {
+            holds.into_iter().for_each(|folders| self.usage.add(folders));
+        }
+        let age = (self.now.as_nanos() - time.as_nanos()).max(0) as u128;
+        keep.is_some_and(|limit| self.count > limit)
+            || keep_bytes.is_some_and(|limit| self.usage.bytes > limit)
+            || older_than.is_some_and(|limit| age >= limit.as_nanos())
+    }
+}
+
+/// A collection under way.
+struct Collection<'a> {
+    store: &'a Store,
+    /// The folders that this user may remove, the most recently captured first.
+    removable: &'a [Folders],
+    /// The tags as they were at the start.
+    tag_files: Vec<TagFile>,
+    retention: &'a Retention,
+    collected: Collected,
+    control: &'a Control,
 }
 
 impl Store {
-    /// Every snapshot, the most recently captured first.
-    pub fn list(&self) -> Result<Vec<Stored>> {
-        Ok(self
-            .ids()?
-            .into_iter()
-            .filter_map(|(id, time)| Some(self.describe(id, time)?.0))
-            .collect())
-    }
-
-    /// Removes the snapshots that are past `retention` and not in use, and
-    /// whatever crashed processes left.
+    /// Removes the snapshots that are past `retention`, have no tag and are not in
+    /// use, and whatever crashed processes left. Only root removes another user's.
     pub fn gc(&self, retention: &Retention, control: &Control) -> Result<Collected> {
-        let Retention { keep, keep_bytes, older_than, dry_run } = *retention;
-        let mut collected = Collected { dry_run, ..Collected::default() };
-        let (now, mut files, mut bytes) = (clock::coarse_now().as_nanos(), HashSet::new(), 0u64);
-        for (rank, (id, time)) in self.ids()?.into_iter().enumerate() {
-            control.check()?;
-            seam!(control, Looking, &crate::base::RelPath::root());
-            let Some((stored, manifest)) = self.describe(id, time) else { continue };
-            if keep_bytes.is_some_and(|limit| bytes <= limit) {
-                let own =
-                    manifest.iter().flat_map(|manifest| &manifest.entries).filter_map(Entry::file);
-                let key = |file: &FileNode| (file.hash, file.mode, file.mtime_on_disk().as_nanos());
-                let unshared: Vec<_> = own.filter(|file| !files.contains(&key(file))).collect();
-                bytes = bytes.saturating_add(unshared.iter().map(|file| file.size).sum());
-                files.extend(unshared.into_iter().map(key));
-            }
-            let age = (now - time.as_nanos()).max(0) as u128;
-            let is_past = keep.is_some_and(|count| rank >= count)
-                || keep_bytes.is_some_and(|limit| bytes > limit)
-                || older_than.is_some_and(|limit| age >= limit.as_nanos());
-            // Removals take long, and a capture may have returned this one meanwhile.
-            if !is_past || self.was_captured_since(id, time) {
-                collected.kept += 1;
-            } else if self.collect(&stored, dry_run, control)? {
-                collected.removed.push(stored);
-            } else {
-                collected.kept += 1;
-                collected.in_use.push(stored);
-            }
-        }
-        if let (Ok(shelf), false) = (Dir::open(&self.shelf()), dry_run) {
-            fs::sweep(&shelf, control.threads());
-            Cache::prune(self);
-        }
-        Ok(collected)
+        self.collect(None, retention, control)
     }
 
-    fn was_captured_since(&self, id: Id, time: Timestamp) -> bool {
-        let stat = Dir::open(&self.path_of(id)).and_then(|folder| folder.stat());
-        stat.is_ok_and(|stat| stat.identity.mtime > time)
+    /// Applies `retention` to the tags that match, each together with its twin. Deletes
+    /// those that are past it, and removes the snapshots that this leaves without a tag.
+    pub fn gc_tagged(
+        &self,
+        pattern: &TagPattern,
+        retention: &Retention,
+        control: &Control,
+    ) -> Result<Collected> {
+        self.collect(Some(pattern), retention, control)
     }
 
-    /// False if the snapshot is in use.
-    fn collect(&self, stored: &Stored, dry_run: bool, control: &Control) -> Result<bool> {
-        if dry_run {
-            return Ok(
-                Dir::open(&stored.path).and_then(|dir| dir.try_lock(Lock::Exclusive)) != Ok(false)
-            );
-        }
-        match snapshot::remove(&stored.path, true, control) {
-            Err(error) if error.code() == Code::InUse => Ok(false),
-            Err(error) if error.code() != Code::NotFound => Err(error),
-            _ => Ok(true),
-        }
-    }
-
-    /// Takes no lock, which would look like use to a rival collection.
-    fn describe(&self, id: Id, time: Timestamp) -> Option<(Stored, Option<Manifest>)> {
-        let path = self.path_of(id);
-        let manifest = Snapshot::held(path.clone(), Dir::open(&path).ok()?).manifest().ok();
-        let stored = Stored {
-            id,
-            digest: manifest.as_ref().map(Manifest::digest),
-            totals: manifest.as_ref().map(Manifest::totals).unwrap_or_default(),
-            commit: manifest.as_ref().and_then(|manifest| manifest.commit()).map(str::to_owned),
-            captured_at: time.seconds,
-            path,
+    fn collect(
+        &self,
+        pattern: Option<&TagPattern>,
+        retention: &Retention,
+        control: &Control,
+    ) -> Result<Collected> {
+        let all = self.all_folders()?;
+        let mut removable: Vec<_> = all.iter().filter_map(Folders::removable).collect();
+        sort_by_age(&mut removable);
+        let mut job = Collection {
+            store: self,
+            removable: &removable,
+            tag_files: self.settled_tag_files(control)?,
+            retention,
+            collected: Collected { dry_run: retention.dry_run, ..Collected::default() },
+            control,
         };
-        Some((stored, manifest))
+        let selected = match pattern {
+            None => job.select_snapshots()?,
+            Some(pattern) => job.delete_tags(pattern, &all)?,
+        };
+        job.remove(selected)?;
+        if let Some(snapshots) = self.open_subfolder(SNAPSHOTS)? {
+            if !job.collected.in_use.is_empty()
+                && let Err(error) = fs::refuse_other_hosts(&snapshots, &self.path)
+            {
+                job.collected.warnings.extend(error.hint().map(|hint| format!("{error}; {hint}")));
+            }
+            if !retention.dry_run {
+                fs::sweep(&snapshots, control.threads());
+                self.prune_cache();
+                self.prune_sources();
+            }
+        }
+        Ok(Collected { kept: all.len() - job.collected.removed.len(), ..job.collected })
+    }
+}
+
+impl<'a> Collection<'a> {
+    /// The untagged snapshots that are past a limit. Tagged ones count towards the limits.
+    fn select_snapshots(&self) -> Result<Vec<&'a Folders>> {
+        let tagged = tags_by_id(&self.tag_files);
+        let (mut ranking, mut selected) = (Ranking::new(self.store, self.retention), Vec::new());
+        for folders in self.removable {
+            self.control.check()?;
+            let is_past = ranking.is_past(folders.captured_at(), [folders]);
+            if is_past && !tagged.contains_key(&folders.id()) {
+                selected.push(folders);
+            }
+        }
+        Ok(selected)
+    }
+
+    /// Deletes the matching tags that are past a limit, and returns the snapshots
+    /// that have lost their last tag.
+    fn delete_tags(&mut self, pattern: &TagPattern, all: &[Folders]) -> Result<Vec<&'a Folders>> {
+        let by_id: HashMap<_, _> = all.iter().map(|folders| (folders.id(), folders)).collect();
+        let snapshots_of = |file: &TagFile| -> Vec<&Folders> {
+            file.tags().filter_map(|(_, id)| by_id.get(&id).copied()).collect()
+        };
+        // Capturing a snapshot again for another tag does not make this tag younger.
+        let time_of = |file: &TagFile| {
+            let captured_at = snapshots_of(file).first().map(|folders| folders.captured_at());
+            captured_at.unwrap_or_default().min(file.set_at)
+        };
+        let is_chosen = |file: &&TagFile| {
+            may_remove(file.owner) && file.tags().any(|(tag, _)| pattern.matches(&tag))
+        };
+        let mut chosen: Vec<_> = self.tag_files.iter().filter(is_chosen).collect();
+        chosen.sort_by_cached_key(|file| Reverse((time_of(file), file.set_at, &file.tag)));
+
+        let mut ranking = Ranking::new(self.store, self.retention);
+        let (mut deleted, mut in_use) = (HashSet::new(), HashSet::new());
+        for file in chosen {
+            self.control.check()?;
+            if !ranking.is_past(time_of(file), snapshots_of(file)) {
+                continue;
+            }
+            seam!(self.control, Opening, &crate::base::RelPath::root());
+            // A run that uses the snapshot will still need the tag, and its hidden files.
+            let used = self.in_use_among(snapshots_of(file))?;
+            if !used.is_empty() {
+                in_use.extend(used);
+            } else if self.retention.dry_run
+                || self.store.delete_tag_if_unchanged(file, self.control)?
+            {
+                self.collected.deleted_tags.extend(file.tags().map(|(tag, _)| tag));
+                deleted.insert(&file.tag);
+            }
+        }
+        let (gone, left): (Vec<_>, Vec<_>) =
+            self.tag_files.iter().partition(|file| deleted.contains(&file.tag));
+        let (gone, mut left) = (tags_by_id(gone), tags_by_id(left));
+        let has_lost_last_tag = |id| gone.contains_key(&id) && !left.contains_key(&id);
+        let selected = self.removable.iter().filter(|f| has_lost_last_tag(f.id())).collect();
+        for folders in all.iter().filter(|folders| in_use.contains(&folders.id())) {
+            let tags = left.remove(&folders.id()).unwrap_or_default();
+            self.collected.in_use.extend(self.store.describe(folders, tags));
+        }
+        Ok(selected)
+    }
+
+    fn in_use_among(&self, snapshots: Vec<&Folders>) -> Result<Vec<Id>> {
+        let mut used = Vec::new();
+        for folders in snapshots.into_iter().filter_map(Folders::removable) {
+            if Condemned::new(self.store, &folders).try_lock(self.control)?.is_none() {
+                used.push(folders.id());
+            }
+        }
+        Ok(used)
+    }
+
+    fn remove(&mut self, selected: Vec<&Folders>) -> Result<()> {
+        let (mut batch, mut files) = (Vec::new(), 0);
+        for folders in selected {
+            self.control.check()?;
+            let Some(stored) = self.store.describe(folders, Vec::new()) else { continue };
+            files += stored.totals.files;
+            batch.push((stored, Condemned::new(self.store, folders)));
+            if batch.len() >= BATCH_SNAPSHOTS || files >= BATCH_FILES {
+                self.remove_batch(&std::mem::take(&mut batch))?;
+                files = 0;
+            }
+        }
+        if batch.is_empty() { Ok(()) } else { self.remove_batch(&batch) }
+    }
+
+    fn remove_batch(&mut self, batch: &[(Stored, Condemned)]) -> Result<()> {
+        seam!(self.control, Looking, &crate::base::RelPath::root());
+        let mut locked = Vec::new();
+        for (stored, condemned) in batch {
+            match condemned.try_lock(self.control)? {
+                None => self.collected.in_use.push(stored.clone()),
+                Some(lock) if lock.was_captured_again(self.store)? => {}
+                Some(lock) => locked.push((stored, lock)),
+            }
+        }
+        if self.retention.dry_run {
+            self.collected.removed.extend(locked.into_iter().map(|(stored, _)| stored.clone()));
+            return Ok(());
+        }
+        // Nobody can tag a snapshot while we have it locked, so this reading is final.
+        let tagged = tags_by_id(&self.store.settled_tag_files(self.control)?);
+        for (stored, lock) in locked.into_iter().filter(|(s, _)| !tagged.contains_key(&s.id)) {
+            lock.remove(self.store, self.control)?;
+            self.collected.removed.push(stored.clone());
+        }
+        Ok(())
     }
 }

@@ -1,41 +1,79 @@
 //! The store: snapshots filed by id, with no daemon and no database.
 //!
+//! # Layout
+//!
 //! ```text
-//! snapshots/<id in hex>/     a whole snapshot, which needs nothing else here
-//! cache/<key>                what the last capture of one source saw
+//! snapshots/<id>/                  a whole snapshot, which needs nothing else here
+//! snapshots/<id>.<uid>.<signer>/   the same snapshot, for another user or signer
+//! tags/<name>                      the id that a tag names, and its hidden twin's
+//! sources/<folder name>            the path that a folder was captured from
+//! cache/ or cache.<uid>/           one user's cache, which may be deleted at any time
 //! ```
 //!
-//! Users of a snapshot hold its folder under a shared `flock`; removal needs an
-//! exclusive one. A folder's mtime is when it was last captured. The cache can
-//! be deleted at any time.
+//! An id does not name the signer, so an id has a folder for each user and signer
+//! that asked for it. A signature is never replaced or removed. No user writes in
+//! another's folder or links another's files.
+//!
+//! # Locks
+//!
+//! - Whoever uses a snapshot holds a shared `flock` on its folder. Removal needs an
+//!   exclusive one, and never waits for it.
+//! - A folder's mtime is when a capture or an unpack last returned it. It is set
+//!   under the shared lock, and `gc` reads it under the exclusive one.
+//! - A tag is set under the shared lock too, and a removal reads the tags under the
+//!   exclusive one.
+//! - The *store lock* is an exclusive `flock` on `snapshots/`. It is held briefly, to
+//!   change a tag, to read all tags, and to sign or replace a folder. Its holder waits
+//!   for no other lock. Adding a folder needs none, as that rename replaces nothing.
 
 mod cache;
 mod destination;
+mod folders;
 mod gc;
-mod lender;
+mod insert;
+mod list;
+mod previous;
+mod recent;
+mod remove;
+mod reuse;
 mod share;
+mod sources;
+mod tag;
+mod tags;
+mod usage;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(crate) use cache::{Cache, Note};
+pub(crate) use cache::Cache;
 pub use destination::Destination;
-pub(crate) use destination::is_intact;
-pub use gc::{Collected, Retention, Stored};
-pub(crate) use lender::Lender;
-pub(crate) use share::share;
+pub use gc::{Collected, Retention};
+pub(crate) use insert::NewSnapshot;
+pub use list::Stored;
+pub(crate) use previous::PreviousSnapshot;
+pub use tag::{Tag, TagPattern};
+pub use tags::Tagged;
 
-use crate::base::{Code, Context, Control, Error, Name, Result, Timestamp, text};
-use crate::fs::{self, OutputDir, Staging, paths};
-use crate::model::{Hash, Id};
-use crate::snapshot::{self, Removed, SIGNATURE, Snapshot};
-use crate::sys::{Dir, Kind, ListBuffer, Lock, OsError};
+use self::folders::{FolderName, SNAPSHOTS};
+use crate::base::{Code, Control, Error, Result, text};
+use crate::fs::{self, OutputDir, paths};
+use crate::model::Id;
+use crate::snapshot::Snapshot;
+use crate::sys::Lock;
+
+const STORE_LOCK_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Fewer digits than this could match a digest by chance.
+const MIN_DIGEST_DIGITS: usize = 8;
 
 /// A folder of snapshots, which share the files that they have in common.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Store {
     path: PathBuf,
 }
+
+/// The folder of snapshots, under the store lock.
+struct StoreLock(OutputDir);
 
 impl Store {
     /// The store at `path`, which the first capture into it makes.
@@ -65,121 +103,76 @@ impl Store {
         digits_of(text).is_some()
     }
 
-    /// Opens the snapshot whose id starts with `prefix`.
+    /// The ids in the store that start with `prefix`.
+    pub fn ids_starting_with(&self, prefix: &str) -> Result<Vec<Id>> {
+        let Some(digits) = digits_of(prefix).filter(|_| !is_blake3(prefix)) else {
+            return Ok(Vec::new());
+        };
+        let mut ids: Vec<_> = self.folder_names()?.iter().map(|name| name.id).collect();
+        ids.retain(|id| id.0.to_hex().starts_with(&digits));
+        ids.dedup();
+        Ok(ids)
+    }
+
+    /// Opens the snapshot whose id starts with `prefix`. Any signature that the
+    /// store has for that id can then satisfy a [`Trust`](crate::Trust).
     pub fn open(&self, prefix: &str) -> Result<Snapshot> {
         self.open_id(self.find(prefix)?)
     }
 
-    /// Removes the snapshot whose id starts with `prefix`, unless it is in use.
-    pub fn remove(&self, prefix: &str, control: &Control) -> Result<Removed> {
-        snapshot::remove(&self.path_of(self.find(prefix)?), true, control)
-    }
-
-    pub(crate) fn open_id(&self, id: Id) -> Result<Snapshot> {
-        let mut snapshot = Snapshot::open(self.path_of(id))?;
-        snapshot.filed_as = Some(id);
+    fn open_id(&self, id: Id) -> Result<Snapshot> {
+        let folders = self.folders_of(id)?;
+        let preferred = folders.preferred(self);
+        let mut snapshot = self.open_folder(&preferred.name)?;
+        let others = folders.iter().filter(|folder| folder.name != preferred.name);
+        snapshot.other_signatures =
+            others.filter_map(|folder| self.peek(&folder.name)?.signature().ok()).collect();
         Ok(snapshot)
     }
 
-    pub(crate) fn path_of(&self, id: Id) -> PathBuf {
-        self.shelf().join(id.0.to_hex())
+    fn open_folder(&self, name: &FolderName) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::open(self.path_of(name))?;
+        snapshot.filed_as = Some(name.id);
+        Ok(snapshot)
     }
 
     /// Opens the folder of snapshots, making it if need be.
-    pub(crate) fn output_dir(&self) -> Result<OutputDir> {
-        let dir = paths::create_dirs(&self.shelf(), 0o777, &mut Vec::new())?;
-        Ok(OutputDir::existing(dir, self.shelf()))
+    fn output_dir(&self) -> Result<OutputDir> {
+        Ok(OutputDir::existing(self.create_subfolder(SNAPSHOTS)?, self.path.join(SNAPSHOTS)))
     }
 
-    /// Gives a stored snapshot this signature, or none.
-    pub(crate) fn set_signature(
-        &self,
-        snapshot: &Snapshot,
-        signature: Option<&[u8]>,
-        control: &Control,
-    ) -> Result<()> {
-        // The folder is writable for a moment, so one process at a time.
-        let output_dir = self.output_dir()?;
-        fs::lock(
-            &output_dir.dir,
-            &output_dir.path,
-            Lock::Exclusive,
-            Duration::from_secs(60),
-            control,
-        )?;
-        let (staging, folder) = (Staging::create(&output_dir, 1)?, &snapshot.dir);
-        let replace = || {
-            if let Some(signature) = signature {
-                fs::replace_file(&staging.dir, SIGNATURE, 0o444, true, |out| {
-                    out.write_all(signature)
-                })?;
-            }
-            let mode = folder.stat()?.identity.permissions() & 0o555;
-            folder.set_mode(mode | 0o200)?;
-            let replaced = match signature {
-                Some(_) => staging.dir.rename_over(SIGNATURE, folder, SIGNATURE),
-                None => folder
-                    .remove_file(SIGNATURE)
-                    .or_else(|e| if e == OsError::NotFound { Ok(()) } else { Err(e) }),
-            };
-            folder.set_mode(mode)?;
-            std::io::Result::Ok(replaced.and_then(|()| folder.sync())?)
-        };
-        replace().cannot("replace", snapshot.path().join(SIGNATURE))
-    }
-
-    fn shelf(&self) -> PathBuf {
-        self.path.join("snapshots")
-    }
-
-    /// Every id, with when it was last captured, newest first.
-    fn ids(&self) -> Result<Vec<(Id, Timestamp)>> {
-        let shelf = match Dir::open(&self.shelf()) {
-            Err(OsError::NotFound) => return Ok(Vec::new()),
-            opened => opened.map_err(|cause| Error::input("open", self.shelf(), cause))?,
-        };
-        let mut ids = Vec::new();
-        let id_of = |name: Name| {
-            let digits = str::from_utf8(name.as_bytes()).ok()?;
-            Hash::from_hex(digits).filter(|hash| hash.to_hex() == digits).map(Id)
-        };
-        let found = |name: Name, kind, _| {
-            let time = shelf.stat_child(name).ok().filter(|_| kind == Kind::Directory);
-            ids.extend(id_of(name).zip(time.map(|stat| stat.identity.mtime)));
-        };
-        shelf.list(&mut ListBuffer::default(), found).cannot("list", self.shelf())?;
-        ids.sort_unstable_by_key(|(id, time)| std::cmp::Reverse((*time, id.0.0)));
-        Ok(ids)
+    fn lock(&self, control: &Control) -> Result<StoreLock> {
+        let snapshots = self.output_dir()?;
+        fs::lock(&snapshots.dir, &snapshots.path, Lock::Exclusive, STORE_LOCK_PATIENCE, control)?;
+        Ok(StoreLock(snapshots))
     }
 
     fn find(&self, prefix: &str) -> Result<Id> {
         let digits =
             digits_of(prefix).ok_or_else(|| Error::about(Code::Usage, prefix, "is not an id"))?;
-        let all = self.ids()?.into_iter().map(|(id, _)| id);
-        let matching: Vec<_> =
-            all.filter(|id| id.0.to_hex().starts_with(&digits) && !is_blake3(prefix)).collect();
-        let (code, problem) = match matching[..] {
+        let error = match self.ids_starting_with(prefix)?[..] {
             [id] => return Ok(id),
-            [] => {
-                let has_digest = |stored: &Stored| {
-                    stored.digest.is_some_and(|d| d.hash.to_hex().starts_with(&digits))
-                };
-                let problem =
-                    match self.list()?.into_iter().find(has_digest).filter(|_| digits.len() >= 8) {
-                        Some(stored) => format!(
-                            "is a digest, not an id: a snapshot with that digest has the id {}",
-                            stored.id
-                        ),
-                        None => format!(
-                            "is neither a path nor an id in the store {}",
-                            text::quote(&self.path)
-                        ),
-                    };
-                (Code::NotFound, problem)
+            [] => Error::about(Code::NotFound, prefix, self.why_not_found(&digits)?),
+            ref ids => {
+                let problem = format!("starts the ids of {} snapshots", ids.len());
+                Error::about(Code::Usage, prefix, problem)
             }
-            _ => (Code::Usage, format!("starts the ids of {} snapshots", matching.len())),
         };
-        Err(Error::about(code, prefix, problem).with_hint("`stillframe list` shows the ids"))
+        Err(error.with_hint("`stillframe list` shows the ids"))
+    }
+
+    fn why_not_found(&self, digits: &str) -> Result<String> {
+        let has_digest = |stored: &Stored| {
+            stored.digest.is_some_and(|digest| digest.hash.to_hex().starts_with(digits))
+        };
+        if digits.len() >= MIN_DIGEST_DIGITS
+            && let Some(Stored { id, .. }) = self.list()?.into_iter().find(has_digest)
+        {
+            return Ok(format!(
+                "is a digest, not an id: a snapshot with that digest has the id {id}"
+            ));
+        }
+        Ok(format!("is neither a path nor an id in the store {}", text::quote(&self.path)))
     }
 }
 
@@ -187,7 +180,7 @@ fn is_blake3(text: &str) -> bool {
     text.to_ascii_lowercase().starts_with("blake3:")
 }
 
-/// A digest's prefix is let through too, so that the error can name the mistake.
+/// Accepts `blake3:` too, so that the error can say that a digest is not an id.
 fn digits_of(text: &str) -> Option<String> {
     let text = text.to_ascii_lowercase();
     let digits = text.strip_prefix("sha256:").or(text.strip_prefix("blake3:")).unwrap_or(&text);

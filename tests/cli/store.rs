@@ -2,9 +2,13 @@
 
 mod crowd;
 mod retention;
+mod scale;
+mod signers;
+mod tags;
+mod users;
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::support::*;
@@ -179,17 +183,83 @@ fn reread_replaces_a_snapshot_with_deeper_damage() {
 }
 
 #[test]
-fn the_last_capture_decides_the_signature() {
-    let world = World::unprivileged().with_sample();
-    world.sh("ssh-keygen -qt ed25519 -N '' -f other");
-    let (snapshot, _) = store(&world, "src --unsigned");
-    assert_eq!(store(&world, "src"), (snapshot.clone(), true));
-    verify(&world, &snapshot).ok();
-    store(&world, "src --key other");
-    verify(&world, &snapshot).fails(1, "unknown_signer");
-    world.run_args(args!["verify", snapshot, "--signer", "other.pub"]).ok();
-    store(&world, "src --unsigned");
-    verify(&world, &snapshot).fails(1, "unsigned");
-    assert!(is_frozen_tree(&snapshot));
+fn a_stored_file_whose_mtime_mode_or_owner_moved_is_never_passed_on() {
+    let harms = ["touch -d 2001-01-01", "chmod u+s", "chmod g-r", "chown 1234"];
+    for harm in harms.into_iter().filter(|harm| is_root() || !harm.starts_with("chown")) {
+        // Each way in which a file of the first snapshot can get into the second.
+        for next in [
+            "$STILLFRAME capture src",
+            "$STILLFRAME capture src --reread",
+            "$STILLFRAME unpack a.tar",
+            "touch src/bin/run; $STILLFRAME capture src",
+            "cp -a src other; touch other/bin/run; $STILLFRAME capture other",
+        ] {
+            let world = World::new().with_sample();
+            let (first, _) = store(&world, "src");
+            let stat =
+                |snapshot: &str| world.sh(&format!("stat -c '%a %u %y' {snapshot}/tree/data.txt"));
+            let first = first.to_str().unwrap();
+            let right = stat(first);
+            world.sh(&format!("$STILLFRAME pack {first} -o a.tar; {harm} {first}/tree/data.txt"));
+            assert_eq!(stat(world.sh(next).trim()), right, "{harm}; {next}");
+            let after = world.sh("echo 1 > src/new; $STILLFRAME capture src --no-sync");
+            assert_eq!(stat(after.trim()), right, "{harm}; {next}");
+        }
+    }
+}
+
+#[test]
+fn a_store_that_rounds_mtimes_still_reuses_files() {
+    let world = World::new().with_sample();
+    let Some(_disk) = Mounted::image(&world, "disk", 8, "mkfs.ext4 -qF -I 128") else { return };
+    set_mtime(&world.path("src/data.txt"), "2020-01-01 00:00:00.5");
+    let (first, _) = store(&world, "src --store disk/store");
+    assert_eq!(first.join("tree/data.txt").metadata().unwrap().mtime_nsec(), 0);
+    assert_eq!(store(&world, "src --store disk/store"), (first.clone(), true));
+    world.write("src/new", "");
+    let (second, _) = store(&world, "src --store disk/store");
+    assert_eq!(inode(&second, "data.txt"), inode(&first, "data.txt"));
     world.assert_no_staging();
+}
+
+#[test]
+fn a_cached_file_may_be_open_for_writing_until_it_is_written() {
+    let world = World::new().with_sample();
+    let captured = world.run("capture src --no-sync").ok();
+    if captured["evidence"] != "stamps" {
+        return skip("stamps are no proof on this file system");
+    }
+    let writer = fs::File::options().write(true).open(world.path("src/data.txt")).unwrap();
+    assert_eq!(world.run("capture src --no-sync").ok()["id"], captured["id"]);
+    for cold in ["-o out", "--reread"] {
+        world.run(&format!("capture src {cold}")).fails(3, "open_for_writing");
+    }
+    let mtime = writer.metadata().unwrap().modified().unwrap();
+    writer.write_all_at(b"J", 0).and_then(|()| writer.set_modified(mtime)).unwrap();
+    world.run("capture src").fails(3, "open_for_writing").naming(&["data.txt"]);
+}
+
+#[test]
+fn a_store_of_the_first_release_opens_and_lends_its_files() {
+    let world = World::new();
+    let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests/archives");
+    let trust = format!("--signer {}/signer.pub", golden.display());
+    let unpacked =
+        world.run(&format!("unpack {}/snapshot.tar {trust} -o old", golden.display())).ok();
+    let id = &unpacked["id"].as_str().unwrap()[7..];
+    world.sh(&format!(
+        "mkdir -p {STORE}/snapshots; mkdir -m 700 {STORE}/cache; cp -a old {STORE}/snapshots/{id}
+        head -c 100 /dev/urandom > {STORE}/cache/{}",
+        &id[..32]
+    ));
+    world.run(&format!("verify {id} {trust}")).ok();
+    assert_eq!(
+        world.run(&format!("unpack {}/snapshot.tar {trust}", golden.display())).ok()["reused"],
+        true
+    );
+    world.sh(&format!(
+        "rm {STORE}/cache/recent; $STILLFRAME materialize old run {trust}; touch run/new"
+    ));
+    let (new, _) = store(&world, "run");
+    assert_ne!(world.sh(&format!("find {}/tree -type f -links +1", new.display())), "");
 }

@@ -21,7 +21,7 @@ use crate::fs::{Input, Reader, Writer};
 use crate::live::Sink;
 use crate::live::{Confirmed, Evidence, Live, Source};
 use crate::model::{Algorithm, Hash, Id, Manifest, Workdir};
-use crate::snapshot::{Draft, Key, Sealed, Signing, Snapshot, Summary};
+use crate::snapshot::{Draft, Key, Signer, Signing, Snapshot, Summary};
 use crate::store::{Destination, Store};
 use crate::sys::{Dir, File, Kind};
 
@@ -149,11 +149,11 @@ impl Capture {
         live.refuse_staging(draft.stat()?.identity.inode);
         match &job.destination {
             Destination::Store(store) => job.store(store, &mut live, draft),
-            destination => {
+            Destination::Path(path) => {
                 let (confirmed, manifest) = job.copy(&mut live, &draft)?;
-                let sealed = job.seal(draft, &confirmed, &manifest)?;
-                let (snapshot, _) = destination.publish(&sealed, &manifest, control)?;
-                Ok(job.result(&snapshot, &confirmed, &manifest, sealed.id, false))
+                let mode = confirmed.openness(draft.stat()?.group);
+                let (snapshot, id) = draft.publish_at(path, &manifest, mode, job.signer())?;
+                Ok(job.result(&snapshot, &confirmed, &manifest, id, false))
             }
         }
     }
@@ -196,18 +196,8 @@ impl Job<'_> {
             .collect()
     }
 
-    fn seal<'d>(
-        &self,
-        draft: Draft<'d>,
-        confirmed: &Confirmed,
-        manifest: &Manifest,
-    ) -> Result<Sealed<'d>> {
-        let mode = confirmed.openness(draft.stat()?.group);
-        draft.seal(manifest, mode, |id| self.sign(manifest, id))
-    }
-
-    fn sign(&self, manifest: &Manifest, id: Id) -> Result<Option<Vec<u8>>> {
-        self.key.as_ref().map(|key| key.sign(manifest, id)).transpose()
+    fn signer(&self) -> Signer<'_> {
+        self.key.as_ref().map_or(Signer::Nobody, Signer::Key)
     }
 
     fn result(

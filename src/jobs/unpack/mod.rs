@@ -14,16 +14,17 @@ use crate::base::{Code, Control, Error, Name, Result};
 use crate::formats::oci::{Image, Layers};
 use crate::formats::tar::{Member, Members, invalid};
 use crate::model::{Algorithm, Limits, MAX_MANIFEST_BYTES, Manifest};
-use crate::snapshot::refuse_unsound;
 use crate::snapshot::{Draft, MANIFEST, MAX_SIGNATURE_BYTES, SIGNATURE, Summary, Trust, Trusted};
-use crate::store::{self, Destination, Store};
+use crate::snapshot::{Signer, refuse_unsound};
+use crate::store::{Destination, NewSnapshot, Store, Tag};
 
-/// Makes a snapshot from an archive or an image, of which only a trusted manifest is believed.
+/// Makes a snapshot from an archive or an image, checking every member against a trusted manifest.
 #[derive(Clone, Debug, Default)]
 pub struct Unpack {
     destination: Option<Destination>,
     trust: Trust,
     limits: Limits,
+    tags: Vec<Tag>,
 }
 
 /// A snapshot that has arrived whole.
@@ -66,6 +67,12 @@ impl Unpack {
         Self { limits, ..self }
     }
 
+    /// Adds a tag for the snapshot, which must go to a store.
+    pub fn tag(mut self, tag: Tag) -> Self {
+        self.tags.push(tag);
+        self
+    }
+
     /// Reads a tar archive, plain or compressed with zstd or gzip.
     pub fn file(&self, path: impl AsRef<Path>, control: &Control) -> Result<Unpacked> {
         let path = path.as_ref();
@@ -99,6 +106,10 @@ impl Unpack {
 
     fn resolved(&self) -> Result<Destination> {
         let own_store = || Store::from_env().map(Destination::Store);
+        if matches!(self.destination, Some(Destination::Path(_))) && !self.tags.is_empty() {
+            return Err(Error::new(Code::Usage, "a tag names a snapshot in a store")
+                .with_hint("leave out -o or --tag"));
+        }
         self.destination.as_ref().map_or_else(own_store, Destination::resolved)
     }
 
@@ -138,22 +149,28 @@ impl Unpack {
         let tree = draft.tree();
         let mut intake = Intake::new(&manifest, &tree);
         fill(&mut intake)?;
-        let mode = if intake.finish(origin)? { 0o777 & !tree.umask } else { 0o700 };
-        if let Destination::Store(store) = destination {
-            let entries: Vec<_> = manifest.entries.iter().collect();
-            store::share(store, &entries, manifest.algorithm(), &tree)?;
-        }
-        let sealed = draft.seal(&manifest, mode, |_| Ok(signature.clone()))?;
-        let (snapshot, is_new) = destination.publish(&sealed, &manifest, control)?;
-        // A signature that nobody checked does not displace the one that is there.
-        if let Destination::Store(store) = destination
-            && summary.signer.is_some()
-            && !snapshot.signature().is_ok_and(|stored| stored == signature)
-        {
-            store.set_signature(&snapshot, signature.as_deref(), control)?;
-        }
+        let widest_mode = if intake.finish(origin)? { 0o777 } else { 0o700 };
+        let (manifest, mode) = (&manifest, widest_mode & (0o700 | !tree.umask));
+        let signer = match (&signature, &summary.signer) {
+            (Some(signature), Some(_)) => Signer::Trusted(signature),
+            (Some(signature), None) => Signer::Unchecked(signature),
+            (None, _) => Signer::Nobody,
+        };
+        let mut warnings = Vec::new();
+        let (snapshot, reused) = match destination {
+            Destination::Path(path) => (draft.publish_at(path, manifest, mode, signer)?.0, false),
+            Destination::Store(store) => {
+                let (source, previous) = (None, None);
+                let new = NewSnapshot { manifest, signer, mode, widest_mode, source, previous };
+                let stored = store.insert(draft, new)?;
+                for tag in &self.tags {
+                    warnings.extend(store.tag(tag, &stored.snapshot, control)?.warnings);
+                }
+                (stored.snapshot, stored.reused)
+            }
+        };
         summary.path = snapshot.path().to_owned();
-        Ok(Unpacked { summary, reused: !is_new, warnings: Vec::new() })
+        Ok(Unpacked { summary, reused, warnings })
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) fn ensure_key(config: &Path) -> Result<()> {
         return Ok(());
     }
     let dir = paths::create_dirs(&paths::resolve(config)?, 0o700, &mut Vec::new())?;
-    // Of two first uses at once, the second finds the key of the first.
+    // If two processes get here at once, the second waits and then finds the key.
     fs::lock(&dir, config, Lock::Exclusive, Duration::from_secs(60), &Control::new())?;
     if exists() { Ok(()) } else { create(&dir, config).cannot("create a key in", config) }
 }
@@ -43,6 +43,6 @@ fn create(dir: &Dir, config: &Path) -> io::Result<()> {
     signers.extend(format!("self {public}\n").bytes());
     replace_file(dir, ALLOWED_SIGNERS, 0o644, true, |out| out.write_all(&signers))?;
     replace_file(dir, PUBLIC_KEY, 0o644, true, |out| writeln!(out, "{public}"))?;
-    // Last, so that whoever finds the key finds it trusted.
+    // The key is written last, so that it is already trusted when another process finds it.
     replace_file(dir, KEY, 0o600, true, |out| out.write_all(private.as_bytes()))
 }

@@ -10,7 +10,7 @@ use crate::base::{Code, Error, Result};
 use crate::fs::paths;
 use crate::model::{Algorithm, Hash, Id, Manifest};
 
-const WAY_OUT: &str = "name a key with --key, or capture with --unsigned";
+const HINT: &str = "name a key with --key, or capture with --unsigned";
 
 /// How to sign a snapshot.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl Signing {
         own.into_iter().chain(private).collect()
     }
 
-    /// The hashes of those keys' files, by which a copy or hard link is known.
+    /// The hashes of those keys' files, so that a copy or a hard link of one is recognised.
     pub(crate) fn key_hashes(&self, algorithm: Algorithm) -> Vec<Hash> {
         self.key_paths().iter().filter_map(|path| secret_hash(path, algorithm)).collect()
     }
@@ -92,20 +92,21 @@ impl Key {
         }
         let config = config_dir().ok_or_else(|| {
             let problem = "there is no place for a signing key: HOME and XDG_CONFIG_HOME are unset";
-            Error::new(Code::InvalidKey, problem).with_hint(WAY_OUT)
+            Error::new(Code::InvalidKey, problem).with_hint(HINT)
         })?;
-        first_use::ensure_key(&config).map_err(|error| error.with_hint(WAY_OUT))?;
+        first_use::ensure_key(&config).map_err(|error| error.with_hint(HINT))?;
         Self::read(&config.join(first_use::KEY))
     }
 
     /// Reads an OpenSSH private key, or the public half of one that an agent holds.
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = paths::read_input(path, MAX_KEY_FILE_BYTES, Code::InvalidKey);
-        let text = tidy(&bytes.map_err(|error| error.with_hint(WAY_OUT))?);
+        let text = tidy(&bytes.map_err(|error| error.with_hint(HINT))?);
         let (mut public, private) = match PrivateKey::from_openssh(&text) {
             Ok(key) => {
-                let needs_help = key.is_encrypted() || key.algorithm().as_str().starts_with("sk-");
-                (key.public_key().clone(), (!needs_help).then_some(key))
+                let needs_keygen =
+                    key.is_encrypted() || key.algorithm().as_str().starts_with("sk-");
+                (key.public_key().clone(), (!needs_keygen).then_some(key))
             }
             Err(_) => {
                 let public = PublicKey::from_openssh(text.trim_end()).map_err(|_| {
@@ -122,7 +123,7 @@ impl Key {
     pub(crate) fn sign(&self, manifest: &Manifest, id: Id) -> Result<Vec<u8>> {
         let failed = |problem: String| {
             Error::about(Code::InvalidKey, &self.path, format!("could not sign: {problem}"))
-                .with_hint(WAY_OUT)
+                .with_hint(HINT)
         };
         let Some(private) = &self.private else {
             let signature = keygen::sign(&self.path, manifest).map_err(failed)?;
@@ -136,7 +137,7 @@ impl Key {
         armoured.map(String::into_bytes).map_err(|cause| failed(cause.to_string()))
     }
 
-    pub(crate) fn has_signed(&self, signature: &[u8], manifest: &Manifest, id: Id) -> bool {
+    fn has_signed(&self, signature: &[u8], manifest: &Manifest, id: Id) -> bool {
         Signature::check(signature, manifest, id)
             .is_ok_and(|signature| signature.is_by(&self.public))
     }

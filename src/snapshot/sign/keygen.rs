@@ -30,7 +30,7 @@ pub(super) fn allows(
         command.arg("-f").arg(signers.path()).arg("-s").arg(signature.path());
         command
     };
-    // This ignores `namespaces=`, so it only proposes: `verify` decides.
+    // `find-principals` ignores `namespaces=`, so `verify` must confirm each one.
     let found = run(&mut ask("find-principals"), None)?.stdout;
     let found = String::from_utf8_lossy(&found);
     for principal in found.lines().chain(principals.iter().copied()) {

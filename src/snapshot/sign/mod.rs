@@ -8,12 +8,14 @@ mod first_use;
 mod key;
 mod keygen;
 mod signature;
+mod signer;
 mod trust;
 
 use std::path::PathBuf;
 
 pub use key::{Key, Signing};
 pub(crate) use signature::{MAX_SIGNATURE_BYTES, Signature};
+pub(crate) use signer::Signer;
 pub use trust::Trust;
 
 const NAMESPACE: &str = "stillframe";
@@ -25,7 +27,7 @@ fn config_dir() -> Option<PathBuf> {
     Some(crate::fs::paths::xdg("XDG_CONFIG_HOME", ".config")?.join("stillframe"))
 }
 
-/// Armoured text as the parser wants it, whatever editors did to its white space.
+/// Armoured text with its lines trimmed and its blank lines dropped, as the parser needs it.
 fn tidy(bytes: &[u8]) -> String {
     let text = crate::base::text::decode(bytes).unwrap_or_default();
     let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());

@@ -1,4 +1,4 @@
-//! A signature that is known to match its manifest. Whose it is, is for `Trust`.
+//! A signature that is known to match its manifest. `Trust` decides if its key counts.
 
 use std::io;
 

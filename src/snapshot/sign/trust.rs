@@ -1,4 +1,5 @@
-//! Whose word a manifest is taken on. The key inside a signature counts for nothing.
+//! Which signers are accepted. A signature carries its own key, so a sound one
+//! proves nothing until that key is found among the trusted.
 
 use std::path::{Path, PathBuf};
 
@@ -116,7 +117,7 @@ fn public_keys(path: &Path) -> Result<Vec<PublicKey>> {
     })
 }
 
-/// Decides plain lines itself, and leaves any with options to `ssh-keygen`.
+/// Whether the list at `path` allows the signature. Lines with options go to `ssh-keygen`.
 fn lists(path: &Path, signature: &Signature, manifest: &Manifest) -> Result<bool> {
     let text = tidy(&paths::read_input(path, MAX_KEY_FILE_BYTES, Code::InvalidKey)?);
     let signer = signature.key.to_string();

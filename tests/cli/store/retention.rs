@@ -88,6 +88,47 @@ fn gc_removes_what_is_past_any_limit() {
 }
 
 #[test]
+fn unpacking_a_stored_snapshot_makes_it_young_again() {
+    let (world, snapshots) = with_three();
+    world.run_args(args!["pack", snapshots[2], "-o", "a.tar"]).ok();
+    assert_eq!(world.run("unpack a.tar").ok()["reused"], true);
+    world.run("gc --older-than 1h").ok();
+    assert_eq!(listed(&world), snapshots[2..]);
+}
+
+#[test]
+fn keep_bytes_counts_each_stored_file_once() {
+    let world = World::new();
+    world.write("src/a", [1; 1000]);
+    let removed_over = |bytes: u32| {
+        let told = world.run(&format!("gc --dry-run --keep-bytes {bytes}")).ok();
+        told["removed"].as_array().unwrap().len()
+    };
+    // These differ in a write bit, which a stored file does not have.
+    let (first, _) = store(&world, "src");
+    world.sh("chmod u-w src/a; cp -p src/a src/b");
+    let (second, _) = store(&world, "src");
+    assert_eq!(["a", "b"].map(|name| super::inode(&second, name)), [super::inode(&first, "a"); 2]);
+    assert_eq!([removed_over(999), removed_over(1000)], [2, 0]);
+    // Alone in a store, the two equal files are two copies.
+    world.run("gc --keep 0").ok();
+    store(&world, "src");
+    assert_eq!([removed_over(1999), removed_over(2000)], [1, 0]);
+}
+
+#[test]
+fn list_shows_the_last_source_and_gc_forgets_it() {
+    let world = World::new().with_sample();
+    store(&world, "src");
+    assert_eq!(world.run("list").ok()["snapshots"][0]["source"], json!(world.path("src")));
+    world.sh("mv src $'odd\\n\\xff'; $STILLFRAME capture odd*");
+    let line = world.sh("$STILLFRAME list");
+    assert!(line.lines().count() == 1 && line.contains("/odd\\n"), "{line}");
+    world.run("gc --keep 0").ok();
+    assert!(names(&world.path(STORE).join("sources")).is_empty());
+}
+
+#[test]
 fn a_shared_lock_keeps_a_snapshot_from_gc_and_rm() {
     let (world, snapshots) = with_three();
     let user = File::open(&snapshots[1]).unwrap();

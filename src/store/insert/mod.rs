@@ -1,0 +1,193 @@
+//! The one way into a store, for a capture and an unpack alike.
+//!
+//! A snapshot is *already stored* if the store has an intact folder of its id that
+//! is ours and is signed as the caller asked. Otherwise the draft is completed with
+//! stored files, sealed, and published: under a free name, or in the place of our
+//! own damaged folder.
+
+mod lookup;
+mod repair;
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use self::lookup::{Found, Intact, Lookup};
+use super::cache::{Cached, Durability};
+use super::folders::FolderName;
+use super::reuse::{Observed, ReuseRule, fingerprints};
+use super::share::{FreshFile, Sharing};
+use super::{PreviousSnapshot, Store};
+use crate::base::{Code, Context, Control, Error, Result};
+use crate::fs::Tree;
+use crate::model::{Id, Manifest};
+use crate::snapshot::{Draft, Signer, Snapshot};
+use crate::sys::File;
+
+/// How often other processes may take or remove our folder's name before we give up.
+const ATTEMPTS: usize = 16;
+
+/// What a job wants stored.
+pub(crate) struct NewSnapshot<'a> {
+    pub(crate) manifest: &'a Manifest,
+    pub(crate) signer: Signer<'a>,
+    /// The mode of a new folder.
+    pub(crate) mode: u32,
+    /// A folder that is already stored loses the mode bits that are not in this.
+    pub(crate) widest_mode: u32,
+    /// The live tree that it was captured from.
+    pub(crate) source: Option<&'a Path>,
+    /// Has the files that the draft lacks.
+    pub(crate) previous: Option<PreviousSnapshot>,
+}
+
+/// A snapshot in the store, still locked.
+pub(crate) struct Inserted {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) id: Id,
+    /// Whether we had it already, with this signature or another.
+    pub(crate) reused: bool,
+    name: FolderName,
+    durability: Durability,
+    /// For each manifest entry, a stat of it in the stored tree, if it has had one.
+    seen: Vec<Option<Observed>>,
+    /// Whether the cache already says all this.
+    pub(super) is_cached: bool,
+}
+
+/// An insert under way.
+struct Insert<'a> {
+    store: &'a Store,
+    new: NewSnapshot<'a>,
+    id: Id,
+    /// The draft's `manifest.json`, with which a stored one is compared.
+    manifest_file: File,
+    rule: ReuseRule<'a>,
+    /// Made only if it is needed, since signing may ask for a passphrase.
+    signature: OnceCell<Option<Vec<u8>>>,
+    sync: bool,
+    control: &'a Control,
+}
+
+impl Store {
+    /// Stores the snapshot that `draft` holds, unless it is already stored.
+    pub(crate) fn insert<'a>(&'a self, draft: Draft<'a>, new: NewSnapshot<'a>) -> Result<Inserted> {
+        let (control, sync) = (draft.control, draft.sync);
+        let rule = ReuseRule::new(draft.stat()?.owner, draft.output_dir());
+        let draft = draft.add_manifest(new.manifest)?;
+        let (id, manifest_file) = (draft.id, draft.open_manifest()?);
+        let signature = OnceCell::new();
+        let mut job =
+            Insert { store: self, new, id, manifest_file, rule, signature, sync, control };
+
+        let mut lookup = job.look_up()?;
+        if let Found::Intact(intact) = lookup.found {
+            match job.reuse(intact)? {
+                Some(inserted) => return Ok(inserted),
+                None => lookup = job.look_up()?,
+            }
+        }
+        let seen = job.complete(&draft.tree())?;
+        // Our lock on it would keep a damaged one from being deleted.
+        job.new.previous = None;
+        let sealed = draft.seal(job.new.mode, job.signature()?)?;
+        for _ in 0..ATTEMPTS {
+            let Lookup { found, has_intact_sibling, has_damage } = lookup;
+            let published = match found {
+                Found::Intact(intact) => match job.reuse(intact)? {
+                    Some(inserted) => return Ok(inserted),
+                    None => None,
+                },
+                Found::Free(name) => sealed.publish(name.as_name())?.map(|new| (name, new)),
+                Found::Damaged(damaged) => job.replace(damaged, &sealed)?,
+            };
+            if let Some((name, mut snapshot)) = published {
+                snapshot.filed_as = Some(id);
+                if has_damage {
+                    job.repair_siblings(&snapshot, &name);
+                }
+                let durability = if sync { Durability::Synced } else { Durability::Unknown };
+                let (reused, is_cached) = (has_intact_sibling, false);
+                let inserted = Inserted { snapshot, id, reused, name, durability, seen, is_cached };
+                return Ok(job.finish(inserted));
+            }
+            lookup = job.look_up()?;
+        }
+        let path = self.path_of(&FolderName::first(id));
+        Err(Error::about(Code::InUse, path, "keeps being replaced by other processes")
+            .with_hint("try again"))
+    }
+}
+
+impl Insert<'_> {
+    fn signature(&self) -> Result<Option<&[u8]>> {
+        if self.signature.get().is_none() {
+            let _ = self.signature.set(self.new.signer.sign(self.new.manifest, self.id)?);
+        }
+        Ok(self.signature.get().and_then(Option::as_deref))
+    }
+
+    /// Links the files that the draft lacks, and shares those that it has. Returns
+    /// the stats of the linked files, so that the cache needs no second one.
+    fn complete(&self, tree: &Tree) -> Result<Vec<Option<Observed>>> {
+        let NewSnapshot { manifest, previous, .. } = &self.new;
+        let linked = match previous {
+            Some(previous) => previous.supply(manifest, tree, &self.rule)?,
+            None => vec![None; manifest.entries.len()],
+        };
+        let unlinked = manifest.entries.iter().zip(&linked).filter(|(_, seen)| seen.is_none());
+        let fresh = unlinked
+            .filter_map(|(entry, _)| Some(FreshFile { path: &entry.path, node: entry.file()? }));
+        // The likeliest come first: this very snapshot under another signature, and the last one.
+        let mut candidates = vec![FolderName::first(self.id)];
+        let others = previous.iter().map(|previous| previous.name.clone());
+        for name in others.chain(self.store.recent(self.rule.owner)?) {
+            if !candidates.contains(&name) {
+                candidates.push(name);
+            }
+        }
+        let sharing = Sharing { tree, rule: &self.rule, algorithm: manifest.algorithm() };
+        sharing.run(fresh.collect(), self.store, &candidates).map(|()| linked)
+    }
+
+    /// Returns `None` if another process has signed or replaced the folder meanwhile.
+    fn reuse(&self, intact: Intact) -> Result<Option<Inserted>> {
+        let Intact { folder, seen, cached, needs_signature } = intact;
+        if needs_signature && !self.add_signature(&folder)? {
+            return Ok(None);
+        }
+        let (dir, path) = (&folder.snapshot.dir, folder.snapshot.path());
+        let mode = dir.stat().cannot("stat", path)?.identity.permissions();
+        let allowed = mode & (self.new.widest_mode | 0o700);
+        if allowed != mode {
+            dir.set_mode(allowed).cannot("set the mode of", path)?;
+        }
+        // Whoever stored it may not have waited for the disk.
+        let mut durability = cached.unwrap_or(Durability::Unknown);
+        if self.sync && durability != Durability::Synced {
+            dir.sync_volume().cannot("sync", path)?;
+            durability = Durability::Synced;
+        }
+        // This fails in a read-only store, from which `gc` removes nothing anyway.
+        let _ = dir.touch();
+        let (snapshot, name, id) = (folder.snapshot, folder.name, self.id);
+        let is_cached = cached == Some(durability);
+        let inserted = Inserted { snapshot, id, reused: true, name, durability, seen, is_cached };
+        Ok(Some(self.finish(inserted)))
+    }
+
+    fn finish(&self, inserted: Inserted) -> Inserted {
+        self.store.add_recent(&inserted.name, self.rule.owner, self.control);
+        if let Some(source) = self.new.source {
+            self.store.set_source(&inserted.name, source, self.new.mode);
+        }
+        inserted
+    }
+}
+
+impl Inserted {
+    pub(super) fn describe(&mut self, manifest: &Manifest, control: &Control) -> Result<Cached> {
+        let tree = self.snapshot.tree()?;
+        let fingerprints = fingerprints(&tree, &manifest.entries, &mut self.seen, control)?;
+        Ok(Cached { name: self.name.clone(), durability: self.durability, fingerprints })
+    }
+}

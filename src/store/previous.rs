@@ -1,0 +1,120 @@
+//! The last snapshot of a source, from which the next takes the unchanged files.
+//!
+//! The cache holds a fingerprint of each of its entries as we left them. A file
+//! whose fingerprint still holds is linked without being hashed again. Damage that
+//! keeps the fingerprint is for `verify` and `materialize` to find.
+//!
+//! Each entry gets at most one stat in a capture. Those of the baseline get it
+//! before the source is read, so that a file which was touched is copied afresh.
+
+use super::cache::{Cache, Cached, Durability};
+use super::folders::FolderName;
+use super::reuse::{Observed, ReuseRule, observe_missing};
+use crate::base::{Control, Name, RelPath, Result, pool};
+use crate::fs::{Cursor, Tree};
+use crate::live::Live;
+use crate::model::{Entry, Manifest};
+use crate::snapshot::{Contents, Snapshot};
+use crate::sys::Dir;
+
+pub(crate) struct PreviousSnapshot {
+    pub(super) name: FolderName,
+    pub(super) durability: Durability,
+    /// Its lock keeps the files there until they are linked.
+    snapshot: Snapshot,
+    /// In order.
+    fingerprints: Vec<u64>,
+    /// The baseline's entries, in manifest order, as they were before the source was read.
+    seen: Vec<(RelPath, Option<Observed>)>,
+}
+
+impl PreviousSnapshot {
+    /// Opens the snapshot that `cache` names, and resumes `live` from its baseline.
+    /// The files that `live` then leaves unread are those that this can supply.
+    pub(crate) fn resume(cache: &Cache, live: &mut Live, control: &Control) -> Option<Self> {
+        let (Cached { name, durability, fingerprints }, mut baseline) = cache.load(live)?;
+        let snapshot = cache.store.open_folder(&name).ok()?;
+        let tree = snapshot.tree().ok()?;
+        let targets = baseline.targets();
+        let mut seen = vec![None; targets.len()];
+        observe_missing(&tree, &mut seen, |index| &targets[index], control).ok()?;
+        let seen = targets.into_iter().zip(seen).collect();
+        let mut previous = Self { name, durability, snapshot, fingerprints, seen };
+        baseline.forget_files(|index| {
+            let (path, found) = &previous.seen[index];
+            !found.is_some_and(|found| previous.is_untouched(path, &found))
+        });
+        previous.seen.sort_by(|a, b| a.0.cmp(&b.0));
+        live.resume(baseline);
+        Some(previous)
+    }
+
+    fn is_untouched(&self, path: &RelPath, found: &Observed) -> bool {
+        self.fingerprints.binary_search(&found.fingerprint(path)).is_ok()
+    }
+
+    /// For each of `entries`, what has been seen at its path so far.
+    pub(super) fn seen_of(&self, entries: &[Entry]) -> Vec<Option<Observed>> {
+        let mut seen = self.seen.iter().peekable();
+        let find = |entry: &Entry| {
+            while seen.next_if(|(path, _)| *path < entry.path).is_some() {}
+            seen.next_if(|(path, _)| *path == entry.path)?.1
+        };
+        entries.iter().map(find).collect()
+    }
+
+    /// Whether `snapshot` is this very folder, and not one that has taken its name.
+    pub(super) fn is(&self, snapshot: &Snapshot) -> bool {
+        let inode = |snapshot: &Snapshot| snapshot.dir.stat().map(|stat| stat.identity.inode);
+        inode(snapshot).is_ok_and(|other| inode(&self.snapshot) == Ok(other))
+    }
+
+    /// Whether these fingerprints, in order, are those of the tree as we left it.
+    pub(super) fn has_fingerprints(&self, fingerprints: &[u64]) -> bool {
+        self.fingerprints == fingerprints
+    }
+
+    /// Gives `tree` the files that it lacks, and returns what is known of those linked.
+    pub(super) fn supply(
+        &self,
+        manifest: &Manifest,
+        tree: &Tree,
+        rule: &ReuseRule,
+    ) -> Result<Vec<Option<Observed>>> {
+        let mut seen = self.seen_of(&manifest.entries);
+        link_missing(&self.snapshot, manifest, &mut seen, tree, rule).map(|()| seen)
+    }
+}
+
+/// Gives `tree` each file of `manifest` that it lacks, from the same path in `from`,
+/// whose content the caller vouches for. `seen` has a stat of each entry there, and
+/// is left with only those of the files that were linked.
+pub(super) fn link_missing(
+    from: &Snapshot,
+    manifest: &Manifest,
+    seen: &mut [Option<Observed>],
+    tree: &Tree,
+    rule: &ReuseRule,
+) -> Result<()> {
+    let (theirs, control) = (from.tree()?, tree.control);
+    let runs = manifest.entries.chunks(pool::BATCH).zip(seen.chunks_mut(pool::BATCH));
+    let start = || (Cursor::new(&theirs), tree.writer());
+    pool::run(control.threads(), runs.collect(), start, |(cursor, writer), (entries, seen), _| {
+        for (entry, seen) in entries.iter().zip(seen) {
+            let (found, path) = (seen.take(), &entry.path);
+            let Some(file) = entry.file() else { continue };
+            let link =
+                |into: &Dir, name: Name| cursor.parent_of(path)?.0.hard_link(name, into, name);
+            if found.is_some_and(|found| rule.allows_file(&found, file))
+                && writer.with_parent(path, link).is_ok()
+            {
+                *seen = found;
+            } else if writer.with_parent(path, Dir::stat_child).is_err() {
+                // The file breaks the rule or has too many links, or the volume has none.
+                Contents::new(from, &theirs, manifest, control).copy(path, file, writer)?;
+            }
+        }
+        control.check()
+    })
+    .map(drop)
+}
