@@ -206,3 +206,23 @@ fn the_private_key_never_lands_in_a_snapshot() {
     }
     world.assert_nothing_at("out");
 }
+
+#[test]
+fn a_failed_stat_is_not_taken_for_a_missing_key_or_list() {
+    if !has("strace") {
+        return;
+    }
+    let world = World::new().with_sample();
+    world.capture();
+    let config = world.path("home/.config/stillframe");
+    let key = world.read(config.join("key"));
+    for (file, line) in [("allowed_signers", "verify snap"), ("key", "capture src -o other")] {
+        let mut command = world.command("strace");
+        command
+            .args(["-fo", "trace", "-e", "inject=%%stat:error=EIO", "-P"])
+            .arg(config.join(file));
+        command.arg(world.binary()).arg("--json").args(line.split(' '));
+        command.outcome().fails(5, "io").saying(file);
+    }
+    assert_eq!(world.read(config.join("key")), key);
+}

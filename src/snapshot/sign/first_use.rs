@@ -7,7 +7,7 @@ use std::time::Duration;
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{LineEnding, PrivateKey};
 
-use super::MAX_KEY_FILE_BYTES;
+use super::{MAX_KEY_FILE_BYTES, exists};
 use crate::base::{Context, Control, Name, Result};
 use crate::fs::{self, paths, replace_file};
 use crate::sys::{self, Dir, Lock};
@@ -18,14 +18,14 @@ pub(super) const ALLOWED_SIGNERS: Name = Name::literal("allowed_signers");
 
 /// Makes the key in `config` unless it is there.
 pub(super) fn ensure_key(config: &Path) -> Result<()> {
-    let exists = || config.join(KEY).symlink_metadata().is_ok();
-    if exists() {
+    let has_key = || exists(&config.join(KEY)).cannot("stat", config.join(KEY));
+    if has_key()? {
         return Ok(());
     }
     let dir = paths::create_dirs(&paths::resolve(config)?, 0o700, &mut Vec::new())?;
     // If two processes get here at once, the second waits and then finds the key.
     fs::lock(&dir, config, Lock::Exclusive, Duration::from_secs(60), &Control::new())?;
-    if exists() { Ok(()) } else { create(&dir, config).cannot("create a key in", config) }
+    if has_key()? { Ok(()) } else { create(&dir, config).cannot("create a key in", config) }
 }
 
 fn create(dir: &Dir, config: &Path) -> io::Result<()> {

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey};
 
-use super::{MAX_KEY_FILE_BYTES, NAMESPACE, Signature, config_dir, first_use, keygen, tidy};
+use super::{
+    MAX_KEY_FILE_BYTES, NAMESPACE, Signature, config_dir, exists, first_use, keygen, tidy,
+};
 use crate::base::{Code, Error, Result};
 use crate::fs::paths;
 use crate::model::{Algorithm, Hash, Id, Manifest};
@@ -39,12 +41,9 @@ impl Signing {
     pub(crate) fn key_paths(&self) -> Vec<PathBuf> {
         let own = config_dir().map(|config| config.join(first_use::KEY));
         let will_be_made = *self == Self::Default && self.named().is_none();
-        let own = own.filter(|path| will_be_made || path.exists());
+        let own = own.filter(|path| will_be_made || exists(path).unwrap_or(true));
         let named = [self.named(), paths::from_env("STILLFRAME_KEY")].into_iter().flatten();
-        // A public key stands for one in an agent, and is no secret.
-        let private =
-            named.filter(|path| path.is_file() && secret_hash(path, Algorithm::Sha256).is_some());
-        own.into_iter().chain(private).collect()
+        own.into_iter().chain(named.filter(|path| may_be_secret(path))).collect()
     }
 
     /// The hashes of those keys' files, so that a copy or a hard link of one is recognised.
@@ -61,9 +60,25 @@ impl Signing {
     }
 }
 
+/// A public key stands for one in an agent, and is no secret. A file that cannot be
+/// examined may be one. A pipe is not read, since it gives its key only once.
+fn may_be_secret(path: &Path) -> bool {
+    match path.metadata() {
+        Ok(found) if found.is_file() => {
+            paths::read(path, MAX_KEY_FILE_BYTES).map_or(true, |bytes| is_private_key(&bytes))
+        }
+        Ok(_) => false,
+        Err(_) => exists(path).unwrap_or(true),
+    }
+}
+
+fn is_private_key(bytes: &[u8]) -> bool {
+    tidy(bytes).contains("PRIVATE KEY")
+}
+
 fn secret_hash(path: &Path, algorithm: Algorithm) -> Option<Hash> {
     let bytes = paths::read(path, MAX_KEY_FILE_BYTES).ok()?;
-    tidy(&bytes).contains("PRIVATE KEY").then(|| algorithm.hash(&bytes))
+    is_private_key(&bytes).then(|| algorithm.hash(&bytes))
 }
 
 /// A key that can sign.

@@ -11,7 +11,8 @@ mod signature;
 mod signer;
 mod trust;
 
-use std::path::PathBuf;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 
 pub use key::{Key, Signing};
 pub(crate) use signature::{MAX_SIGNATURE_BYTES, Signature};
@@ -25,6 +26,16 @@ const MAX_KEY_FILE_BYTES: u64 = 16 << 20;
 
 fn config_dir() -> Option<PathBuf> {
     Some(crate::fs::paths::xdg("XDG_CONFIG_HOME", ".config")?.join("stillframe"))
+}
+
+/// Unlike `Path::exists`, this does not take a failed stat for a missing file.
+fn exists(path: &Path) -> io::Result<bool> {
+    match path.symlink_metadata() {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(false)
+        }
+        found => found.map(|_| true),
+    }
 }
 
 /// Armoured text with its lines trimmed and its blank lines dropped, as the parser needs it.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ssh_key::PublicKey;
 
-use super::{MAX_KEY_FILE_BYTES, Signature, config_dir, first_use, keygen, tidy};
+use super::{MAX_KEY_FILE_BYTES, Signature, config_dir, exists, first_use, keygen, tidy};
 use crate::base::{Code, Context, Error, Result, text};
 use crate::fs::paths;
 use crate::model::{Id, Manifest};
@@ -60,7 +60,10 @@ impl Trust {
             }
         };
         let own_list = config_dir().map(|config| config.join(first_use::ALLOWED_SIGNERS));
-        let own_list = own_list.filter(|path| self.uses_own_list() && path.exists());
+        let own_list = match own_list.filter(|_| self.uses_own_list()) {
+            Some(path) if exists(&path).cannot("stat", &path)? => Some(path),
+            _ => None,
+        };
         let is_named = named_keys.iter().flatten().any(|key| signature.is_by(key));
         match self.allowed_signers.as_ref().or(own_list.as_ref()) {
             _ if is_named => {}
