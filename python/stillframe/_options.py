@@ -37,19 +37,30 @@ class Trust(Common, total=False):
     allow_unsigned: bool
 
 
-class QuiesceOptions(Select, total=False):
+class Waiting(Select, total=False):
     wait: Duration | None
     allow_writers: bool
+    pause: int | Iterable[int] | None
+
+
+class Limits(TypedDict, total=False):
+    max_bytes: Size | None
+    max_entries: int | None
+    max_path_bytes: int | None
+
+
+class DiffOptions(Waiting, Limits, total=False):
+    pass
+
+
+class QuiesceOptions(Waiting, total=False):
     no_lease: bool
     reread: bool
     clean: bool
     commit: str | None
 
 
-class ScanOptions(QuiesceOptions, total=False):
-    max_bytes: Size | None
-    max_entries: int | None
-    max_path_bytes: int | None
+class ScanOptions(QuiesceOptions, Limits, total=False):
     hash: Literal["sha256", "blake3"] | None
 
 
@@ -109,6 +120,8 @@ def _texts(name: str, value: Any) -> list[str]:
         return [os.fsdecode(pattern) for pattern in each(value)]
     if name in _PATH_LISTS:
         return [path_word(path) for path in each(value)]
+    if name == "pause" and not isinstance(value, int | str):
+        return [str(pid) for pid in value]
     if name in _PATHS:
         return [path_word(value)]
     if name in _DURATIONS and not isinstance(value, str):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 Json: TypeAlias = dict[str, Any]
-Evidence: TypeAlias = Literal["stamps", "reread"]
+Evidence: TypeAlias = Literal["stamps", "writeback", "reread"]
 
 _T = TypeVar("_T")
 
@@ -46,6 +46,8 @@ class Quiescent(Totals):
 
     commit: str | None
     evidence: Evidence
+    paused_ms: int | None = None
+    """For how long the processes in `pause` were stopped."""
     warnings: tuple[str, ...]
 
 
@@ -56,6 +58,8 @@ class Scanned(Totals):
     digest: str
     commit: str | None
     evidence: Evidence
+    paused_ms: int | None = None
+    """For how long the processes in `pause` were stopped."""
     warnings: tuple[str, ...]
 
 

@@ -40,6 +40,8 @@ class Snapshot(Totals):
     commit: str | None
     evidence: Evidence | None = None
     """What showed that the files stood still. Only a capture knows."""
+    paused_ms: int | None = None
+    """For how long the processes in `pause` were stopped."""
     reused: bool = False
     """Whether a capture found it in the store already."""
     warnings: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from stillframe._command import call
 from stillframe._errors import VerificationFailed
 from stillframe._options import (
+    DiffOptions,
     CaptureOptions,
     Duration,
     PathArg,
@@ -16,7 +17,6 @@ from stillframe._options import (
     QuiesceOptions,
     RunOptions,
     ScanOptions,
-    Select,
     each,
     flags,
     mount_words,
@@ -84,10 +84,10 @@ def scan(
     return decode(Scanned, call("scan", *_source(root, paths), *words))
 
 
-def diff(a: PathArg, b: PathArg, **options: Unpack[Select]) -> tuple[Difference, ...]:
+def diff(a: PathArg, b: PathArg, **options: Unpack[DiffOptions]) -> tuple[Difference, ...]:
     """How `b` differs from `a`. Each is a directory, a snapshot or a manifest."""
     try:
-        call("diff", snapshot_word(a), snapshot_word(b), *flags(options, Select))
+        call("diff", snapshot_word(a), snapshot_word(b), *flags(options, DiffOptions))
     except VerificationFailed as failure:
         if failure.code != "differs":
             raise

@@ -65,6 +65,16 @@ def test_a_snapshot_refuses_another_at_its_path(app, tmp_path):
         assert caught.value.code == "unexpected_digest"
 
 
+def test_a_writer_can_be_paused(app):
+    with open(app / "notes.txt", "a") as notes:
+        writer = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=notes)
+    with writer:
+        snapshot = stillframe.capture(app, pause=writer.pid)
+        assert snapshot.paused_ms > 0
+        assert stillframe.diff(snapshot, app, pause=[writer.pid], wait=1) == ()
+    assert stillframe.capture(app).paused_ms is None
+
+
 def test_an_open_writer_makes_the_tree_busy(app):
     with open(app / "notes.txt", "a"):
         for job in (stillframe.capture, stillframe.quiesce, stillframe.scan):

@@ -5,7 +5,7 @@ use stillframe::{Code, Diff, Error, Result, Side};
 
 use super::console::Text;
 use super::context::{Context, id_in};
-use super::options::SelectArgs;
+use super::options::{LimitArgs, SelectArgs, WaitArgs};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,6 +24,10 @@ pub struct Args {
     after: PathBuf,
     #[command(flatten)]
     select: SelectArgs,
+    #[command(flatten)]
+    wait: WaitArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 impl Args {
@@ -36,7 +40,8 @@ impl Args {
             None => Side::open(argument),
         };
         let (before, after) = (open(&self.before)?, open(&self.after)?);
-        let diff = Diff::new().selection(self.select.selection());
+        let diff = Diff::new().selection(self.select.selection()).stillness(self.wait.stillness());
+        let diff = diff.limits(self.limits.limits());
         let compared =
             context.showing("comparing", |control| diff.run(&before, &after, control))?;
         let text = Text {

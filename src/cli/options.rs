@@ -69,7 +69,7 @@ impl SelectArgs {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "How still the tree must be")]
-pub struct StillArgs {
+pub struct WaitArgs {
     /// Keep trying for this long while the tree is busy
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     wait: Option<Duration>,
@@ -79,6 +79,23 @@ pub struct StillArgs {
     /// Stop this process and its descendants while the copy is confirmed (repeatable)
     #[arg(long, value_name = "PID")]
     pause: Vec<u32>,
+}
+
+impl WaitArgs {
+    pub fn stillness(&self) -> Stillness {
+        let mut stillness = Stillness::default();
+        stillness.wait = self.wait.unwrap_or_default();
+        stillness.allow_writers = self.allow_writers;
+        stillness.pause = self.pause.clone();
+        stillness
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "How still the tree must be")]
+pub struct StillArgs {
+    #[command(flatten)]
+    wait: WaitArgs,
     /// Never probe for writers; read every file twice
     #[arg(long)]
     no_lease: bool,
@@ -95,10 +112,7 @@ pub struct StillArgs {
 
 impl StillArgs {
     pub fn stillness(&self) -> Stillness {
-        let mut stillness = Stillness::default();
-        stillness.wait = self.wait.unwrap_or_default();
-        stillness.allow_writers = self.allow_writers;
-        stillness.pause = self.pause.clone();
+        let mut stillness = self.wait.stillness();
         stillness.no_lease = self.no_lease;
         stillness.reread = self.reread;
         stillness.clean = self.clean;

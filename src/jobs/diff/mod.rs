@@ -11,8 +11,8 @@ use serde::Serialize;
 use self::side::Contents;
 pub use self::side::Side;
 use crate::base::{Code, Control, Error, Result, text};
-use crate::jobs::scan::{self, Scan};
-use crate::live::Source;
+use crate::jobs::scan::Scan;
+use crate::live::{Source, Stillness};
 use crate::model;
 use crate::model::{Algorithm, Difference, Entry, Limits};
 use crate::select::{DOT_GIT, Selection};
@@ -21,6 +21,8 @@ use crate::select::{DOT_GIT, Selection};
 #[derive(Clone, Debug, Default)]
 pub struct Diff {
     selection: Selection,
+    stillness: Stillness,
+    limits: Option<Limits>,
 }
 
 /// How two trees compare.
@@ -30,6 +32,9 @@ pub struct Diff {
 pub struct Compared {
     /// What turns the first into the second, in path order.
     pub differences: Vec<Difference>,
+    /// For how many milliseconds processes were paused, if any were named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_ms: Option<u64>,
     /// What a person should know.
     pub warnings: Vec<String>,
     #[serde(skip)]
@@ -45,7 +50,17 @@ impl Diff {
     /// Sets what is left out, on both sides. Beside a snapshot or a manifest,
     /// `gitignore` and `tracked` leave out only entries that it does not list.
     pub fn selection(self, selection: Selection) -> Self {
-        Self { selection }
+        Self { selection, ..self }
+    }
+
+    /// Sets how still a directory must be, and how long to wait for that.
+    pub fn stillness(self, stillness: Stillness) -> Self {
+        Self { stillness, ..self }
+    }
+
+    /// Sets the most that a directory may hold. Unset, there is no limit.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits: Some(limits), ..self }
     }
 
     /// Trees that differ are no error here: see [`Compared::check`].
@@ -57,6 +72,7 @@ impl Diff {
         let (algorithm, mut warnings) = (common_algorithm(sides)?, Vec::new());
         let directory = sides.iter().find(|side| side.manifest().is_none()).map(|side| &*side.name);
 
+        let mut paused_ms = None;
         let mut entries_of = |side: &Side| -> Result<Vec<Entry>> {
             if let Some(manifest) = side.manifest() {
                 return select::selected(&manifest.entries, &selection, directory, control);
@@ -70,9 +86,11 @@ impl Diff {
                 )?,
                 None => selection.clone(),
             };
-            let source = Source::new(&side.name).selection(selection).limits(Limits::NONE);
-            let scanned = Scan::new(source).algorithm(algorithm).run(control);
-            let scanned = scanned.map_err(scan::advise_if_busy)?;
+            let source =
+                Source::new(&side.name).selection(selection).stillness(self.stillness.clone());
+            let source = source.limits(self.limits.unwrap_or(Limits::NONE));
+            let scanned = Scan::new(source).algorithm(algorithm).run(control)?;
+            paused_ms = scanned.paused_ms.map(|more| more + paused_ms.unwrap_or(0));
             let name = text::quote(&side.name);
             warnings.extend(scanned.warnings.iter().map(|warning| format!("in {name}: {warning}")));
             Ok(scanned.manifest.entries)
@@ -81,7 +99,12 @@ impl Diff {
         rehash::convert(before, &mut old, &new, algorithm, control)?;
         rehash::convert(after, &mut new, &old, algorithm, control)?;
         let differences = model::differences(&old, &new);
-        Ok(Compared { differences, warnings, names: sides.map(|side| side.name.clone()) })
+        Ok(Compared {
+            differences,
+            paused_ms,
+            warnings,
+            names: sides.map(|side| side.name.clone()),
+        })
     }
 }
 
