@@ -77,6 +77,8 @@ impl Control {
 
     /// Sleeps, but not through a cancellation.
     pub(crate) fn sleep(&self, duration: Duration) -> Result<()> {
+        #[cfg(test)]
+        let duration = if self.seam().skips_sleep() { Duration::ZERO } else { duration };
         let start = Instant::now();
         while let Some(left) = duration.checked_sub(start.elapsed()).filter(|d| !d.is_zero()) {
             self.check()?;

@@ -37,6 +37,8 @@ struct State {
     /// Each with the number of arrivals left until it runs.
     waiting: Vec<(Moment, RelPath, usize, Action)>,
     log: Vec<(Moment, RelPath)>,
+    always: Option<Box<dyn FnMut() + Send>>,
+    skips_sleep: bool,
 }
 
 impl Seam {
@@ -52,6 +54,20 @@ impl Seam {
         self.0.lock().unwrap().waiting.push((moment, path, nth, Box::new(action)));
     }
 
+    /// Runs `action` at every moment.
+    pub(crate) fn always(&self, action: impl FnMut() + Send + 'static) {
+        self.0.lock().unwrap().always = Some(Box::new(action));
+    }
+
+    /// Makes the job retry at once, where a test needs many retries.
+    pub(crate) fn skip_sleep(&self) {
+        self.0.lock().unwrap().skips_sleep = true;
+    }
+
+    pub(crate) fn skips_sleep(&self) -> bool {
+        self.0.lock().unwrap().skips_sleep
+    }
+
     pub(crate) fn count(&self, moment: Moment, path: &str) -> usize {
         let log = &self.0.lock().unwrap().log;
         log.iter().filter(|(m, p)| *m == moment && p.spelled() == path.as_bytes()).count()
@@ -65,6 +81,7 @@ impl Seam {
     pub(crate) fn reach(&self, moment: Moment, path: &RelPath) {
         let mut state = self.0.lock().unwrap();
         state.log.push((moment, path.clone()));
+        state.always.iter_mut().for_each(|action| action());
         let is_due = |(m, p, left, _): &mut (Moment, RelPath, usize, Action)| {
             *left -= usize::from(*m == moment && p == path);
             *left == 0

@@ -1,7 +1,10 @@
 //! Trees that are not at rest. strace stops the binary at an exact call while the test writes.
 
 mod changes;
+mod git;
+mod pause;
 mod quiesce;
+mod volumes;
 mod waiting;
 mod writers;
 

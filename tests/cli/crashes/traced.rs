@@ -71,7 +71,7 @@ impl Traced {
     }
 
     /// Until we have waited for strace, its group is no one else's.
-    fn signal(&self, signal: Signal) {
+    pub fn signal(&self, signal: Signal) {
         if let Some(strace) = &self.strace {
             let _ = kill_process_group(Pid::from_child(strace), signal);
         }

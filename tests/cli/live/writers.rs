@@ -24,6 +24,10 @@ impl Holder {
         Self::python(world, "os.open('src/a', os.O_WRONLY)")
     }
 
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
     pub fn pid(&self) -> String {
         format!("(pid {})", self.0.id())
     }

@@ -101,7 +101,7 @@ impl Mounted {
         Some(Self(world.path(at)))
     }
 
-    fn mount(at: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Option<Self> {
+    pub fn mount(at: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Option<Self> {
         fs::create_dir_all(at).unwrap();
         let output = Command::new("mount").args(arguments).arg(at).output().unwrap();
         if !output.status.success() {

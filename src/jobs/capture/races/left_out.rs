@@ -4,7 +4,7 @@ use super::*;
 
 fn churn(race: Race, passes: std::ops::RangeInclusive<usize>) -> Race {
     passes.fold(race, |race, nth| {
-        race.at(Moment::Pass, ".", nth, move |h| h.write(&format!("d/{nth}.log"), ""))
+        race.at(Moment::Pass, ".", nth, move |t| t.write(&format!("d/{nth}.log"), ""))
     })
 }
 
@@ -17,15 +17,15 @@ fn excluded_names_may_come_and_go_in_every_pass() {
 #[test]
 fn a_new_watch_moves_the_instant_so_all_is_confirmed_again() {
     let race = churn(Race::new().excluding("*.log"), 2..=2);
-    race.at(Moment::Listed, "d", 2, |h| h.write("a", "new"))
+    race.at(Moment::Listed, "d", 2, |t| t.write("a", "new"))
         .fails(Code::ChangedAfterCopying, &["a"]);
 }
 
 #[test]
 fn selected_name_that_comes_and_goes_under_a_watch_is_busy() {
-    let race = churn(Race::new().excluding("*.log"), 2..=2).at(Moment::Pass, ".", 3, |h| {
-        h.rename("../outside/x", "d/visitor");
-        h.rename("d/visitor", "../outside/x");
+    let race = churn(Race::new().excluding("*.log"), 2..=2).at(Moment::Pass, ".", 3, |t| {
+        t.rename("../outside/x", "d/visitor");
+        t.rename("d/visitor", "../outside/x");
     });
     race.fails(Code::ChangedAfterCopying, &["d/visitor"]);
 }
@@ -41,12 +41,12 @@ fn siblings_of_a_named_path_may_come_and_go() {
 fn named_paths_whose_parents_take_turns_are_never_both_captured() {
     let mut race = Race::new();
     race.paths = vec!["d/x", "e/y"];
-    race.hands().rename("e", "../e");
+    race.tree().rename("e", "../e");
     for nth in 1..=3 {
         for (coming, going) in [("d", "e"), ("e", "d")] {
-            race = race.at(Moment::Looking, coming, nth, move |h| {
-                let _ = fs::rename(h.path(going), h.path("..").join(going));
-                let _ = fs::rename(h.path("..").join(coming), h.path(coming));
+            race = race.at(Moment::Looking, coming, nth, move |t| {
+                let _ = fs::rename(t.path(going), t.path("..").join(going));
+                let _ = fs::rename(t.path("..").join(coming), t.path(coming));
             });
         }
     }
@@ -56,8 +56,8 @@ fn named_paths_whose_parents_take_turns_are_never_both_captured() {
 
 #[test]
 fn an_ignore_file_is_confirmed_even_if_it_ignores_itself() {
-    let mut race = Race::new().between(|h| h.write("d/.gitignore", ".gitignore\nnothing\n"));
-    race.hands().write("d/.gitignore", ".gitignore\n");
+    let mut race = Race::new().between(|t| t.write("d/.gitignore", ".gitignore\nnothing\n"));
+    race.tree().write("d/.gitignore", ".gitignore\n");
     race.selection.gitignore = true;
     race.fails(Code::ChangedAfterCopying, &["d/.gitignore"]);
 }

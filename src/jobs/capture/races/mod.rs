@@ -4,11 +4,11 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::num::NonZeroUsize;
-use std::os::unix::fs::{FileExt, symlink};
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::base::seam::{COARSE_STAMPS, Moment};
+use crate::base::seam::{CLOCK_LAG, COARSE_STAMPS, Moment};
 use crate::base::{Code, Control, Result};
 use crate::jobs::capture::{Capture, Captured};
 use crate::jobs::quiesce::Quiesce;
@@ -18,6 +18,7 @@ use crate::model::Limits;
 use crate::select::{Selection, Symlinks};
 use crate::snapshot::{Signing, Snapshot, Trust};
 use crate::store::{Destination, Store};
+use crate::sys::{Dir, Volume};
 
 /// `src` holds `a`, `d/x`, `e/y` and `z`; `outside` holds `x`.
 struct Race {
@@ -30,10 +31,11 @@ struct Race {
     destination: Destination,
 }
 
-/// What an action may do, with paths relative to `src`.
-struct Hands(PathBuf);
+/// Changes the source. Paths are relative to `src`.
+#[derive(Clone)]
+struct Tree(PathBuf);
 
-impl Hands {
+impl Tree {
     fn path(&self, relative: &str) -> PathBuf {
         self.0.join(relative)
     }
@@ -53,6 +55,10 @@ impl Hands {
         let mtime = file.metadata().unwrap().modified().unwrap();
         file.write_all_at(content.as_bytes(), 0).unwrap();
         file.set_modified(mtime).unwrap();
+    }
+
+    fn chmod(&self, path: &str, mode: u32) {
+        fs::set_permissions(self.path(path), fs::Permissions::from_mode(mode)).unwrap();
     }
 
     fn rename(&self, from: &str, to: &str) {
@@ -77,14 +83,14 @@ impl Race {
         let control = Control::with_threads(NonZeroUsize::MIN);
         let race = Self { folder, control, paths, selection, stillness, limits, destination };
         for path in ["a", "d/x", "e/y", "z"] {
-            race.hands().write(path, "old");
+            race.tree().write(path, "old");
         }
-        race.hands().write("../outside/x", "canary");
+        race.tree().write("../outside/x", "canary");
         race
     }
 
-    fn hands(&self) -> Hands {
-        Hands(self.folder.path().join("src"))
+    fn tree(&self) -> Tree {
+        Tree(self.folder.path().join("src"))
     }
 
     fn waiting(mut self) -> Self {
@@ -102,20 +108,20 @@ impl Race {
         moment: Moment,
         path: &str,
         nth: usize,
-        action: impl FnOnce(Hands) + Send + 'static,
+        action: impl FnOnce(Tree) + Send + 'static,
     ) -> Self {
-        let hands = self.hands();
-        self.control.seam().at(moment, path, nth, move || action(hands));
+        let tree = self.tree();
+        self.control.seam().at(moment, path, nth, move || action(tree));
         self
     }
 
     /// After the last copy, and before the first confirmation.
-    fn between(self, action: impl FnOnce(Hands) + Send + 'static) -> Self {
+    fn between(self, action: impl FnOnce(Tree) + Send + 'static) -> Self {
         self.at(Moment::Pass, ".", 2, action)
     }
 
     fn source(&self) -> Source {
-        let source = self.paths.iter().fold(Source::new(self.hands().0), Source::path);
+        let source = self.paths.iter().fold(Source::new(self.tree().0), Source::path);
         source
             .selection(self.selection.clone())
             .stillness(self.stillness.clone())
@@ -152,8 +158,23 @@ impl Race {
         let (snapshot, control) = (Snapshot::open(&captured.summary.path).unwrap(), Control::new());
         let verify = Verify::new().trust(Trust { allow_unsigned: true, ..Trust::default() });
         verify.run(&snapshot, &control).unwrap();
-        verify.tree(self.hands().0, self.selection.clone()).run(&snapshot, &control).unwrap();
+        verify.tree(self.tree().0, self.selection.clone()).run(&snapshot, &control).unwrap();
         captured
+    }
+
+    /// What a fresh file can be captured on here. Under Docker this folder is on an overlay.
+    fn best_evidence(&self) -> Evidence {
+        let volume = Dir::open(self.folder.path()).unwrap().volume().unwrap();
+        if volume == Volume::Stamping { Evidence::Stamps } else { Evidence::Reread }
+    }
+
+    /// How often a fresh file is read, if it needs `copies` and is confirmed once.
+    fn with_confirmation(&self, copies: usize) -> usize {
+        copies + usize::from(self.best_evidence() == Evidence::Reread)
+    }
+
+    fn in_snapshot(&self, path: &str) -> String {
+        fs::read_to_string(self.folder.path().join("snap/tree").join(path)).unwrap()
     }
 
     fn reads_of(&self, path: &str) -> usize {
@@ -163,16 +184,19 @@ impl Race {
 
 impl Drop for Race {
     fn drop(&mut self) {
-        let top = crate::sys::Dir::open(self.folder.path()).unwrap();
+        let top = Dir::open(self.folder.path()).unwrap();
         for name in ["snap", "store"] {
             crate::fs::remove(&top, crate::base::Name::literal(name), 1).unwrap();
         }
     }
 }
 
+mod busy;
 mod confirm;
 mod copy;
 mod left_out;
+mod model;
+mod modes;
 mod open;
 mod roots;
 mod store;

@@ -4,10 +4,10 @@ use super::*;
 
 #[test]
 fn only_what_changed_is_copied_again() {
-    let race = Race::new().waiting().between(|h| {
-        h.write("a", "longer");
-        h.write("d/new", "new");
-        fs::remove_dir_all(h.path("e")).unwrap();
+    let race = Race::new().waiting().between(|t| {
+        t.write("a", "longer");
+        t.write("d/new", "new");
+        fs::remove_dir_all(t.path("e")).unwrap();
     });
     race.succeeds();
     assert_eq!(["a", "d/new", "d/x", "z"].map(|path| race.reads_of(path)), [2, 1, 1, 1]);
@@ -15,20 +15,20 @@ fn only_what_changed_is_copied_again() {
 
 #[test]
 fn kinds_may_change_in_every_direction() {
-    let race = Race::new().waiting().between(|h| {
-        fs::remove_file(h.path("a")).unwrap();
-        h.write("a/inner", "new");
-        fs::remove_dir_all(h.path("d")).unwrap();
-        h.write("d", "new");
-        h.swap_for_link("e", "z");
+    let race = Race::new().waiting().between(|t| {
+        fs::remove_file(t.path("a")).unwrap();
+        t.write("a/inner", "new");
+        fs::remove_dir_all(t.path("d")).unwrap();
+        t.write("d", "new");
+        t.swap_for_link("e", "z");
     });
     race.succeeds();
 }
 
 #[test]
 fn a_pass_that_copies_is_not_a_confirmation() {
-    let race = Race::new().waiting().between(|h| h.write("d/x", "new"));
-    race.at(Moment::Probed, "d/x", 2, |h| h.write("a", "newer")).succeeds();
+    let race = Race::new().waiting().between(|t| t.write("d/x", "new"));
+    race.at(Moment::Probed, "d/x", 2, |t| t.write("a", "newer")).succeeds();
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn retries_do_not_count_against_the_budget() {
     let mut race = Race::new().waiting();
     race.limits.max_bytes = 12;
     (2..=4)
-        .fold(race, |race, nth| race.at(Moment::Pass, ".", nth, |h| h.write("a", "new")))
+        .fold(race, |race, nth| race.at(Moment::Pass, ".", nth, |t| t.write("a", "new")))
         .succeeds();
 }
 
@@ -44,30 +44,30 @@ fn retries_do_not_count_against_the_budget() {
 fn a_file_counted_twice_by_a_rename_is_no_refusal() {
     let mut race = Race::new().waiting();
     (race.limits.max_bytes, race.paths) = (6, vec!["d", "e"]);
-    race.at(Moment::Opening, "e", 1, |h| h.rename("d/x", "e/x")).succeeds();
+    race.at(Moment::Opening, "e", 1, |t| t.rename("d/x", "e/x")).succeeds();
 }
 
 #[test]
 fn a_path_that_is_missing_for_a_moment_is_no_refusal() {
-    let mut race = Race::new().waiting().between(|h| h.rename("../away", "d"));
+    let mut race = Race::new().waiting().between(|t| t.rename("../away", "d"));
     race.paths = vec!["d/x"];
-    race.hands().rename("d", "../away");
+    race.tree().rename("d", "../away");
     race.succeeds();
 }
 
 #[test]
 fn a_link_that_escapes_for_a_moment_is_no_refusal() {
-    let mut race = Race::new().waiting().between(|h| h.swap_for_link("l", "a"));
+    let mut race = Race::new().waiting().between(|t| t.swap_for_link("l", "a"));
     race.selection.symlinks = Some(Symlinks::Contained);
-    symlink("../outside", race.hands().path("l")).unwrap();
+    symlink("../outside", race.tree().path("l")).unwrap();
     race.succeeds();
 }
 
 #[test]
 fn a_refusal_is_not_waited_out_in_a_busy_tree() {
-    let mut race = Race::new().waiting().between(|h| h.write("temporary", ""));
+    let mut race = Race::new().waiting().between(|t| t.write("temporary", ""));
     race.selection.symlinks = Some(Symlinks::Reject);
-    symlink("a", race.hands().path("l")).unwrap();
+    symlink("a", race.tree().path("l")).unwrap();
     race.fails(Code::Symlink, &["l"]);
     assert_eq!(race.control.seam().count(Moment::Pass, "."), 2);
 }
