@@ -45,7 +45,7 @@ impl Placed for RelPath {
 #[derive(Clone, Debug)]
 pub(crate) struct Filter {
     pub(crate) selection: Selection,
-    excludes: Patterns,
+    pub(super) excludes: Patterns,
     pub(crate) repository: Arc<Repository>,
     /// The directory, relative to the root, in which our own staging appears.
     pub(crate) staging_in: Option<RelPath>,
@@ -151,23 +151,38 @@ impl Filter {
 
     /// Whether to take the entry at `path`, given the scope of its directory.
     pub(crate) fn selects(&self, scope: &Scope, path: &RelPath, kind: Kind) -> bool {
-        let (root, is_directory) = (&*scope.root, kind == Kind::Directory);
+        let root = &*scope.root;
+        // The root's source is always taken, and so are the directories on the way to it.
+        root.source.is_within(path)
+            || (!scope.is_foreign
+                && self.passes_patterns(root, path, kind)
+                && (root.is_search() || self.git_lists(scope, path, kind == Kind::Directory)))
+    }
+
+    /// Whether `root` would take an entry at `path` that git tracks, judged by its path alone.
+    pub(crate) fn selects_tracked(&self, root: &RootPlan, path: &RelPath, kind: Kind) -> bool {
+        path.is_within(&root.source)
+            && path.descent().all(|step| {
+                let kind = if step == *path { kind } else { Kind::Directory };
+                root.source.is_within(&step) || self.passes_patterns(root, &step, kind)
+            })
+    }
+
+    /// Whether `path` is below the root's source, and no rule but git's leaves it out.
+    fn passes_patterns(&self, root: &RootPlan, path: &RelPath, kind: Kind) -> bool {
         let (Some(inside), Some((parent, name))) = (path.below(&root.source), path.split_last())
         else {
-            return root.source.is_within(path);
+            return false;
         };
-        if *path == root.source {
-            return true;
-        }
+        let is_directory = kind == Kind::Directory;
         let is_staging = self.staging_in.as_ref().is_some_and(|dir| dir.borrowed() == parent)
             && is_staging_name(name);
         let left_out = is_staging
-            || scope.is_foreign
             || (name == DOT_GIT && !self.selection.include_git)
             || (kind == Kind::Special && self.selection.skip_special)
             || self.excludes.excludes(path.as_bytes(), is_directory) == Some(true)
             || root.leaves_out(inside, is_directory);
-        !left_out && (root.is_search() || self.git_lists(scope, path, is_directory))
+        !left_out
     }
 
     /// Whether a name that came and went in the directory at `path` might have

@@ -1,6 +1,7 @@
 //! Which entries of a tree are taken: patterns, ignore rules, and what git says.
 
 mod additions;
+mod advice;
 mod filter;
 pub(crate) mod git;
 mod glob;

@@ -42,6 +42,11 @@ impl Patterns {
         self.patterns.is_empty()
     }
 
+    /// The text of each `!` pattern, without the `!` or a slash at either end.
+    pub(super) fn negations(&self) -> impl Iterator<Item = &[u8]> {
+        self.patterns.iter().filter(|pattern| pattern.is_negative()).map(|pattern| &**pattern.text)
+    }
+
     /// Whether the last pattern that matches leaves `path` out or lets it back in.
     pub(crate) fn excludes(&self, path: &[u8], is_directory: bool) -> Option<bool> {
         if self.is_empty() {

@@ -1,5 +1,7 @@
 //! HEAD, `--commit` and `--clean` against real git, which we must never disturb.
 
+mod clean;
+
 use std::process::Command;
 
 use serde_json::json;

@@ -77,6 +77,15 @@ fn a_nested_repository_obeys_its_own_rules_and_the_users() {
 }
 
 #[test]
+fn tracked_enters_a_repository_that_was_added_without_being_a_submodule() {
+    let world = repository();
+    world.sh("git clone -q src lib; cd src; git clone -q ../lib lib; git add lib
+        git commit -qm lib; touch lib/new");
+    let found = taken(&world, "src lib --tracked");
+    assert_eq!(found, ["lib/.gitignore", "lib/a", "lib/dir/b", "lib/link"]);
+}
+
+#[test]
 fn an_empty_excludes_file_turns_the_global_one_off() {
     let world = with_files("a.swp");
     world.write("home/.config/git/ignore", "*.swp\n");
@@ -204,6 +213,84 @@ fn include_git_refuses_a_pointer_that_leaves_the_root() {
     let outcome = world.run("capture plain -o snap --include-git").fails(4, "git_pointer");
     outcome.naming(&["by-link/.git", "by-text/.git"]);
     world.assert_nothing_at("snap");
+}
+
+#[test]
+fn include_git_refuses_pointers_inside_the_git_directory() {
+    let cases = [
+        ("git config core.worktree $PWD", ".git/config"),
+        ("printf '[CORE] WorkTree = \"../..\" ; up\\n' >> .git/config", ".git/config"),
+        ("git config -f .git/config.worktree core.worktree $PWD", ".git/config.worktree"),
+        ("git clone -q --shared ../lib dir/in", "dir/in/.git/objects/info/alternates"),
+        (
+            "echo ../../../lib/.git/objects > .git/objects/info/alternates",
+            ".git/objects/info/alternates",
+        ),
+        ("echo ../../lib/.git > .git/commondir", ".git/commondir"),
+        ("mv .git/objects ..; ln -s ../../objects .git/objects", ".git/objects"),
+    ];
+    for (change, path) in cases {
+        let world = repository();
+        world.sh(&format!("git clone -q src lib; cd src; {change}"));
+        let outcome = world.run("capture src -o snap --include-git").fails(4, "git_pointer");
+        outcome.naming(&[path]).saying("--git ");
+        world.assert_nothing_at("snap");
+    }
+}
+
+/// The warnings of a capture with these arguments.
+fn warnings(world: &World, arguments: &str) -> Vec<String> {
+    let captured = world.run(&format!("capture {arguments} --unsigned --no-sync")).ok();
+    let warnings = captured["warnings"].as_array().unwrap().iter();
+    let warnings = warnings.map(|warning| warning.as_str().unwrap().to_owned());
+    // Git's own files may hold the root's path, which is a matter for another test.
+    warnings.filter(|warning| warning.contains("--git ") || warning.contains("exclude")).collect()
+}
+
+#[test]
+fn include_git_warns_of_other_worktrees_and_of_later_commits() {
+    let cases = [
+        ("git worktree add -q --detach ../linked", Some("\".git/worktrees/linked\" points")),
+        (
+            "git commit -qm fix --allow-empty; git checkout -q HEAD~",
+            Some("commits that HEAD lacks"),
+        ),
+        ("git commit -qm fix --allow-empty; git reset -q HEAD~", Some("commits that HEAD lacks")),
+        ("git commit -qm worktree --allow-empty; git branch config; git tag old HEAD~", None),
+    ];
+    for (change, expected) in cases {
+        let world = repository();
+        world.sh(&format!("cd src; {change}"));
+        let found = warnings(&world, "src --include-git");
+        assert_eq!(found.len(), usize::from(expected.is_some()), "{change}: {found:?}");
+        assert!(expected.is_none_or(|words| found[0].contains(words)), "{found:?}");
+    }
+}
+
+#[test]
+fn an_exclusion_that_can_do_nothing_gets_a_warning() {
+    let world = with_files("gold/answer b/out b/in");
+    let absolute = format!("--exclude {}", world.path("src/gold").display());
+    for (flags, advice) in [
+        (&*absolute, "write /gold"),
+        ("--exclude src/gold", "write /gold"),
+        ("--exclude ./src/gold/", "write /gold/"),
+        ("--exclude src/b/*.txt", "write '/b/*.txt'"),
+        ("--exclude src/*.txt", "write '/*.txt'"),
+        ("--exclude b --exclude !b/out", "exclude '/b/*'"),
+        ("--exclude /b/ --exclude !/b/deep/*.c", "exclude '/b/*'"),
+    ] {
+        let found = warnings(&world, &format!("src {flags}"));
+        assert!(found.len() == 1 && found[0].contains(advice), "{flags}: {found:?}");
+    }
+    world.write("src/src/gold", "");
+    for flags in [
+        "--exclude src/gold --exclude /gold --exclude gold/ --exclude **/out --exclude /absent/x",
+        "--exclude /b/* --exclude !/b/out",
+        "b --exclude b --exclude out --exclude !b/out",
+    ] {
+        assert_eq!(warnings(&world, &format!("src {flags}")), [""; 0], "{flags}");
+    }
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! Questions that only git can answer about the worktree around a root.
 //!
 //! We take no git lock, never write the index, and run no hook or fsmonitor.
-//! Only [`Worktree::dirt`] runs anything that the repository configures: its filters.
+//! Only the two checks of `--clean`, in `status` and `clean`, run anything that the
+//! repository configures: its clean filters.
 
+mod clean;
 mod index;
 mod operations;
 mod pointers;
@@ -14,7 +16,8 @@ mod status;
 use std::env;
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::pointers::points_out;
+pub(crate) use self::clean::Taken;
+pub(crate) use self::pointers::{captured_git_warnings, points_out};
 pub(super) use self::rules::user_rules;
 pub(crate) use self::run::Git;
 use crate::base::{Control, RelPath, Result, text};
