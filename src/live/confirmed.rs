@@ -94,6 +94,7 @@ impl Confirmed<'_> {
         warn(nested, "belongs to a nested repository, and was left out");
         warn(special, "holds a FIFO, socket or device, which was left out");
         warn(mount_points, "is on another file system, and was left empty");
+        warnings.extend(self.live.selection_warnings());
         warnings
     }
 }

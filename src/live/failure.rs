@@ -173,9 +173,11 @@ fn refusal(refused: Vec<Refused>, limits: &Limits) -> Error {
             "is a link that leads out of the tree",
             "pass --symlinks keep, or give its root `symlinks: keep` in a task file",
         ),
-        Refusal::GitPointer => {
-            (Code::GitPointer, "points to a repository outside the root", "drop --include-git")
-        }
+        Refusal::GitPointer => (
+            Code::GitPointer,
+            "points git to a place outside the root",
+            "use --git in place of --include-git",
+        ),
         Refusal::Denied => {
             (Code::PermissionDenied, "cannot be read: permission denied", "make it readable")
         }

@@ -107,6 +107,12 @@ impl GitState {
         self.answers.head.clone().map(|commit| Git { commit, clean })
     }
 
+    /// The worktree and its commit, if the manifest is to call them clean.
+    pub(super) fn claimed_clean(&self) -> Option<(&Worktree, &str)> {
+        let Answers { worktree, head, .. } = &self.answers;
+        worktree.as_ref().zip(head.as_deref()).filter(|_| self.questions.clean)
+    }
+
     /// Asks again. Fails if git is at work or HEAD is wrong, where that matters.
     pub(super) fn ask(&mut self, with_status: bool) -> Result<GitNews> {
         let Self { root, questions, answers, is_fresh, own_output, control } = self;
@@ -122,7 +128,7 @@ impl GitState {
                 worktree.refuse_busy()?;
             }
             let dirty = match with_status {
-                true => worktree.dirt(own_output.as_deref())?,
+                true => worktree.dirty_paths(own_output.as_deref())?,
                 false => Vec::new(),
             };
             // HEAD is asked after the status, which was about whatever HEAD was then.

@@ -14,8 +14,10 @@
 //!
 //! A [`Live`] is closed: callers may resume it from a [`Baseline`], but never see its records.
 
+mod advice;
 mod baseline;
 mod busy;
+mod clean;
 mod confirmed;
 mod convergence;
 mod evidence;

@@ -30,7 +30,10 @@ impl Live {
     /// As [`Self::settle`], but the tree must stay as it is for a whole `gap`. Git must
     /// be at rest too, and content is read only where there is no other evidence.
     pub(crate) fn rest(&mut self, gap: Duration) -> Result<Confirmed<'_>> {
-        self.survey.plan.purpose = Purpose::Rest;
+        // `--clean` judges the hash of every file.
+        if !self.survey.plan.stillness.clean {
+            self.survey.plan.purpose = Purpose::Rest;
+        }
         self.git.require_rest();
         self.converge(Some(gap), || HashOnly)
     }
@@ -59,6 +62,7 @@ impl Live {
             }
             match step {
                 Step::Confirmed(evidence) => {
+                    self.refuse_uncommitted()?;
                     let (is_as_before, paused) = (round.is_first, attempts.pause.total());
                     return Ok(Confirmed { live: self, evidence, is_as_before, paused });
                 }

@@ -8,8 +8,8 @@ use crate::base::{Context, Name, Result, seam};
 use crate::fs::{Cursor, SOLO_FROM};
 use crate::live::busy::Coverage;
 use crate::model::{Placed, Role};
+use crate::select::Symlinks;
 use crate::select::git::points_out;
-use crate::select::{DOT_GIT, Symlinks};
 use crate::sys::{Dir, Identity, Kind, OsError, Stat};
 
 /// What is left to do for an entry after the first look.
@@ -72,7 +72,7 @@ impl<S: Sink> Worker<'_, S> {
             return Ok(Next::ReadAlone);
         }
         self.count(visit, &now);
-        if let Some(refusal) = self.objection(dir, name, visit, &stat)? {
+        if let Some(refusal) = self.objection(dir, visit, &stat)? {
             return self.refuse(visit, now, refusal).map(|()| Next::Nothing);
         }
         let is_mount_point = self.pass.filter.selection.one_file_system
@@ -122,13 +122,7 @@ impl<S: Sink> Worker<'_, S> {
         }
     }
 
-    fn objection(
-        &self,
-        dir: &Dir,
-        name: Name,
-        visit: Visit,
-        stat: &Stat,
-    ) -> Result<Option<Refusal>> {
+    fn objection(&self, dir: &Dir, visit: Visit, stat: &Stat) -> Result<Option<Refusal>> {
         let (path, root, kind) = (visit.path, visit.root(), stat.identity.kind());
         if root.is_new_match(path) {
             return Ok(Some(Refusal::NewMatch));
@@ -147,7 +141,7 @@ impl<S: Sink> Worker<'_, S> {
             Some(Refusal::LinkOnTheWay)
         } else if kind == Kind::Symlink && root.symlinks == Symlinks::Reject {
             Some(Refusal::Link)
-        } else if name == DOT_GIT && points_out(dir, path, kind)? {
+        } else if points_out(dir, path, kind)? {
             Some(Refusal::GitPointer)
         } else {
             None

@@ -7,13 +7,13 @@ use std::path::Path;
 use super::index::{self, Row};
 use super::{Git, Worktree, in_temporary_folder, records};
 use crate::base::{Name, RelPath, Result};
+use crate::fs::StagingName;
 use crate::select::DOT_GIT;
-use crate::select::filter::is_staging_name;
 
 impl Worktree {
     /// The paths, from the top of the worktree, that differ from HEAD. Our staging
     /// folders do not count, nor does anything at or below the resolved path `output`.
-    pub(crate) fn dirt(&self, output: Option<&Path>) -> Result<Vec<RelPath>> {
+    pub(crate) fn dirty_paths(&self, output: Option<&Path>) -> Result<Vec<RelPath>> {
         let mut dirty = Vec::new();
         let mut repositories = vec![(RelPath::root(), Git::new(&self.top, &self.git.control))];
         while let Some((at, git)) = repositories.pop() {
@@ -30,7 +30,9 @@ impl Worktree {
                     None => untracked.extend(stray_entries(&git, path)),
                 }
             }
-            untracked.retain(|path| !path.borrowed().names().any(is_staging_name));
+            untracked.retain(|path| {
+                path.borrowed().names().all(|name| StagingName::recognise(name).is_none())
+            });
             dirty.extend(changed.iter().chain(&untracked).map(|path| at.join(path.borrowed())));
         }
         dirty.retain(|path| output.is_none_or(|output| !self.top.join(path).starts_with(output)));
