@@ -4,9 +4,10 @@
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
+use super::git::{NestedRepositories, NestedRepository};
 use super::{Patterns, RootPlan, Selection};
 use crate::base::{Context, Name, RelPath, Result};
-use crate::fs::{Cursor, STAGING_PREFIX};
+use crate::fs::{Cursor, StagingName};
 use crate::model::Placed;
 use crate::sys::{Dir, Kind, OsError};
 
@@ -16,11 +17,11 @@ pub(crate) const IGNORE_FILE: Name = Name::literal(".gitignore");
 pub(crate) const MAX_IGNORE_FILE_BYTES: u64 = 100 << 20;
 
 /// What git says about the root's worktree. Empty outside one.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Repository {
     /// The root's path from the top of the worktree.
     pub(crate) prefix: RelPath,
-    /// The user's own ignore file, which binds nested repositories too.
+    /// The user's own ignore file, which `core.excludesFile` names.
     pub(crate) global_ignores: Patterns,
     /// The other ignore files outside the root, weakest first, each with its directory.
     pub(crate) ignores: Vec<(RelPath, Patterns)>,
@@ -33,6 +34,20 @@ impl Repository {
     /// Adds the strongest ignore file so far. `directory` is relative to the top of the worktree.
     pub(super) fn add_ignore_file(&mut self, directory: RelPath, text: &[u8]) {
         self.ignores.push((directory, Patterns::from_file(text, self.fold_case)));
+    }
+
+    /// Every ignore file, weakest first, each with its directory below `top`.
+    fn levels(&self, top: &RelPath) -> Arc<[Arc<(RelPath, Patterns)>]> {
+        let own = self.ignores.iter().map(|(at, rules)| (top.join(at.borrowed()), rules.clone()));
+        [(top.clone(), self.global_ignores.clone())].into_iter().chain(own).map(Arc::new).collect()
+    }
+
+    /// Whether the index has the file at `path`, or anything in the directory there.
+    fn tracks(&self, path: &RelPath, is_directory: bool) -> bool {
+        match is_directory {
+            true => !RelPath::span(&self.tracked, path).is_empty(),
+            false => RelPath::find(&self.tracked, path).is_some(),
+        }
     }
 }
 
@@ -47,6 +62,7 @@ pub(crate) struct Filter {
     pub(crate) selection: Selection,
     pub(super) excludes: Patterns,
     pub(crate) repository: Arc<Repository>,
+    nested: Arc<NestedRepositories>,
     /// The directory, relative to the root, in which our own staging appears.
     pub(crate) staging_in: Option<RelPath>,
 }
@@ -57,35 +73,43 @@ pub(crate) struct Scope {
     pub(crate) root: Arc<RootPlan>,
     /// Weakest first, each with its directory from the top of the worktree.
     ignores: Arc<[Arc<(RelPath, Patterns)>]>,
+    /// The repository below the root that this directory belongs to, if any.
+    nested: Option<Arc<NestedRepository>>,
     /// Git ignores this directory, so only tracked entries are taken from it.
     ignored: bool,
     /// Under `one_file_system`, the device that the root is on.
     device: Option<u64>,
     /// This directory is on another device, so nothing is taken from it.
-    is_foreign: bool,
+    is_on_other_device: bool,
 }
 
 impl Filter {
     pub(crate) fn new(selection: &Selection) -> Result<Self> {
         let globs: Vec<_> = selection.exclude.iter().map(|glob| glob.as_bytes()).collect();
         let (selection, excludes) = (selection.clone(), Patterns::from_globs(&globs)?);
-        Ok(Self { selection, excludes, repository: Arc::default(), staging_in: None })
+        let (repository, nested) = Default::default();
+        Ok(Self { selection, excludes, repository, nested, staging_in: None })
     }
 
     pub(crate) fn asks_git(&self) -> bool {
         self.selection.uses_git()
     }
 
-    /// The rules from outside the tree, from which to [`Self::enter`] its top.
+    /// The rules from outside the tree. Pass them to [`Self::enter`] for the tree's top.
     pub(crate) fn scope(&self, root: &Arc<RootPlan>) -> Scope {
-        let global = (RelPath::root(), self.repository.global_ignores.clone());
-        let own = self.repository.ignores.iter().cloned();
-        let ignores = [global].into_iter().chain(own).map(Arc::new).collect();
-        Scope { root: Arc::clone(root), ignores, ignored: false, device: None, is_foreign: false }
+        Scope {
+            root: Arc::clone(root),
+            ignores: self.repository.levels(&RelPath::root()),
+            nested: None,
+            ignored: false,
+            device: None,
+            is_on_other_device: false,
+        }
     }
 
-    /// The rules in the directory at `path`, if it exists yet, and a token that
-    /// changes when its own ignore file does, or it becomes a repository.
+    /// The rules in the directory at `path`, given those of its parent. `dir` is `None`
+    /// if it does not exist yet. The number returned changes when the directory's own
+    /// rules do: its ignore file, or the index and exclusions of a repository in it.
     pub(crate) fn enter(
         &self,
         outer: &Scope,
@@ -97,19 +121,21 @@ impl Filter {
         if let Some(dir) = dir.filter(|_| self.selection.one_file_system) {
             let device = Some(dir.stat().cannot("stat", path)?.identity.inode.device);
             scope.device = if is_named { device } else { scope.device };
-            scope.is_foreign = scope.device.is_some() && scope.device != device;
+            scope.is_on_other_device = scope.device.is_some() && scope.device != device;
         }
         if !self.selection.gitignore {
             return Ok((scope, 0));
         }
         scope.ignored = !is_named && self.is_ignored(outer, path, true);
         let Some(dir) = dir else { return Ok((scope, 0)) };
+        let (from_top, mut token) = (self.repository.prefix.join(path.borrowed()), 0);
         // A submodule or nested repository is not bound by the rules around it.
-        let from_top = self.repository.prefix.join(path.borrowed());
-        let is_nested = !path.is_root() && holds_repository(dir);
-        if is_nested {
-            let global = (from_top.clone(), self.repository.global_ignores.clone());
-            (scope.ignores, scope.ignored) = (Arc::new([Arc::new(global)]), false);
+        if !path.is_root()
+            && dir.stat_child(DOT_GIT).is_ok()
+            && let Some(nested) = self.nested.get(dir, path, &self.selection)?
+        {
+            (scope.ignores, scope.ignored) = (nested.rules.levels(&from_top), false);
+            (token, scope.nested) = (nested.token, Some(nested));
         }
         let read = || {
             let seen = dir.stat_child(IGNORE_FILE)?.identity;
@@ -120,18 +146,20 @@ impl Filter {
         };
         let (seen, text) = match read() {
             Err(OsError::NotFound | OsError::IsALink | OsError::WrongKind | OsError::TooLarge) => {
-                return Ok((scope, is_nested.into()));
+                return Ok((scope, token));
             }
             found => found.cannot("read", path.child(IGNORE_FILE))?,
         };
-        let patterns = Patterns::from_file(&text, self.repository.fold_case);
-        let level = Arc::new((from_top, patterns));
+        let repository = scope.nested.as_ref().map_or(&*self.repository, |nested| &nested.rules);
+        let level = Arc::new((from_top, Patterns::from_file(&text, repository.fold_case)));
         scope.ignores = scope.ignores.iter().cloned().chain([level]).collect();
-        let token = blake3::hash(&[&seen.mtime.as_nanos().to_le_bytes(), &text[..]].concat());
-        Ok((scope, u64::from_le_bytes(token.as_bytes().as_chunks().0[0]) ^ u64::from(is_nested)))
+        // The mtime shows a file that was changed and then changed back.
+        let hash = blake3::hash(&[&seen.mtime.as_nanos().to_le_bytes(), &text[..]].concat());
+        Ok((scope, u64::from_le_bytes(hash.as_bytes().as_chunks().0[0]) ^ token))
     }
 
-    /// The scope of the directory that holds `path`, if all on the way is taken.
+    /// The scope of the directory that holds `path`, or `None` if a directory on the
+    /// way to it is left out.
     pub(crate) fn scope_above(
         &self,
         top: &Dir,
@@ -154,7 +182,7 @@ impl Filter {
         let root = &*scope.root;
         // The root's source is always taken, and so are the directories on the way to it.
         root.source.is_within(path)
-            || (!scope.is_foreign
+            || (!scope.is_on_other_device
                 && self.passes_patterns(root, path, kind)
                 && (root.is_search() || self.git_lists(scope, path, kind == Kind::Directory)))
     }
@@ -176,7 +204,7 @@ impl Filter {
         };
         let is_directory = kind == Kind::Directory;
         let is_staging = self.staging_in.as_ref().is_some_and(|dir| dir.borrowed() == parent)
-            && is_staging_name(name);
+            && StagingName::recognise(name).is_some();
         let left_out = is_staging
             || (name == DOT_GIT && !self.selection.include_git)
             || (kind == Kind::Special && self.selection.skip_special)
@@ -197,21 +225,25 @@ impl Filter {
             || root.may_leave_out()
     }
 
+    /// Whether `--gitignore` and `--tracked` let the entry at `path` through.
     fn git_lists(&self, scope: &Scope, path: &RelPath, is_directory: bool) -> bool {
-        let tracked = &self.repository.tracked;
-        let is_tracked = || match is_directory {
-            true => !RelPath::span(tracked, path).is_empty(),
-            false => RelPath::find(tracked, path).is_some(),
-        };
-        // Git lists nothing of its own, so `--include-git` alone decides.
-        let is_gits_own = || path.borrowed().names().any(|name| name == DOT_GIT);
+        // Git lists nothing inside `.git`, so there `--include-git` alone decides.
+        let is_in_git = || path.borrowed().names().any(|name| name == DOT_GIT);
         if let Some(additions) = &self.selection.additions {
-            return additions.selects(path, is_directory) || is_gits_own();
+            return additions.selects(path, is_directory) || is_in_git();
         }
+        let nested_tracks = |nested: &Arc<NestedRepository>| {
+            let inside = path.below(&nested.top);
+            inside.is_some_and(|inside| nested.rules.tracks(&inside.to_path(), is_directory))
+        };
+        let is_not_ignored = || {
+            !self.is_ignored(scope, path, is_directory)
+                || scope.nested.as_ref().is_some_and(nested_tracks)
+        };
         !self.asks_git()
-            || (!self.selection.tracked && !self.is_ignored(scope, path, is_directory))
-            || is_tracked()
-            || is_gits_own()
+            || (!self.selection.tracked && is_not_ignored())
+            || self.repository.tracks(path, is_directory)
+            || is_in_git()
     }
 
     fn is_ignored(&self, scope: &Scope, path: &RelPath, is_directory: bool) -> bool {
@@ -221,18 +253,4 @@ impl Filter {
         };
         scope.ignored || scope.ignores.iter().rev().find_map(verdict) == Some(true)
     }
-}
-
-/// To git, a `.git` folder that has no HEAD is no repository.
-fn holds_repository(dir: &Dir) -> bool {
-    match dir.open_dir(DOT_GIT) {
-        Ok(git) => git.stat_child(Name::literal("HEAD")).is_ok(),
-        Err(cause) => cause != OsError::NotFound,
-    }
-}
-
-/// Whether this is the name of one of our staging folders. A user's file may share the prefix.
-pub(super) fn is_staging_name(name: Name) -> bool {
-    let digits = name.as_bytes().strip_prefix(STAGING_PREFIX.as_bytes());
-    digits.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
 }

@@ -77,6 +77,32 @@ fn a_nested_repository_obeys_its_own_rules_and_the_users() {
 }
 
 #[test]
+fn a_nested_repository_is_listed_as_its_own_git_lists_it() {
+    for outer in ["git init -q; git add lib", "git init -q", "true"] {
+        let world = with_files("lib/code lib/forced.log lib/other.LOG lib/private lib/new");
+        world.sh(&format!(
+            "cd src/lib; git init -q; git config core.ignoreCase true; echo '*.log' > .gitignore
+            echo /private > .git/info/exclude; git add -f code forced.log; git commit -qm first
+            cd ..; mkdir broken; echo 'gitdir: gone' > broken/.git; {outer}"
+        ));
+        let listed =
+            world.sh("git -C src/lib ls-files -co --exclude-standard | sed s,^,lib/, | sort");
+        assert_eq!(listed.lines().count(), 4);
+        assert_eq!(taken(&world, "src --gitignore"), Vec::from_iter(listed.lines()), "{outer}");
+    }
+}
+
+#[test]
+fn a_nested_repositorys_rules_are_confirmed_with_the_tree() {
+    let world = repository();
+    world.sh("git init -q src/lib; touch src/lib/new");
+    let (line, change) = ("capture src --gitignore", "echo new > src/lib/.git/info/exclude");
+    with_git_hook(&world, line, "HEAD^{commit}", change)
+        .outcome()
+        .fails(3, "changed_after_copying");
+}
+
+#[test]
 fn tracked_enters_a_repository_that_was_added_without_being_a_submodule() {
     let world = repository();
     world.sh("git clone -q src lib; cd src; git clone -q ../lib lib; git add lib

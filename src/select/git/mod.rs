@@ -6,6 +6,7 @@
 
 mod clean;
 mod index;
+mod nested;
 mod operations;
 mod pointers;
 mod rules;
@@ -17,6 +18,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::clean::Taken;
+pub(super) use self::nested::{NestedRepositories, NestedRepository};
 pub(crate) use self::pointers::{captured_git_warnings, points_out};
 pub(super) use self::rules::user_rules;
 pub(crate) use self::run::Git;
