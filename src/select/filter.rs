@@ -189,7 +189,7 @@ impl Filter {
 
     /// Whether `root` would take an entry at `path` that git tracks, judged by its path alone.
     pub(crate) fn selects_tracked(&self, root: &RootPlan, path: &RelPath, kind: Kind) -> bool {
-        path.is_within(&root.source)
+        root.target_of(path).is_some_and(|target| !target.is_root())
             && path.descent().all(|step| {
                 let kind = if step == *path { kind } else { Kind::Directory };
                 root.source.is_within(&step) || self.passes_patterns(root, &step, kind)

@@ -6,8 +6,8 @@
 use gix_glob::wildmatch;
 
 use super::DOT_GIT;
-use super::filter::is_staging_name;
 use crate::base::{Name, PathRef, RelPath};
+use crate::fs::StagingName;
 use crate::model::{Placed, Role};
 
 const ANY_DEPTH: Name = Name::literal("**");
@@ -151,8 +151,9 @@ impl Search {
     }
 
     pub(super) fn takes(&self, path: &RelPath, is_directory: bool) -> bool {
-        let is_not_the_users =
-            path.name().is_some_and(|name| name == DOT_GIT || is_staging_name(name));
+        let is_not_the_users = path
+            .name()
+            .is_some_and(|name| name == DOT_GIT || StagingName::recognise(name).is_some());
         !is_not_the_users && (self.is_new_match(path) || (is_directory && self.enters(path)))
     }
 }

@@ -93,6 +93,8 @@ fn what_is_ignored_or_left_out_is_no_change() {
         "src --exclude dir --exclude /sub/a --exclude .gitignore",
         "src dir sub/dir --mount deps",
         "src --include-git",
+        "src **/b --mount **/x",
+        "src . --mount dir",
         "src/dir",
         "src/sub",
     ] {
