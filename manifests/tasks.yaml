@@ -1,5 +1,5 @@
-# A harness's task file. Stillframe reads id, repo, sandbox_copy and
-# sandbox_dependencies, and passes over every other key.
+# A harness's task file. Stillframe reads id, repo, ref, sandbox_copy,
+# sandbox_dependencies and the mapping stillframe, and passes over every other key.
 defaults: &node
   repo: app
   timeout: .inf

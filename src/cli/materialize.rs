@@ -25,7 +25,7 @@ pub struct Args {
     /// Write a tar archive instead; - is stdout
     #[arg(long, value_name = "FILE", conflicts_with = "dest")]
     tar: Option<PathBuf>,
-    /// Deliver only the root at this target (repeatable)
+    /// Deliver only the root at this target, and those inside it (repeatable)
     #[arg(long, value_name = "TARGET")]
     only: Vec<PathBuf>,
     /// Copy mount roots too, rather than leave mount points
@@ -48,8 +48,12 @@ impl Args {
         })?;
         let stdout = if done.dest == Path::new("-") { Vec::new() } else { path_line(&done.dest) };
         let summary = format!(
-            "materialized {}{}",
+            "materialized {}{}{}",
             done.summary.id,
+            done.workdir
+                .iter()
+                .map(|path| format!("\n  workdir {}", escape(path)))
+                .collect::<String>(),
             done.mounts.iter().map(advice).collect::<String>()
         );
         Ok(context.console.succeed(&done, Text { stdout, summary, warnings: &done.warnings }))

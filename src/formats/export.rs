@@ -72,5 +72,8 @@ pub(crate) fn write_statement(
     if let Some(git) = &manifest.git {
         predicate["git"] = json!(git);
     }
+    if let Some(workdir) = &manifest.workdir {
+        predicate["workdir"] = json!(workdir);
+    }
     writeln!(out, "\n],\n\"predicateType\":\"{PREDICATE_TYPE}\",\n\"predicate\":{predicate}}}")
 }

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::base::{Control, RelPath, Result};
 use crate::fs::{Cursor, paths};
-use crate::model::{Manifest, Modes, Node, Role, Root};
-use crate::select::{DOT_GIT, Filter, Selection};
+use crate::model::{Difference, Field, Manifest, Modes, Node, Role, Root};
+use crate::select::{DOT_GIT, Filter, RootPlan, Selection};
 use crate::snapshot::{self, Snapshot, Summary, Trust, Trusted};
 use crate::snapshot::{Comparison, check};
 use crate::sys::{Dir, Kind, ListBuffer};
@@ -72,7 +72,7 @@ impl Verify {
                 let mut selection =
                     selection.for_comparison(directory, &manifest, tree.as_ref(), control)?;
                 selection.include_git |=
-                    manifest.entries.iter().any(|entry| entry.path.name() == Some(DOT_GIT));
+                    manifest.content().any(|entry| entry.path.name() == Some(DOT_GIT));
                 let filter = Filter::new(&selection)?;
                 for mount in self.check_other(&manifest, directory, &filter, control)? {
                     check(snapshot, &manifest, mount, !self.ignore_modes, control)?;
@@ -95,23 +95,30 @@ impl Verify {
     ) -> Result<Vec<&'m RelPath>> {
         let top = paths::open_dir(directory)?;
         let (mut differences, mut unbound) = (Vec::new(), Vec::new());
-        for root in &manifest.roots {
+        // Git rewrites a `.git` whenever it is used, so a made one is passed over.
+        for root in manifest.roots.iter().filter(|root| root.role != Role::Git) {
             if !self.no_mount_points && is_empty_mount_point(&top, root) {
                 unbound.push(&root.target);
                 continue;
             }
             let modes = (!self.ignore_modes).then(|| expected_modes(&top, manifest, &root.target));
             let comparison = Comparison {
-                manifest,
+                entries: &manifest.entries,
+                algorithm: manifest.algorithm(),
                 top: &top,
                 shown: directory,
                 modes,
                 filter: Some(filter),
                 control,
             };
-            let found = comparison.run(&root.target)?.into_iter();
-            differences.extend(found.filter(|difference| !is_scratch(root, &difference.path)));
+            let nested = manifest.nested_in(root).map(|inner| inner.target.clone()).collect();
+            let plan = RootPlan { nested, ..RootPlan::plain(root.target.clone()) };
+            let found = comparison.run_within(plan)?.into_iter();
+            differences.extend(found.filter(|found| !is_expected(manifest, root, found)));
         }
+        // Where a whole root is missing, so are those in it, and each of them says so again.
+        differences.sort_by(|a: &Difference, b| a.path.cmp(&b.path));
+        differences.dedup();
         if differences.is_empty() {
             return Ok(unbound);
         }
@@ -123,9 +130,15 @@ impl Verify {
     }
 }
 
-/// Capture takes nothing from a scratch directory, and runs are meant to write there.
-fn is_scratch(root: &Root, path: &Path) -> bool {
-    root.scratch.iter().any(|scratch| path.starts_with(root.target.join(scratch.borrowed())))
+/// Whether a workspace that got `root` may differ from it in this way.
+fn is_expected(manifest: &Manifest, root: &Root, found: &Difference) -> bool {
+    if root.role == Role::Merge {
+        // The neighbours of merged files stay, and so do the modes of their directories.
+        let listed = RelPath::parse(&found.path).ok().and_then(|path| manifest.entry(&path));
+        return listed.is_none_or(|entry| entry.is_directory() && found.fields == [Field::Mode]);
+    }
+    // Capture takes nothing from a scratch directory, and runs are meant to write there.
+    root.scratch.iter().any(|scratch| found.path.starts_with(root.target.join(scratch.borrowed())))
 }
 
 fn is_empty_mount_point(top: &Dir, root: &Root) -> bool {

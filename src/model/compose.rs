@@ -53,10 +53,10 @@ impl Manifest {
                 entries.append(&mut own);
             }
         }
-        sort(&mut entries);
+        Entry::sort(&mut entries);
         let supplied = missing_directories(&roots, &entries)?;
         entries.extend(supplied.into_iter().map(Entry::supplied));
-        sort(&mut entries);
+        Entry::sort(&mut entries);
 
         let mut manifest = Self { digest: unset, git, workdir: None, roots, entries };
         let digests = digest::of_manifest(&manifest);
@@ -78,13 +78,6 @@ fn remove_nested(parts: &mut [Part], outer: usize) {
         let before = &targets[..targets.partition_point(|target| *target <= entry.path)];
         !before.last().is_some_and(|target| entry.path.is_within(target))
     });
-}
-
-/// The stable sort merges runs that are in order already, as each part is.
-fn sort(entries: &mut [Entry]) {
-    if !entries.is_sorted_by_key(|entry| &entry.path) {
-        entries.sort_by(|a, b| a.path.cmp(&b.path));
-    }
 }
 
 /// The parents of the roots, and their scratch directories, that have no entry yet.

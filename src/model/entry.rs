@@ -42,6 +42,13 @@ impl Entry {
         Self { path, node: Node::Directory { mode: SUPPLIED_MODE } }
     }
 
+    /// Brings several sorted runs into manifest order, which the stable sort does by merging.
+    pub(crate) fn sort(entries: &mut [Self]) {
+        if !entries.is_sorted_by_key(|entry| &entry.path) {
+            entries.sort_by(|a, b| a.path.cmp(&b.path));
+        }
+    }
+
     pub(crate) fn is_directory(&self) -> bool {
         matches!(self.node, Node::Directory { .. })
     }

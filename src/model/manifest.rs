@@ -149,6 +149,10 @@ impl Manifest {
         self.digest.algorithm
     }
 
+    pub(crate) fn entry(&self, path: &RelPath) -> Option<&Entry> {
+        Entry::find(&self.entries, path).map(|index| &self.entries[index])
+    }
+
     /// The entries at `path` and below it, whichever roots they belong to.
     pub(crate) fn subtree(&self, path: &RelPath) -> &[Entry] {
         &self.entries[Entry::span(&self.entries, path)]
@@ -167,7 +171,12 @@ impl Manifest {
 
     /// Every entry but those of a made `.git`. Digests and comparisons cover these.
     pub(crate) fn content(&self) -> impl Iterator<Item = &Entry> {
-        without(&self.entries, self.roots.iter().filter(|root| root.role == Role::Git))
+        without(&self.entries, self.git_roots())
+    }
+
+    /// The roots that are a made `.git`.
+    pub(crate) fn git_roots(&self) -> impl Iterator<Item = &Root> {
+        self.roots.iter().filter(|root| root.role == Role::Git)
     }
 
     pub(super) fn format(&self) -> Format {

@@ -81,8 +81,8 @@ pub(super) fn roots(manifest: &Manifest) -> Result<(), String> {
 }
 
 fn root(manifest: &Manifest, root: &Root) -> Result<(), String> {
-    let node_at = |path: &RelPath| match Entry::find(&manifest.entries, path) {
-        Some(index) => Some(&manifest.entries[index].node),
+    let node_at = |path: &RelPath| match manifest.entry(path) {
+        Some(entry) => Some(&entry.node),
         None => path.is_root().then_some(&Node::Directory { mode: 0 }),
     };
     let is_directory = |path: &RelPath| matches!(node_at(path), Some(Node::Directory { .. }));

@@ -33,6 +33,14 @@ impl Workdir {
     pub(crate) fn as_path(&self) -> &Path {
         &self.0
     }
+
+    /// For `serialize_with`, on the public field of a result.
+    pub(crate) fn serialize_path<S: Serializer>(
+        path: &Option<PathBuf>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        path.as_deref().map(json::Bytes::of).serialize(serializer)
+    }
 }
 
 impl Serialize for Workdir {

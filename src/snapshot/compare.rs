@@ -9,7 +9,7 @@ use crate::base::pool::{self, BATCH};
 use crate::base::{Control, Error, Name, RelPath, Result};
 use crate::base::{Pair, pairs};
 use crate::fs::{Cursor, Input, Reader, SOLO_FROM};
-use crate::model::{Difference, Entry, Field, FileNode, Manifest, Modes, Node, Placed};
+use crate::model::{Algorithm, Difference, Entry, Field, FileNode, Manifest, Modes, Node, Placed};
 use crate::select::{Filter, RootPlan, Scope};
 use crate::sys::{Dir, Identity, Kind, ListBuffer, OsError};
 
@@ -17,7 +17,9 @@ use crate::sys::{Dir, Identity, Kind, ListBuffer, OsError};
 const MAX_EXTRA_PATH_BYTES: usize = 4096;
 
 pub(crate) struct Comparison<'a> {
-    pub(crate) manifest: &'a Manifest,
+    /// What is expected, in manifest order.
+    pub(crate) entries: &'a [Entry],
+    pub(crate) algorithm: Algorithm,
     pub(crate) top: &'a Dir,
     /// The path of `top`, for errors.
     pub(crate) shown: &'a Path,
@@ -45,8 +47,13 @@ struct Checker<'a> {
 impl Comparison<'_> {
     /// The differences at `target` and below it, in path order.
     pub(crate) fn run(&self, target: &RelPath) -> Result<Vec<Difference>> {
-        let entries = &self.manifest.entries;
-        let root = Arc::new(RootPlan::plain(target.clone()));
+        self.run_within(RootPlan::plain(target.clone()))
+    }
+
+    /// As [`Self::run`] at the source of `root`, whose own rules the filter then applies too.
+    pub(crate) fn run_within(&self, root: RootPlan) -> Result<Vec<Difference>> {
+        let (entries, root) = (self.entries, Arc::new(root));
+        let target = &root.source;
         let scope = self
             .filter
             .map(|filter| filter.scope_above(self.top, &root, target))
@@ -59,7 +66,7 @@ impl Comparison<'_> {
                 match cursor.parent_of(target).and_then(|(dir, name)| dir.stat_child(name)) {
                     Ok(stat) => Task::Check(vec![(index, stat.identity.kind())], scope),
                     Err(OsError::NotFound | OsError::NotADirectory | OsError::IsALink) => {
-                        let gone = self.manifest.subtree(target).iter();
+                        let gone = entries[Entry::span(entries, target)].iter();
                         return Ok(gone.map(|entry| Difference::removed(&entry.path)).collect());
                     }
                     Err(cause) => return Err(self.failure(target, cause)),
@@ -67,7 +74,7 @@ impl Comparison<'_> {
             }
         };
         let start = || {
-            let reader = Reader::new(self.manifest.algorithm(), self.control);
+            let reader = Reader::new(self.algorithm, self.control);
             (
                 Cursor::new(self.top),
                 Checker { job: self, reader, buffer: ListBuffer::default(), found: Vec::new() },
@@ -127,7 +134,8 @@ pub(crate) fn check_each<'t>(
 ) -> Result<()> {
     let (top, shown, modes) =
         (&snapshot.tree()?, &snapshot.path().join(TREE), modes.then_some(Modes::Frozen));
-    let comparison = Comparison { manifest, top, shown, modes, filter: None, control };
+    let (entries, algorithm) = (&manifest.entries[..], manifest.algorithm());
+    let comparison = Comparison { entries, algorithm, top, shown, modes, filter: None, control };
     let mut differences = Vec::new();
     for target in targets {
         differences.extend(comparison.run(target)?);
@@ -152,7 +160,7 @@ impl Checker<'_> {
         outer: Option<Scope>,
         more: &mut Vec<Task>,
     ) -> Result<()> {
-        let (job, entries) = (self.job, &self.job.manifest.entries);
+        let (job, entries) = (self.job, self.job.entries);
         let dir = cursor.enter(path.borrowed()).map_err(|cause| job.failure(path, cause))?;
         let entered =
             job.filter.zip(outer).map(|(filter, outer)| filter.enter(&outer, Some(dir), path));
@@ -209,7 +217,7 @@ impl Checker<'_> {
     }
 
     fn removed(&mut self, range: Range<usize>) {
-        let gone = self.job.manifest.entries[range].iter();
+        let gone = self.job.entries[range].iter();
         self.found.extend(gone.map(|entry| (entry.path.clone(), Difference::removed(&entry.path))));
     }
 
@@ -220,7 +228,7 @@ impl Checker<'_> {
         scope: &Option<Scope>,
         more: &mut Vec<Task>,
     ) -> Result<()> {
-        let (job, entries) = (self.job, &self.job.manifest.entries);
+        let (job, entries) = (self.job, self.job.entries);
         let Entry { path, node } = &entries[index];
         let failure = |cause| job.failure(path, cause);
         let (dir, name) = cursor.parent_of(path).map_err(failure)?;

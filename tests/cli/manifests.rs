@@ -1,5 +1,7 @@
 //! The manifest format: its golden file, its digests, its schema and its reader.
 
+mod second;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -136,25 +138,28 @@ fn a_manifest_that_is_not_a_tree_is_refused_before_its_signature_is_looked_at() 
     }
 }
 
-#[test]
-fn the_schema_accepts_our_manifests_and_refuses_others() {
+/// Tells whether a file fits `schema`. Without Python's jsonschema, the test is skipped.
+fn schema_judge(world: &World, schema: &str) -> Option<impl Fn(&str) -> bool> {
     const VALIDATE: &str = "import json, sys, jsonschema
 jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).validate(json.load(open(sys.argv[2])))";
-    let world = golden_world();
     let can_validate = |python: &&str| {
-        world
-            .command(python)
-            .args(["-c", "import jsonschema"])
-            .output()
-            .is_ok_and(|o| o.status.success())
+        let imported = world.command(python).args(["-c", "import jsonschema"]).output();
+        imported.is_ok_and(|output| output.status.success())
     };
     let Some(python) = ["/usr/bin/python3", "python3"].into_iter().find(can_validate) else {
-        return skip("Python's jsonschema is not installed");
+        skip("Python's jsonschema is not installed");
+        return None;
     };
-    let is_valid = |file: &str| {
-        let arguments = args!["-c", VALIDATE, golden("manifest-1.schema.json"), file];
+    Some(move |file: &str| {
+        let arguments = args!["-c", VALIDATE, golden(schema), file];
         world.command(python).args(arguments).output().unwrap().status.success()
-    };
+    })
+}
+
+#[test]
+fn the_schema_accepts_our_manifests_and_refuses_others() {
+    let world = golden_world();
+    let Some(is_valid) = schema_judge(&world, "manifest-1.schema.json") else { return };
     world.run("capture src -o other --hash blake3 --no-times").ok();
     assert!(is_valid("snap/manifest.json") && is_valid("other/manifest.json"));
     for (key, value) in [("path", "a/../b"), ("mode", "4755"), ("owner", "root")] {

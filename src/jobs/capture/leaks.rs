@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{RelPath, text};
 use crate::fs::Cursor;
-use crate::model::{Entry, Manifest, Node, Placed, Role, Root, Workdir, links};
+use crate::model::{Entry, Manifest, Node, Role, Root, Workdir, links};
 use crate::sys::Dir;
 
 /// How many of the files a warning names.
@@ -173,8 +173,7 @@ pub(super) fn hollow_mounts(manifest: &Manifest) -> Option<String> {
     mounts.peek()?;
 
     let all = links_of(&manifest.entries);
-    let is_captured =
-        |path: RelPath| path.is_root() || Entry::find(&manifest.entries, &path).is_some();
+    let is_captured = |path: RelPath| path.is_root() || manifest.entry(&path).is_some();
     let is_hollow = |mount: &&Root| {
         let own = links_of(manifest.subtree(&mount.target));
         let mut ends = own.iter().map(|(path, text)| links::follow(&all, path, text));

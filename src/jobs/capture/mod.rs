@@ -10,13 +10,13 @@ mod tasks;
 
 use std::path::PathBuf;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 pub use self::pins::Expect;
 use self::pins::Pins;
 use self::tasks::Purpose;
 pub use self::tasks::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
-use crate::base::{Control, RelPath, Result, Timestamp, json};
+use crate::base::{Control, RelPath, Result, Timestamp};
 use crate::fs::{Input, Reader, Writer};
 use crate::live::Sink;
 use crate::live::{Confirmed, Evidence, Live, Source};
@@ -54,14 +54,10 @@ pub struct Captured {
     /// Whether the store had this snapshot already.
     pub reused: bool,
     /// The absolute path at which a workspace must appear, if the manifest has one.
-    #[serde(serialize_with = "optional_path", skip_serializing_if = "Option::is_none")]
+    #[serde(serialize_with = "Workdir::serialize_path", skip_serializing_if = "Option::is_none")]
     pub workdir: Option<PathBuf>,
     /// What a person should know.
     pub warnings: Vec<String>,
-}
-
-fn optional_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
-    path.as_deref().map(json::Bytes::of).serialize(serializer)
 }
 
 /// A capture under way.

@@ -10,7 +10,7 @@ use crate::base::{Code, Control, Error, RelPath, Result, text};
 use crate::formats::task::{Task, TaskFile};
 use crate::fs::paths;
 use crate::live::{Hidden, Source, Stillness};
-use crate::model::{Entry, Manifest, Placed, Role};
+use crate::model::{Manifest, Role};
 use crate::select::Selection;
 use crate::store::{Destination, Store};
 use crate::sys;
@@ -215,8 +215,8 @@ impl Capture {
 /// Refuses hidden files that a mount would cover, or that would take a mount's place.
 pub(super) fn refuse_inside_mounts(hidden: &Manifest, mounts: &[RelPath]) -> Result<()> {
     for mount in mounts {
-        let at = |path: RelPath| Entry::find(&hidden.entries, &path).map(|at| &hidden.entries[at]);
-        let in_the_way = mount.descent().filter_map(at).find(|entry| !entry.is_directory());
+        let mut on_the_way = mount.descent().filter_map(|path| hidden.entry(&path));
+        let in_the_way = on_the_way.find(|entry| !entry.is_directory());
         if let Some(entry) = in_the_way.or(hidden.subtree(mount).last()) {
             let problem = format!("is hidden, and overlaps the mount {mount}");
             return Err(Error::about(Code::Usage, &entry.path, problem)
@@ -231,7 +231,7 @@ pub(super) fn task_file_warning(manifest: &Manifest, root: &Path, file: &Path) -
     let source = paths::inside(&paths::resolve(file).ok()?, sys::inode_at(root).ok()?)?;
     let mut targets =
         manifest.roots.iter().filter_map(|root| source.rebased(&root.source, &root.target));
-    let target = targets.find(|target| Entry::find(&manifest.entries, target).is_some())?;
+    let target = targets.find(|target| manifest.entry(target).is_some())?;
     Some(format!(
         "the snapshot holds the task file, at {}, so a run can read it; keep it elsewhere",
         text::quote(target)

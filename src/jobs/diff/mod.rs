@@ -14,7 +14,7 @@ use crate::base::{Code, Control, Error, Result, text};
 use crate::jobs::scan::Scan;
 use crate::live::{Source, Stillness};
 use crate::model;
-use crate::model::{Algorithm, Difference, Entry, Limits};
+use crate::model::{Algorithm, Difference, Entry, Limits, Manifest, Placed};
 use crate::select::{DOT_GIT, Selection};
 
 /// Compares two trees. Times never count.
@@ -42,7 +42,8 @@ pub struct Compared {
 }
 
 impl Diff {
-    /// Compares everything. `.git` counts only if a manifest holds it.
+    /// Compares everything. `.git` counts only if a manifest holds one that was
+    /// captured, and never if it was made for a snapshot.
     pub fn new() -> Self {
         Self::default()
     }
@@ -67,7 +68,8 @@ impl Diff {
     pub fn run(&self, before: &Side, after: &Side, control: &Control) -> Result<Compared> {
         let sides = [before, after];
         let mut selection = self.selection.clone();
-        let mut listed = sides.iter().filter_map(|side| side.manifest()).flat_map(|m| &m.entries);
+        let manifests = || sides.iter().filter_map(|side| side.manifest());
+        let mut listed = manifests().flat_map(Manifest::content);
         selection.include_git |= listed.any(|entry| entry.path.name() == Some(DOT_GIT));
         let (algorithm, mut warnings) = (common_algorithm(sides)?, Vec::new());
         let directory = sides.iter().find(|side| side.manifest().is_none()).map(|side| &*side.name);
@@ -96,6 +98,10 @@ impl Diff {
             Ok(scanned.manifest.entries)
         };
         let (mut old, mut new) = (entries_of(before)?, entries_of(after)?);
+        for made in manifests().flat_map(Manifest::git_roots) {
+            old.drain(Entry::span(&old, &made.target));
+            new.drain(Entry::span(&new, &made.target));
+        }
         rehash::convert(before, &mut old, &new, algorithm, control)?;
         rehash::convert(after, &mut new, &old, algorithm, control)?;
         let differences = model::differences(&old, &new);

@@ -48,8 +48,9 @@ fn create(delivery: &Delivery, parent: &OutputDir, name: Name, dest: &Path) -> R
 
 fn update(delivery: &Delivery, top: &Dir, dest: &Path) -> Result<Vec<String>> {
     let workspace = &mut Workspace::new(top, dest, delivery.control.threads());
-    let recovery = Recovery::start(workspace, &delivery.roots)?;
-    let steps = plan::steps(delivery, workspace, &recovery)?;
+    let targets = delivery.targets();
+    let recovery = Recovery::start(workspace, &targets)?;
+    let steps = plan::steps(delivery, &targets, workspace, &recovery)?;
     let mut warnings = Vec::new();
     // The top may not be ours to write, but the parent of each step has to be.
     if let Some(parent) = steps.iter().filter_map(|step| step.path.parent()).min() {
@@ -60,7 +61,7 @@ fn update(delivery: &Delivery, top: &Dir, dest: &Path) -> Result<Vec<String>> {
         }
         warnings = swap::all(workspace, &journal)?;
     }
-    warnings.extend(recovery.finish(workspace, &delivery.roots));
+    warnings.extend(recovery.finish(workspace, &targets));
     Ok(warnings)
 }
 

@@ -16,11 +16,13 @@ use serde::Serialize;
 use self::delivery::Delivery;
 use crate::base::{Code, Control, Error, Result, json, text};
 use crate::fs::{Existing, Output, paths};
+use crate::model::Workdir;
 use crate::snapshot::{Snapshot, Summary, Trust, Trusted};
 use crate::sys;
 
 /// Delivers a snapshot's roots, with the modes and mtimes that their sources had.
-/// Files arrive by reflink or copy, never by hard link, and are hashed on the way.
+/// Files from a commit get the time of delivery, so that older build outputs are
+/// seen to be stale. Files arrive by reflink or copy, never by hard link, and are hashed on the way.
 #[derive(Clone, Debug, Default)]
 pub struct Materialize {
     trust: Trust,
@@ -40,6 +42,9 @@ pub struct Materialized {
     pub dest: PathBuf,
     /// The roots that got only a mount point, to be bound read-only.
     pub mounts: Vec<Mount>,
+    /// The absolute path at which a run must see the workspace, if the manifest has one.
+    #[serde(serialize_with = "Workdir::serialize_path", skip_serializing_if = "Option::is_none")]
+    pub workdir: Option<PathBuf>,
     /// What a person should know.
     pub warnings: Vec<String>,
 }
@@ -70,7 +75,7 @@ impl Materialize {
         Self { trust, ..self }
     }
 
-    /// Delivers the root at `target`, and no root that is not named this way.
+    /// Delivers only the roots that are named this way, with those nested in them.
     pub fn only(mut self, target: impl Into<PathBuf>) -> Self {
         self.only.push(target.into());
         self
@@ -82,7 +87,8 @@ impl Materialize {
     }
 
     /// Each root replaces what is at its target in `dest`, which is made if it
-    /// is missing. All else there stays, and on failure `dest` is as it was.
+    /// is missing. Hidden files replace only files of their own names.
+    /// All else there stays, and on failure `dest` is as it was.
     /// If that cannot be done, the error says where each original is kept. After a
     /// kill, the same call finishes the job.
     pub fn to_directory(
@@ -92,7 +98,17 @@ impl Materialize {
         control: &Control,
     ) -> Result<Materialized> {
         let dest = paths::resolve(dest.as_ref())?;
-        self.deliver(snapshot, dest.clone(), control, |delivery| directory::fill(delivery, &dest))
+        let fill = |delivery: &Delivery| directory::fill(delivery, &dest);
+        let mut done = self.deliver(snapshot, dest.clone(), control, fill)?;
+        let is_elsewhere =
+            |workdir: &&PathBuf| !paths::resolve(workdir).is_ok_and(|path| path == dest);
+        if let Some(workdir) = done.workdir.as_ref().filter(is_elsewhere) {
+            done.warnings.push(format!(
+                "a run must see this workspace at {}, the snapshot's workdir; bind it there",
+                text::quote(workdir)
+            ));
+        }
+        Ok(done)
     }
 
     /// Writes the same entries as a tar archive. A file that exists is refused.
@@ -128,7 +144,8 @@ impl Materialize {
         let delivery = Delivery::new(snapshot, &manifest, &self.only, self.copy_mounts, control)?;
         delivery.check_mounts()?;
         let warnings = write(&delivery)?;
-        Ok(Materialized { summary, dest, mounts: delivery.mounts(), warnings })
+        let workdir = manifest.workdir().map(PathBuf::from);
+        Ok(Materialized { summary, dest, mounts: delivery.mounts(), workdir, warnings })
     }
 }
 

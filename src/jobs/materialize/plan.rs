@@ -1,6 +1,6 @@
 //! Decides which entries of an existing destination are created or replaced.
 
-use super::delivery::Delivery;
+use super::delivery::{Delivery, Target};
 use super::journal::Step;
 use super::recovery::Recovery;
 use super::workspace::Workspace;
@@ -11,13 +11,14 @@ use crate::sys::{Kind, ListBuffer, OsError};
 /// Returns the steps in the manifest's order.
 pub(super) fn steps(
     delivery: &Delivery,
+    targets: &[Target],
     workspace: &mut Workspace,
     recovery: &Recovery,
 ) -> Result<Vec<Step>> {
-    if delivery.roots.iter().any(|root| root.target.is_root()) {
+    if targets.iter().any(|target| target.path.is_root()) {
         return whole_tree(delivery, workspace, recovery);
     }
-    let steps = delivery.roots.iter().map(|root| step_for(workspace, &root.target));
+    let steps = targets.iter().filter_map(|target| step_for(workspace, target).transpose());
     let mut steps = steps.collect::<Result<Vec<_>>>()?;
     steps.dedup_by(|next, kept| next.path == kept.path);
     Ok(steps)
@@ -25,25 +26,26 @@ pub(super) fn steps(
 
 /// Directories above `target` are kept. The step is at the first path on the way
 /// that is missing or is no directory, and otherwise at `target` itself.
-fn step_for(workspace: &mut Workspace, target: &RelPath) -> Result<Step> {
-    let replacing = |path| Step { path, replaced_for: Some(target.clone()) };
-    for path in target.descent() {
+fn step_for(workspace: &mut Workspace, target: &Target) -> Result<Option<Step>> {
+    let replacing = |path| Step { path, replaced_for: Some(target.path.clone()) };
+    for path in target.path.descent() {
         let Some((parent, name)) = path.split_last() else { continue };
         let found = workspace.enter(&parent.to_path()).and_then(|dir| dir.stat_child(name));
         match found.map(|stat| stat.identity.kind()) {
-            Err(OsError::NotFound) => return Ok(Step { path, replaced_for: None }),
+            Err(OsError::NotFound) => return Ok(Some(Step { path, replaced_for: None })),
             Err(cause) => return Err(cause).cannot("stat", workspace.shown(&path)),
-            Ok(Kind::Symlink) if path != *target => {
+            Ok(Kind::Symlink) if !path.is_within(target.root) => {
+                let root = target.root;
                 let problem =
-                    format!("is a link on the way to the target {target}, and is not followed");
+                    format!("is a link on the way to the target {root}, and is not followed");
                 return Err(Error::about(Code::Symlink, path, problem)
                     .with_hint("remove the link from the destination"));
             }
             Ok(Kind::Directory) => {}
-            Ok(_) => return Ok(replacing(path)),
+            Ok(_) => return Ok(Some(replacing(path))),
         }
     }
-    Ok(replacing(target.clone()))
+    Ok((!target.keeps_directory).then(|| replacing(target.path.clone())))
 }
 
 /// A root at `.` would replace everything, a clone's history included, so the

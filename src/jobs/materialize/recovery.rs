@@ -5,22 +5,22 @@
 
 use std::collections::BTreeSet;
 
+use super::delivery::Target;
 use super::journal::{self, Journal, Step};
 use super::workspace::Workspace;
 use super::writable;
 use crate::base::{RelPath, Result, text};
 use crate::fs::{self, StagingName};
-use crate::model::Root;
 use crate::sys::ListBuffer;
 
 /// The journals of killed jobs.
 pub(super) struct Recovery(Vec<Journal>);
 
 impl Recovery {
-    /// Visits each directory on the way to `roots`. Refuses a way that leads
+    /// Visits each directory on the way to `targets`. Refuses a way that leads
     /// through a snapshot, and otherwise deletes what is surely not the user's.
-    pub(super) fn start(workspace: &mut Workspace, roots: &[&Root]) -> Result<Self> {
-        let parents = roots.iter().filter_map(|root| root.target.parent());
+    pub(super) fn start(workspace: &mut Workspace, targets: &[Target]) -> Result<Self> {
+        let parents = targets.iter().filter_map(|target| target.path.parent());
         let mut directories = BTreeSet::from([RelPath::root()]);
         parents.for_each(|parent| directories.extend(parent.descent()));
         let (mut journals, mut buffer) = (Vec::new(), ListBuffer::default());
@@ -29,8 +29,8 @@ impl Recovery {
             let shown = workspace.shown(path);
             let Ok(dir) = workspace.enter(path) else { continue };
             if fs::is_frozen_snapshot(dir) {
-                let root = roots.iter().find(|root| root.target.is_within(path));
-                let target = workspace.shown(root.map_or(path, |root| &root.target));
+                let target = targets.iter().find(|target| target.path.is_within(path));
+                let target = workspace.shown(target.map_or(path, |target| target.path));
                 return Err(fs::inside_snapshot(&target, &shown));
             }
             writable::restore_mode(dir);
@@ -69,9 +69,10 @@ impl Recovery {
         self.0.iter().any(|journal| Some(&journal.id) == id.as_ref())
     }
 
-    /// Deletes the rest, now that `roots` have been delivered. Returns warnings.
-    pub(super) fn finish(self, workspace: &mut Workspace, roots: &[&Root]) -> Vec<String> {
-        let delivered: BTreeSet<_> = roots.iter().map(|root| &root.target).collect();
+    /// Deletes the rest, now that `targets` have been delivered. Returns warnings.
+    pub(super) fn finish(self, workspace: &mut Workspace, targets: &[Target]) -> Vec<String> {
+        let replaced = targets.iter().filter(|target| !target.keeps_directory);
+        let delivered: BTreeSet<_> = replaced.map(|target| target.path).collect();
         let is_replaced = |step: &Step| {
             let target = step.replaced_for.as_ref();
             target.is_none_or(|target| target.descent().any(|above| delivered.contains(&above)))

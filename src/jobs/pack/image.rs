@@ -19,7 +19,7 @@ use crate::formats::oci::documents::{
 use crate::formats::oci::{BLOBS, INDEX, MARKER, Measured};
 use crate::formats::tar::Compression;
 use crate::fs::{self, OutputDir, STAGING_PREFIX, Staging, StagingName};
-use crate::model::{Digest, Entry};
+use crate::model::{Digest, Entry, Placed, Root};
 use crate::sys::{self, Dir, ListBuffer, Lock, OsError};
 
 /// In a layer, a name with this prefix means that an entry is deleted.
@@ -101,18 +101,21 @@ impl ImageWriter<'_> {
     /// Each layer, with the digest of its tar stream.
     fn layers(&self) -> Result<Vec<(StagedBlob, Digest)>> {
         let manifest = &self.packer.trusted.manifest;
+        // A layer implies its parents with default modes, so the last layer must hold
+        // every directory that is above a root, even one that lies in another root.
+        let is_above_roots = |entry: &&Entry| {
+            let below = &manifest.roots[Root::span(&manifest.roots, &entry.path)];
+            below.last().is_some_and(|root| root.target != entry.path)
+        };
         let roots: Vec<_> = manifest.roots.iter().enumerate().collect();
         let made =
             pool::each(self.packer.control.threads(), &roots, Vec::new, |made, (at, root)| {
-                made.push((*at, self.layer(Metadata::Omitted, manifest.subtree(&root.target))?));
+                let own = manifest.own_entries(root).filter(|entry| !is_above_roots(entry));
+                made.push((*at, self.layer(Metadata::Omitted, own)?));
                 Ok(())
             })?;
         let mut made: Vec<_> = made.into_iter().flatten().collect();
         made.sort_unstable_by_key(|(at, _)| *at);
-        let is_above_roots = |entry: &&Entry| {
-            let after = manifest.roots.partition_point(|root| root.target <= entry.path);
-            !manifest.roots[..after].last().is_some_and(|root| entry.path.is_within(&root.target))
-        };
         let top = self.layer(Metadata::Included, manifest.entries.iter().filter(is_above_roots))?;
         Ok(made.into_iter().map(|(_, layer)| layer).chain([top]).collect())
     }

@@ -22,7 +22,7 @@ fn a_match_that_appears_after_the_expansion_is_busy() {
 #[test]
 fn a_match_that_vanishes_is_busy() {
     let race = globbing();
-    race.hands().write("e/x", "old");
+    race.tree().write("e/x", "old");
     race.between(|h| h.rename("e/x", "../x")).fails(Code::ChangedAfterCopying, &["e/x"]);
 }
 
