@@ -83,7 +83,8 @@ fn a_nested_repository_is_listed_as_its_own_git_lists_it() {
         world.sh(&format!(
             "cd src/lib; git init -q; git config core.ignoreCase true; echo '*.log' > .gitignore
             echo /private > .git/info/exclude; git add -f code forced.log; git commit -qm first
-            cd ..; mkdir broken; echo 'gitdir: gone' > broken/.git; {outer}"
+            cd ..; mkdir broken blank; echo 'gitdir: gone' > broken/.git; touch blank/.git
+            {outer}"
         ));
         let listed =
             world.sh("git -C src/lib ls-files -co --exclude-standard | sed s,^,lib/, | sort");

@@ -45,7 +45,7 @@ impl NestedRepositories {
         }
         let worktree = match Worktree::find(&path, &Control::new()) {
             Ok(Some((worktree, _))) if worktree.prefix.is_root() => worktree,
-            Err(error) if !error.to_string().contains("not a git repository") => return Err(error),
+            Err(error) if !is_broken_pointer(&error) => return Err(error),
             _ => return Ok(None),
         };
         let stamp = |file: PathBuf| (file.clone(), sys::identity_at(&file).ok());
@@ -63,4 +63,12 @@ impl NestedRepository {
     fn is_current(&self) -> bool {
         self.sources.iter().all(|(file, then)| sys::identity_at(file).ok() == *then)
     }
+}
+
+/// Whether git refused a `.git` file that leads nowhere. Its words depend on its version.
+fn is_broken_pointer(error: &Error) -> bool {
+    let message = error.to_string();
+    ["fatal: not a git repository", "fatal: gitfile ", "fatal: invalid gitfile"]
+        .iter()
+        .any(|words| message.contains(words))
 }

@@ -2,7 +2,7 @@
 //! ignore rules that are kept outside the root.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Git, Worktree, index};
 use crate::base::{Context, Control, RelPath, Result};
@@ -70,12 +70,18 @@ pub(super) fn repository_rules(git: &Git) -> Result<Repository> {
 
 fn configured_rules(git: &Git) -> Result<Repository> {
     let fold_case = git.is_set("core.ignoreCase")?;
-    // An empty value names no file, and so turns the default one off.
-    let file = git.path(&["config", "--path", "core.excludesFile"])?;
-    let file = file.or_else(|| Some(paths::xdg("XDG_CONFIG_HOME", ".config")?.join("git/ignore")));
-    let text = file.map_or(Ok(Vec::new()), |file| read(&git.directory.join(file)))?;
+    let text = global_ignore_file(git)?.map_or(Ok(Vec::new()), |file| read(&file))?;
     let global_ignores = Patterns::from_file(&text, fold_case);
     Ok(Repository { global_ignores, fold_case, ..Repository::default() })
+}
+
+/// The user's own ignore file. `git` runs at the top of its worktree.
+pub(super) fn global_ignore_file(git: &Git) -> Result<Option<PathBuf>> {
+    Ok(match git.path(&["config", "--path", "core.excludesFile"])? {
+        // An empty value turns the default file off.
+        Some(file) => (file != Path::new("")).then(|| git.directory.join(file)),
+        None => paths::xdg("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("git/ignore")),
+    })
 }
 
 fn read(file: &Path) -> Result<Vec<u8>> {

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::Worktree;
+use super::rules::global_ignore_file;
+use super::{Git, Worktree};
 use crate::base::Result;
 use crate::fs::paths;
 use crate::select::Selection;
@@ -38,9 +39,7 @@ impl Worktree {
             files.extend([common.join("config"), common.join("info/exclude")]);
             let above = self.git.directory.ancestors().take_while(|up| up.starts_with(&self.top));
             files.extend(above.skip(1).map(|directory| directory.join(".gitignore")));
-            let global = self.git.path(&["config", "--path", "core.excludesFile"])?;
-            let usual = || Some(paths::xdg("XDG_CONFIG_HOME", ".config")?.join("git/ignore"));
-            files.extend(global.or_else(usual).map(|file| self.top.join(file)));
+            files.extend(global_ignore_file(&Git::new(&self.top, &self.git.control))?);
         }
         Ok(files)
     }
