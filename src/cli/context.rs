@@ -119,10 +119,3 @@ impl Context {
 fn is_unreachable(error: &Error) -> bool {
     matches!(error.code(), Code::Usage | Code::NotADirectory | Code::PermissionDenied)
 }
-
-/// The argument, if it stands for an id rather than a path.
-pub fn id_in(argument: &Path) -> Option<&str> {
-    argument
-        .to_str()
-        .filter(|text| Store::is_id_prefix(text) && argument.symlink_metadata().is_err())
-}

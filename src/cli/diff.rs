@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use stillframe::{Code, Diff, Error, Result, Side};
 
 use super::console::Text;
-use super::context::{Context, id_in};
+use super::context::{Context, Reference};
 use super::options::{LimitArgs, SelectArgs, WaitArgs};
 
 const EXAMPLES: &str = "\
@@ -35,9 +35,9 @@ impl Args {
         if self.before == Path::new("-") && self.after == self.before {
             return Err(Error::new(Code::Usage, "only one side can be read from stdin"));
         }
-        let open = |argument: &Path| match id_in(argument) {
-            Some(_) => Side::from_snapshot(context.snapshot(argument)?),
-            None => Side::open(argument),
+        let open = |argument| match context.resolve(argument)? {
+            Reference::Path(path) => Side::open(path),
+            stored => Side::from_snapshot(context.open(stored)?),
         };
         let (before, after) = (open(&self.before)?, open(&self.after)?);
         let diff = Diff::new().selection(self.select.selection()).stillness(self.wait.stillness());

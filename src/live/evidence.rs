@@ -86,6 +86,17 @@ impl<'a> Policy<'a> {
         }
     }
 
+    /// What an unchanged identity shows of a file that we wrote before anyone could map it.
+    /// Every mapping of it starts with a page fault, which stamps it wherever there is a
+    /// disk to write back to. So it needs no lease and no age.
+    pub(super) fn for_written(self, file: &File) -> Evidence {
+        match self.volume {
+            Volume::Stamping => Evidence::Stamps,
+            Volume::Overlay if file.write_back().is_ok() => Evidence::Writeback,
+            _ => Evidence::Reread,
+        }
+    }
+
     /// Whether a watch sees every change, and so can stand in for stamps that moved.
     pub(super) fn can_watch(self) -> bool {
         self.volume.is_local()

@@ -9,6 +9,7 @@
 //! | `pause` | Stopping the writers that leave no window. |
 //! | `expand` | The matches of globs, which the passes confirm as one more root. |
 //! | `git_state` | HEAD, the index and the ignore rules, at the same instant. |
+//! | `baseline`, `known` | What earlier jobs learnt, which spares reading. |
 //! | `convergence` | Whether a pass confirms the tree, calls for another, or ends the job. |
 //! | `settle` | The loop that puts these together, and alone makes a [`Confirmed`]. |
 //!
@@ -24,6 +25,8 @@ mod evidence;
 mod expand;
 mod failure;
 mod git_state;
+#[allow(dead_code)]
+mod known;
 mod manifest;
 mod pause;
 mod settle;
@@ -38,6 +41,8 @@ mod writers;
 pub(crate) use baseline::Baseline;
 pub(crate) use confirmed::Confirmed;
 pub use evidence::Evidence;
+#[allow(unused_imports)]
+pub(crate) use known::{KnownFiles, Learned, Learner};
 pub use source::Source;
 pub(crate) use source::{Asset, Hidden, Revision};
 pub use stillness::Stillness;

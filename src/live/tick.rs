@@ -16,15 +16,24 @@ const LEAD: i128 = 30 * MILLISECOND;
 /// Returns false at once if the stamp lies in the future, or if the wait would
 /// be longer than `longest`.
 pub(super) fn wait_out(ctime: Timestamp, longest: Duration, control: &Control) -> Result<bool> {
-    let is_past = |now| remaining(ctime, now) == Some(Duration::ZERO);
-    loop {
+    while !is_past(ctime) {
         match remaining(ctime, clock::coarse_now()) {
-            Some(Duration::ZERO) => return Ok(true),
-            // The coarse clock can lag by more than the time between a busy file's writes.
-            Some(_) if clock::fresh_stamp().is_some_and(is_past) => return Ok(true),
             Some(left) if left <= longest => control.sleep(left.clamp(POLL, 10 * POLL))?,
             _ => return Ok(false),
         }
+    }
+    Ok(true)
+}
+
+/// Whether any further write must get a later stamp than `ctime`.
+pub(super) fn is_past(ctime: Timestamp) -> bool {
+    match remaining(ctime, clock::coarse_now()) {
+        Some(Duration::ZERO) => true,
+        // The coarse clock can lag by more than the time between a busy file's writes.
+        Some(_) => {
+            clock::fresh_stamp().is_some_and(|now| remaining(ctime, now) == Some(Duration::ZERO))
+        }
+        None => false,
     }
 }
 

@@ -37,6 +37,7 @@ impl Source {
             stillness: self.stillness.clone(),
             purpose: Purpose::Content,
             staging: None,
+            known: None,
             control: control.clone(),
         };
         let (survey, filter) = (Survey::new(plan), Arc::new(filter));

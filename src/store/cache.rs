@@ -25,6 +25,9 @@ const LAYOUT: u32 = 2;
 /// A hidden file that is this old was left by a process that died while writing it.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
+/// Room for the default limit on entries. A larger file is a miss.
+const MAX_FILE_BYTES: u64 = 2 << 30;
+
 /// More than the name of a folder takes.
 const MAX_NAME_BYTES: usize = 128;
 
@@ -50,19 +53,12 @@ pub(super) struct Cached {
 impl<'a> Cache<'a> {
     /// `what` is everything that decides which records a capture makes.
     pub(crate) fn new(store: &'a Store, what: impl std::hash::Hash) -> Self {
-        let halves = [0, 1].map(|salt: u8| {
-            let mut hasher = DefaultHasher::new();
-            (salt, LAYOUT, env!("CARGO_PKG_VERSION"), &what).hash(&mut hasher);
-            format!("{:016x}", hasher.finish())
-        });
-        Self { store, key: halves.concat() }
+        Self { store, key: key_of(what) }
     }
 
     pub(super) fn load(&self, live: &Live) -> Option<(Cached, Baseline)> {
-        let folder = self.store.cache_dir().filter(|_| live.can_resume())?;
-        let bytes = folder.open_file(Name::literal(&self.key)).ok()?.read_whole(u64::MAX).ok()?;
-        let (body, checksum) = bytes.split_last_chunk::<32>()?;
-        let (name, rest) = split_name((blake3::hash(body) == *checksum).then_some(body)?)?;
+        let body = live.can_resume().then(|| self.store.read_cache(&self.key))??;
+        let (name, rest) = split_name(&body)?;
         let (is_synced, rest) = rest.split_first()?;
         let durability = if *is_synced == 1 { Durability::Synced } else { Durability::Unknown };
         let (count, rest) = rest.split_first_chunk()?;
@@ -80,23 +76,29 @@ impl<'a> Cache<'a> {
         confirmed: &Confirmed,
         control: &Control,
     ) {
-        let _ = Confirmed::targets;
         if inserted.is_cached && confirmed.is_as_before {
             return;
         }
         let Ok(cached) = inserted.describe(manifest, control) else { return };
-        let Some(folder) = self.store.create_cache_dir() else { return };
-        let _ = fs::replace_file(&folder, Name::literal(&self.key), 0o600, false, |out| {
+        self.store.write_cache(&self.key, |out| {
             let mut head = [cached.name.as_name().as_bytes(), b"\n"].concat();
             head.push((cached.durability == Durability::Synced).into());
             head.extend((cached.fingerprints.len() as u64).to_le_bytes());
             head.extend(cached.fingerprints.iter().flat_map(|number| number.to_le_bytes()));
-            let mut summed = Checksummed { out, hasher: blake3::Hasher::new() };
-            summed.write_all(&head)?;
-            confirmed.write_baseline(&mut summed)?;
-            summed.out.write_all(summed.hasher.finalize().as_bytes())
+            out.write_all(&head)?;
+            confirmed.write_baseline(out)
         });
     }
+}
+
+/// A name for the cache file about `what`.
+pub(super) fn key_of(what: impl std::hash::Hash) -> String {
+    let halves = [0, 1].map(|salt: u8| {
+        let mut hasher = DefaultHasher::new();
+        (salt, LAYOUT, env!("CARGO_PKG_VERSION"), &what).hash(&mut hasher);
+        format!("{:016x}", hasher.finish())
+    });
+    halves.concat()
 }
 
 fn split_name(bytes: &[u8]) -> Option<(FolderName, &[u8])> {
@@ -128,7 +130,29 @@ impl Store {
         self.cache_dir().or_else(|| Self::cache_names().iter().find_map(create))
     }
 
-    /// Removes the cache files whose snapshot is gone, and the list that may name such snapshots.
+    /// What [`Self::write_cache`] wrote under `key`, if it is whole.
+    pub(super) fn read_cache(&self, key: &str) -> Option<Vec<u8>> {
+        let file = self.cache_dir()?.open_file(Name::literal(key)).ok()?;
+        let mut bytes = file.read_whole(MAX_FILE_BYTES).ok()?;
+        let checksum = bytes.split_off(bytes.len().checked_sub(blake3::OUT_LEN)?);
+        (blake3::hash(&bytes) == checksum[..]).then_some(bytes)
+    }
+
+    /// Replaces a cache file, and ends it with a checksum. A failure only costs time.
+    pub(super) fn write_cache(
+        &self,
+        key: &str,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) {
+        let Some(folder) = self.create_cache_dir() else { return };
+        let _ = fs::replace_file(&folder, Name::literal(key), 0o600, false, |out| {
+            let mut summed = Checksummed { out, hasher: blake3::Hasher::new() };
+            fill(&mut summed)?;
+            summed.out.write_all(summed.hasher.finalize().as_bytes())
+        });
+    }
+
+    /// Removes the cache files whose snapshot or directory is gone, and the list that may name such snapshots.
     pub(super) fn prune_cache(&self) {
         let Some(folder) = self.cache_dir() else { return };
         let is_stale = |name: Name| -> io::Result<bool> {
@@ -137,6 +161,9 @@ impl Store {
                 let written = file.stat()?.identity.mtime.seconds.max(0) as u64;
                 let deadline = Duration::from_secs(written) + ABANDONED_AFTER;
                 return Ok(SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > deadline));
+            }
+            if super::known::is_for_known_files(name) {
+                return super::known::is_stale(&file);
             }
             let mut head = [0; MAX_NAME_BYTES];
             file.fill_at(&mut head, 0)?;

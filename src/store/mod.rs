@@ -31,6 +31,8 @@ mod destination;
 mod folders;
 mod gc;
 mod insert;
+#[allow(dead_code)]
+mod known;
 mod list;
 mod previous;
 mod recent;

@@ -25,6 +25,15 @@ pub(crate) enum Probe {
     Unknown,
 }
 
+pub(crate) struct Lease<'a>(&'a File);
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        // If this fails, closing the file drops the lease.
+        let _ = self.0.fcntl(libc::F_SETLEASE, libc::F_UNLCK);
+    }
+}
+
 impl File {
     pub(crate) fn stat(&self) -> Result<Stat> {
         Ok(fs::fstat(&self.0).map(Stat::from)?)
@@ -34,27 +43,27 @@ impl File {
         Volume::of(self.0.as_fd())
     }
 
-    /// Takes a read lease and drops it at once. The kernel refuses one while
-    /// anyone has the file open or mapped for writing.
+    /// Takes a read lease and drops it at once.
     pub(crate) fn probe(&self) -> Probe {
-        let fcntl = |command, argument: libc::c_int| {
-            // SAFETY: the descriptor is open, and these commands take an integer.
-            checked(unsafe { libc::fcntl(self.0.as_raw_fd(), command, argument) })
-        };
-        // If a writer opens the file during the lease, the kernel sends us SIGIO, which
-        // kills. SIGURG is ignored by default. Each unlock resets this choice.
-        if fcntl(F_SETSIG, libc::SIGURG).is_err() {
-            return Probe::Unknown;
-        }
-        match fcntl(libc::F_SETLEASE, libc::F_RDLCK) {
-            Ok(()) => {
-                // If this fails, closing the file drops the lease.
-                let _ = fcntl(libc::F_SETLEASE, libc::F_UNLCK);
-                Probe::NoWriter
-            }
-            Err(Errno::AGAIN) => Probe::Writer,
+        match self.lease() {
+            Ok(_) => Probe::NoWriter,
+            Err(OsError::WouldBlock) => Probe::Writer,
             Err(_) => Probe::Unknown,
         }
+    }
+
+    /// Takes a read lease. The kernel refuses one while anyone has the file open or mapped
+    /// for writing, and makes whoever opens it for writing wait until the lease is dropped.
+    pub(crate) fn lease(&self) -> Result<Lease<'_>> {
+        // If a writer opens the file during the lease, the kernel sends us SIGIO, which
+        // kills. SIGURG is ignored by default. Each unlock resets this choice.
+        self.fcntl(F_SETSIG, libc::SIGURG).map_err(|_| OsError::NoLocks)?;
+        self.fcntl(libc::F_SETLEASE, libc::F_RDLCK).map(|()| Lease(self))
+    }
+
+    fn fcntl(&self, command: libc::c_int, argument: libc::c_int) -> Result<()> {
+        // SAFETY: the descriptor is open, and our commands take an integer.
+        Ok(checked(unsafe { libc::fcntl(self.0.as_raw_fd(), command, argument) })?)
     }
 
     /// Writes the file's dirty pages to disk, and so makes them read-only in every mapping.

@@ -60,6 +60,11 @@ impl<S: Sink> Worker<'_, S> {
             return Ok(());
         }
         let fits = self.charge(visit.path);
+        if let Some(known) = &self.pass.plan.known
+            && let Some(content) = known.content_of(visit.path, &now)
+        {
+            return self.replace(visit, now, content.clone());
+        }
         match visit.record().map(|old| (old.identity, &old.content)) {
             Some((then, &Content::File { hash, .. })) if then.is_same_but_for_ctime(&now) => {
                 if !(fits && self.reads_again()) {

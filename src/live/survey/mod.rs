@@ -7,6 +7,7 @@
 //! after, so the tree had that state at the moment the pass began.
 
 mod budget;
+pub(super) mod codec;
 mod directory;
 mod edits;
 mod entry;
@@ -29,9 +30,9 @@ pub(super) use self::report::{Cause, Disturbance, Refused, Report};
 pub(super) use self::round::{Reading, Round, Rules, Watching};
 pub(crate) use self::sink::{HashOnly, Sink};
 use self::worker::Worker;
-use super::Stillness;
 use super::busy::Coverage;
 use super::watch::Watches;
+use super::{KnownFiles, Stillness};
 use crate::base::{Control, Result, pool};
 use crate::fs::Cursor;
 use crate::model::{Algorithm, Limits};
@@ -49,6 +50,8 @@ pub(super) struct Plan {
     pub(super) purpose: Purpose,
     /// Our own staging folder, which a bind mount could bring into the tree.
     pub(super) staging: Option<Inode>,
+    /// Files that need not be read, though the survey has no record of them.
+    pub(super) known: Option<Arc<KnownFiles>>,
     pub(super) control: Control,
 }
 

@@ -5,6 +5,7 @@ use crate::live::Evidence;
 use crate::model::{Hash, Placed};
 use crate::sys::Identity;
 
+#[derive(Clone)]
 pub(crate) struct Record {
     /// Where the entry is in the source.
     pub(crate) path: RelPath,

@@ -27,7 +27,8 @@ fn modes_that_never_coexist_are_never_captured() {
                 let result = capture.signing(Signing::Unsigned).run(&race.control);
                 let error = result.expect_err(&format!("{first} and {second} in {parent}"));
                 assert!(error.code().is_busy(), "{error}");
-                let is_named = |path: &PathBuf| [first, second].iter().any(|it| path == Path::new(it));
+                let is_named =
+                    |path: &PathBuf| [first, second].iter().any(|it| path == Path::new(it));
                 assert!(!error.paths().is_empty() && error.paths().iter().all(is_named), "{error}");
             }
         }
