@@ -48,7 +48,7 @@ pub use formats::oci::Image;
 pub use formats::tar::Compression;
 pub use formats::task::{Task, TaskFile};
 pub use fs::Output;
-pub use jobs::capture::{Capture, Captured, Expect};
+pub use jobs::capture::{Capture, Captured, Expect, GitDir};
 pub use jobs::capture::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
 pub use jobs::contract::{Ran, Run};
 pub use jobs::diff::{Compared, Diff, Side};

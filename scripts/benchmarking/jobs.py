@@ -13,6 +13,8 @@ class Job:
     before: str = ""
     check: str = ""
     writes: bool = True
+    # Prints one number about the finished job, which is reported under this name.
+    figure: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,33 @@ SNAPSHOTS = """
     stillframe capture -q "$SRC" -o "$WORK/blake3" --no-sync --hash blake3
 """
 TO_STORE = 'stillframe capture -q "$SRC" --no-sync --store'
+
+# The tag v1 is the workload, and each later one changes three files.
+REPOSITORY = """
+    git init -q --bare --initial-branch main "$WORK/repository"
+    export GIT_DIR=$WORK/repository GIT_INDEX_FILE=$WORK/index
+    git config user.name bench; git config user.email bench@example.invalid
+    git config gc.auto 0
+    git -C "$SRC" --work-tree . add --all --force
+    for number in $(seq 20); do
+        commit=$(git commit-tree -m "$number" ${commit:+-p "$commit"} "$(git write-tree)")
+        git tag "v$number" "$commit"
+        for file in COPYING Makefile README; do
+            blob=$( (cat "$SRC/$file"; echo "$number") | git hash-object -w --stdin)
+            git update-index --cacheinfo "100644,$blob,$file"
+        done
+    done
+    git branch main v20
+    git gc -q --prune=now
+"""
+CHECK_OUT = 'stillframe capture -q "$WORK/repository" --no-sync --ref'
+# du counts a file once, however many links it has. Directories cannot be shared.
+GROWTH_OF_FILES = """
+    size() { find "$@" -type f -print0 | du -cb --files0-from - | tail -1 | cut -f1; }
+    all=$(size $(sed 's|$|/tree|' "$OUT.paths")) one=$(size "$(head -1 "$OUT.paths")/tree")
+    awk "BEGIN { print $all / $one }"
+"""
+REFS_FIGURE = "bytes of the files of twenty refs ÷ of one"
 
 SUITES = {
     "capture": Suite(
@@ -130,6 +159,37 @@ SUITES = {
             reader("floor stat", 'floor stat "$SRC"'),
         ),
         setup=f'{TO_STORE} "$WORK"',
+    ),
+    "checkout": Suite(
+        ("linux",),
+        (
+            Job("--ref, --git head", f'{CHECK_OUT} v20 -o "$OUT"', check=VERIFY_OUT),
+            Job(
+                "git clone --depth 1",
+                'git clone -q --depth 1 "file://$WORK/repository" "$OUT"',
+                (
+                    "git clone --depth 1, capture",
+                    'stillframe capture -q "$OUT" --include-git --no-sync -o "$OUT.snapshot"',
+                ),
+            ),
+        ),
+        setup=REPOSITORY,
+        warm='floor hash "$WORK"',
+        round_share=0.6,
+    ),
+    "refs": Suite(
+        ("linux",),
+        (
+            Job(
+                "twenty refs into the store",
+                f'for n in $(seq 20); do {CHECK_OUT} "v$n" --git none --store "$OUT"; done'
+                ' > "$OUT.paths"',
+                check='stillframe verify -q "$(tail -1 "$OUT.paths")"',
+                figure=(REFS_FIGURE, GROWTH_OF_FILES),
+            ),
+        ),
+        setup=REPOSITORY,
+        round_share=0.2,
     ),
     "tmpfs": Suite(
         REAL,

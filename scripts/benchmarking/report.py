@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from statistics import median
 
-from .jobs import ALL, REAL
+from .jobs import ALL, REAL, REFS_FIGURE
 from .timing import Results
 
 MANY = ("node_modules", "linux", "one-directory")
@@ -49,6 +49,12 @@ TARGETS: list[tuple[str, tuple[str, ...], Callable[[Median], float], float]] = [
         lambda t: t("store, one file changed") / t("store, first"),
         0.5,
     ),
+    (
+        "--ref, --git head ÷ git clone --depth 1, capture",
+        ("linux",),
+        lambda t: t("--ref, --git head") / t("git clone --depth 1, capture"),
+        1.25,
+    ),
     ("capture ÷ cp -a", ("ten-files",), lambda t: t("capture") / t("cp -a"), 3),
 ]
 
@@ -84,6 +90,7 @@ def targets(results: Results) -> str:
             except KeyError:
                 continue
         add(what, limit, found)
+    add(REFS_FIGURE, 1.01, results.figures[REFS_FIGURE])
     if {("50k", "capture"), ("500k", "capture")} <= times.keys():
         growth = times["500k", "capture"] / times["50k", "capture"]
         add("capture of 500k ÷ of 50k", 11, {"time": growth})

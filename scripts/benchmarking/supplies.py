@@ -14,6 +14,7 @@ DEBIAN_PEERS = {
     "/usr/bin/time": "time",
     "b3sum": "b3sum",
     "cc": "gcc",
+    "git": "git",
     "mtree": "mtree-netbsd",
     "npm": "npm",
     "ostree": "ostree",

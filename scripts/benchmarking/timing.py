@@ -28,6 +28,7 @@ class Results:
     def __init__(self) -> None:
         self.samples: dict[tuple[str, str], Samples] = defaultdict(Samples)
         self.entries: dict[str, int] = {}
+        self.figures: dict[str, dict[str, float]] = defaultdict(dict)
 
 
 class Bench:
@@ -84,6 +85,9 @@ class Bench:
             samples.peak_bytes = max(samples.peak_bytes, 1024 * int(peak.read_text()))
             print(f"{time.strftime('%T')} {row}: {name} {total:.4f} s", file=sys.stderr)
         self.shell(job.check, (), **paths)
+        if job.figure:
+            name, script = job.figure
+            self.results.figures[name][row] = float(self.shell(script, (), **paths))
         if job.writes:
             release_large_files(out)
 

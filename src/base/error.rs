@@ -97,6 +97,12 @@ pub enum Code {
     UnsupportedName,
     /// A snapshot cannot be removed while a tag names it.
     Tagged,
+    /// A commit has an entry that cannot be written safely, such as `..` or `.git`.
+    UnsafeTree,
+    /// An object, a submodule or Git LFS content of a commit is not on this machine.
+    MissingContent,
+    /// A made `.git` would hold the content of a hidden file.
+    HiddenContent,
 
     /// The system failed in some other way.
     Io,
@@ -122,7 +128,8 @@ impl Code {
             | NotQuiescent | GitBusy | InUse => 3,
             ByteLimit | EntryLimit | PathLimit | Symlink | SpecialFile | OutputExists
             | OutputInsideSource | KeyInsideSource | GitPointer | DirtyWorktree | WrongCommit
-            | NotASnapshot | CannotConfine | UnsupportedName | Tagged => 4,
+            | NotASnapshot | CannotConfine | UnsupportedName | UnsafeTree | MissingContent
+            | HiddenContent | Tagged => 4,
             Io | PermissionDenied | NoSpace | Interrupted => 5,
         }
     }

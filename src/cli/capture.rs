@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use stillframe::{Algorithm, Capture, Captured, Evidence, Expect, Result, Signing, Source};
+use stillframe::{Algorithm, Capture, Captured, Evidence, Expect, GitDir, Result, Signing, Source};
 
 use super::console::{Text, path_line};
 use super::context::Context;
@@ -16,6 +16,7 @@ const EXAMPLES: &str = "\
 Examples:
   stillframe capture app -o snapshot
   stillframe capture app fixtures --mount node_modules --wait 30s
+  stillframe capture app --ref v1.4.0 --git history --mount node_modules
   stillframe capture --tasks tasks.yaml --task fix-parser";
 
 /// Freeze a tree as it was at one instant, and print the snapshot's path
@@ -39,6 +40,16 @@ pub struct Args {
     /// Add an empty directory in a mount, for a run to cover with a tmpfs (repeatable)
     #[arg(long, value_name = "PATH")]
     scratch: Vec<PathBuf>,
+    /// Take the files of a commit; PATHs and mounts still come from the worktree
+    #[arg(long)]
+    checkout: bool,
+    /// The commit to check out; implies --checkout [default: the task's ref, or HEAD]
+    #[arg(long = "ref", value_name = "REV")]
+    revision: Option<String>,
+    /// Make a .git that holds the commit, or its history too
+    /// [default: none; under --checkout, head]
+    #[arg(long, value_name = "none|head|history")]
+    git: Option<GitDir>,
     /// Record the absolute path at which a workspace must appear
     #[arg(long, value_name = "PATH")]
     workdir: Option<PathBuf>,
@@ -106,10 +117,16 @@ impl Args {
         if let Some(expect) = &self.expect {
             capture = capture.expect(Expect::parse(expect)?);
         }
+        if let Some(revision) = &self.revision {
+            capture = capture.revision(revision);
+        }
+        if let Some(git) = self.git {
+            capture = capture.git(git);
+        }
         if let Some(workdir) = &self.workdir {
             capture = capture.workdir(workdir);
         }
-        Ok(capture)
+        Ok(capture.checkout(self.checkout))
     }
 }
 

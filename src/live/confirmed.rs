@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Evidence, Live};
 use crate::base::{RelPath, text};
 use crate::live::survey::{Content, Record};
-use crate::model::Totals;
+use crate::model::{Git, Totals};
 use crate::select::DOT_GIT;
 
 pub(crate) struct Confirmed<'a> {
@@ -28,6 +28,11 @@ impl Confirmed<'_> {
 
     pub(crate) fn commit(&self) -> Option<String> {
         self.live.git.recorded().map(|git| git.commit)
+    }
+
+    /// What the manifest records of the worktree's HEAD.
+    pub(crate) fn git(&self) -> Option<Git> {
+        self.live.git.recorded()
     }
 
     pub(crate) fn totals(&self) -> Totals {

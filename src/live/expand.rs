@@ -79,13 +79,11 @@ impl Source {
     }
 
     /// The hidden sources in the whole of the root.
-    #[allow(dead_code)]
     pub(crate) fn hidden_paths(&self) -> Result<HiddenPaths> {
         self.hidden.indexed()?.paths(&self.root, &RelPath::root())
     }
 
     /// Every hidden source of the task file that exists, with the globs expanded.
-    #[allow(dead_code)]
     pub(crate) fn hidden_sources(&self, control: &Control) -> Result<Vec<PathBuf>> {
         let mut found = Vec::new();
         for hidden in self.hidden.sources.iter() {

@@ -2,6 +2,7 @@
 
 mod archives;
 mod capture;
+mod checkout;
 mod contracts;
 mod crashes;
 mod diff;

@@ -1,5 +1,6 @@
 //! Freezes a live tree into a snapshot: copy, confirm, seal, publish.
 
+mod checkout;
 mod leaks;
 mod pins;
 #[cfg(test)]
@@ -12,12 +13,14 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+pub use self::checkout::GitDir;
+use self::checkout::{Build, Plan};
 pub use self::pins::Expect;
 use self::pins::Pins;
 use self::tasks::Purpose;
 pub use self::tasks::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
 use crate::base::{Control, RelPath, Result, Timestamp};
-use crate::fs::{Input, Reader, Writer};
+use crate::fs::{Input, OutputDir, Reader, Writer};
 use crate::live::Sink;
 use crate::live::{Confirmed, Evidence, Live, Source};
 use crate::model::{Algorithm, Hash, Id, Manifest, Workdir};
@@ -37,6 +40,9 @@ pub struct Capture {
     sync: bool,
     workdir: Option<PathBuf>,
     purpose: Purpose,
+    checkout: bool,
+    revision: Option<String>,
+    git_dir: Option<GitDir>,
 }
 
 /// A published snapshot.
@@ -68,6 +74,9 @@ struct Job<'a> {
     /// As the user or the task gave it.
     workdir: Option<Workdir>,
     destination: Destination,
+    output_dir: &'a OutputDir,
+    /// Set if any root comes from a commit.
+    from_commit: Option<Plan<'a>>,
     pins: Pins<'a>,
     key: Option<Key>,
     control: &'a Control,
@@ -76,9 +85,20 @@ struct Job<'a> {
 impl Capture {
     /// Captures into the user's own store, signed with the user's own key.
     pub fn new(source: Source) -> Self {
-        let (destination, algorithm, signing, expect, workdir) = Default::default();
-        let (times, sync, purpose) = (true, true, Purpose::Workspace);
-        Self { source, destination, algorithm, signing, expect, times, sync, workdir, purpose }
+        Self {
+            source,
+            destination: None,
+            algorithm: None,
+            signing: Signing::default(),
+            expect: None,
+            times: true,
+            sync: true,
+            workdir: None,
+            purpose: Purpose::Workspace,
+            checkout: false,
+            revision: None,
+            git_dir: None,
+        }
     }
 
     /// Sets where the snapshot goes.
@@ -118,9 +138,29 @@ impl Capture {
         Self { workdir: Some(path.into()), ..self }
     }
 
+    /// With `true`, takes the root `.` from a commit, as a fresh clone would write
+    /// it: the [`revision`](Self::revision), else a task's `ref`, else HEAD. The
+    /// source's paths and mounts still come from the worktree, and lie over it.
+    pub fn checkout(self, checkout: bool) -> Self {
+        Self { checkout, ..self }
+    }
+
+    /// Checks out this revision, which is anything that `git rev-parse` takes.
+    pub fn revision(self, revision: impl Into<String>) -> Self {
+        Self { revision: Some(revision.into()), ..self }
+    }
+
+    /// Sets what the `.git` that is made for the snapshot holds. Unset, a checkout
+    /// gets [`GitDir::Head`], and a live tree gets none.
+    pub fn git(self, git_dir: GitDir) -> Self {
+        Self { git_dir: Some(git_dir), ..self }
+    }
+
     /// On any failure nothing is published and nothing is left behind.
     pub fn run(&self, control: &Control) -> Result<Captured> {
-        self.source.with_matches(control, |source| self.run_expanded(source, control))
+        let mut source = self.source.clone();
+        source.checkout |= self.checkout || self.revision.is_some();
+        source.with_matches(control, |source| self.run_expanded(source, control))
     }
 
     fn run_expanded(&self, source: &Source, control: &Control) -> Result<Captured> {
@@ -128,6 +168,8 @@ impl Capture {
         let workdir = workdir.or_else(|| source.workdir.clone());
         let pins = Pins::new(self.expect.as_ref(), source.assets()?);
         let mut live = source.open(pins.algorithm(self.algorithm)?, control)?;
+        let revision = self.revision.as_deref();
+        let from_commit = Plan::new(source, &live.path, revision, self.git_dir, control)?;
         let destination = match &self.destination {
             Some(destination) => destination.resolved(),
             // Without a home, the key is the first thing to be missed.
@@ -138,10 +180,20 @@ impl Capture {
         live.admit_output(destination.path(), Kind::Directory)?;
         secrets::refuse_places(&live, &self.signing)?;
         let key = self.signing.load()?;
-        let job = Job { options: self, source, workdir, destination, pins, key, control };
+        let output_dir = &destination.output_dir()?;
+        let job = Job {
+            options: self,
+            source,
+            workdir,
+            destination,
+            output_dir,
+            from_commit,
+            pins,
+            key,
+            control,
+        };
 
-        let output_dir = job.destination.output_dir()?;
-        let draft = Draft::begin(&output_dir, job.destination.path(), self.sync, control)?;
+        let draft = Draft::begin(output_dir, job.destination.path(), self.sync, control)?;
         live.refuse_staging(draft.stat()?.identity.inode);
         match &job.destination {
             Destination::Store(store) => job.store(store, &mut live, draft),
@@ -160,7 +212,17 @@ impl Job<'_> {
     fn copy<'l>(&self, live: &'l mut Live, draft: &Draft) -> Result<(Confirmed<'l>, Manifest)> {
         let (tree, times) = (draft.tree(), self.options.times);
         let confirmed = live.settle(|| Copier { writer: tree.writer(), times })?;
-        let mut manifest = confirmed.manifest(times)?;
+        let mut manifest = match &self.from_commit {
+            None => confirmed.manifest(times)?,
+            Some(plan) => {
+                let algorithm = self.pins.algorithm(self.options.algorithm)?;
+                let (output_dir, keys) = (self.output_dir, self.options.signing.key_paths());
+                plan.complete(
+                    &confirmed,
+                    &Build { tree: &tree, output_dir, algorithm, times, keys },
+                )?
+            }
+        };
         secrets::refuse_copies(&manifest, &self.options.signing)?;
         self.pins.check(&manifest)?;
         match &self.options.purpose {
@@ -187,6 +249,8 @@ impl Job<'_> {
         let leaks = leaks.filter(|leak| manifest.workdir.as_ref() != Some(&leak.path));
         leaks
             .map(|leak| leak.warning())
+            .chain(self.from_commit.iter().flat_map(Plan::warnings))
+            .chain(checkout::ignored_ref_warning(self.source, manifest.commit(), self.control))
             .chain(leaks::hollow_mounts(manifest))
             .chain(task_file.and_then(|file| tasks::task_file_warning(manifest, root, file)))
             .collect()

@@ -23,8 +23,9 @@ pub(super) fn refuse_copies(manifest: &Manifest, signing: &Signing) -> Result<()
     let secrets = signing.key_hashes(manifest.algorithm());
     let is_secret = |entry: &&Entry| entry.file().is_some_and(|file| secrets.contains(&file.hash));
     let Some(entry) = manifest.entries.iter().find(is_secret) else { return Ok(()) };
+    // Where roots nest, the last one that holds the entry is its own.
     let source =
-        manifest.roots.iter().find_map(|root| entry.path.rebased(&root.target, &root.source));
+        manifest.roots.iter().rev().find_map(|root| entry.path.rebased(&root.target, &root.source));
     Err(refusal(source.as_ref().unwrap_or(&entry.path)))
 }
 
