@@ -47,6 +47,7 @@ def temporary_store(parent: PathArg | None = None) -> Iterator[Path]:
     try:
         yield store
     finally:
+        call("gc", "--tag=*", "--keep=0", *flags({"store": store}))  # Tags keep snapshots.
         for held in gc(keep=0, store=store).in_use:
             remove(held.path)  # Says that it is in use, unless it was let go just now.
         shutil.rmtree(store)

@@ -54,3 +54,16 @@ fn a_head_that_moves_away_and_back_around_the_busy_entries_moves_the_instant() {
     let after_last_copy = calls.rsplit("pwrite64(").next().unwrap();
     assert!(after_last_copy.contains("/.git/HEAD\", O_RDONLY"), "{after_last_copy}");
 }
+
+#[test]
+fn a_cache_that_is_newer_than_gits_answer_does_not_get_the_old_commit() {
+    let Some(world) = world() else { return };
+    commit_all(&world, "src");
+    // It has asked git by the time that it locks its staging folder.
+    let mut capture =
+        Traced::stopped_at(&world, "capture src --no-sync --unsigned", "flock:when=1");
+    world.write("src/a", "1");
+    let second = commit_all(&world, "src");
+    world.run("capture src --no-sync --unsigned").ok();
+    assert_eq!(capture.outcome().ok()["commit"], second);
+}

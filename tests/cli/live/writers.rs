@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use super::{CAPTURE, Traced, after_call, after_copying, filled, world};
 use crate::support::{Run, World, has, is_root, skip};
 
@@ -35,6 +37,8 @@ impl Holder {
 
 impl Drop for Holder {
     fn drop(&mut self) {
+        // A test that fails may leave it stopped.
+        let _ = kill_process(Pid::from_child(&self.0), Signal::CONT);
         let _ = self.0.wait();
     }
 }

@@ -95,10 +95,55 @@ fn a_quiet_file_that_was_away_from_a_busy_directory_at_the_instant_is_noticed() 
 }
 
 #[test]
+fn so_is_a_quiet_link() {
+    let race = Race::new().waiting().between(|t| t.write("d/new", ""));
+    symlink("old", race.tree().path("d/l")).unwrap();
+    let race = race.at(Moment::Pass, ".", 3, |t| {
+        t.swap_for_link("d/l", "stand-in");
+        t.write("d/new", "with the stand-in");
+    });
+    let race = race.at(Moment::Pass, ".", 5, |t| {
+        t.write("d/new", "after it");
+        t.rename("../gone", "d/l");
+    });
+    race.succeeds();
+}
+
+#[test]
+fn so_is_a_busy_directory_that_was_another_at_the_instant() {
+    let race = Race::new().waiting().between(|t| {
+        t.write("new", "");
+        t.write("d/new", "");
+    });
+    let race = race.at(Moment::Pass, ".", 3, |t| {
+        t.rename("d", "../away");
+        t.write("d/x", "stand-in");
+        t.write("d/new", "with the stand-in");
+    });
+    let race = race.at(Moment::Pass, ".", 5, |t| {
+        t.rename("d", "../gone");
+        t.rename("../away", "d");
+    });
+    race.succeeds();
+}
+
+#[test]
 fn an_ignore_file_that_changes_while_only_busy_entries_are_visited_is_obeyed() {
     let mut race = with_one_busy_file(Race::new());
     race = race.at(Moment::Pass, ".", 3, |t| t.rewrite(".gitignore", "x\n.gitignore\n"));
     race.tree().write(".gitignore", "q\n.gitignore\n");
     race.selection.gitignore = true;
     assert_eq!(race.run().unwrap().summary.totals.files, 3);
+}
+
+#[test]
+fn new_rules_reach_a_directory_in_which_everything_is_busy() {
+    let mut race = Race::new().waiting().between(|t| {
+        t.write("d/x", "new");
+        t.write("d/new", "");
+    });
+    race = race.at(Moment::Pass, ".", 4, |t| t.rewrite(".gitignore", "x\n.gitignore\n"));
+    race.tree().write(".gitignore", "q\n.gitignore\n");
+    race.selection.gitignore = true;
+    assert_eq!(race.run().unwrap().summary.totals.files, 4);
 }

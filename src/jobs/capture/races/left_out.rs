@@ -61,3 +61,14 @@ fn an_ignore_file_is_confirmed_even_if_it_ignores_itself() {
     race.selection.gitignore = true;
     race.fails(Code::ChangedAfterCopying, &["d/.gitignore"]);
 }
+
+#[test]
+fn so_is_one_that_is_renamed_away_and_back_under_a_watch() {
+    let mut race = churn(Race::new(), 2..=2).at(Moment::Pass, ".", 3, |t| {
+        t.rename("d/.gitignore", "../away");
+        t.rename("../away", "d/.gitignore");
+    });
+    race.tree().write("d/.gitignore", ".gitignore\n*.log\n");
+    race.selection.gitignore = true;
+    race.fails(Code::ChangedAfterCopying, &["d/.gitignore"]);
+}
