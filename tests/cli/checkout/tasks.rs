@@ -62,6 +62,17 @@ fn committed_hidden_files_are_in_neither_the_checkout_nor_the_git() {
 }
 
 #[test]
+fn a_hidden_path_is_found_when_another_path_has_the_same_blob() {
+    let world = repository();
+    world.sh(
+        "cd src; echo old | tee copy > oracle; git add -A; git commit -qm 4; echo new > oracle",
+    );
+    write_task(&world, "stillframe: {hidden: [{source: oracle, target: test}]}");
+    let flags = format!("{TASK} --checkout --exclude copy");
+    refused(&world, &flags, 4, "hidden_content").naming(&["oracle"]);
+}
+
+#[test]
 fn hidden_content_is_found_under_any_name() {
     let world = repository();
     world.write("oracles/t/deep/test", "2\n");

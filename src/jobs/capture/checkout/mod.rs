@@ -212,6 +212,8 @@ impl<'a> Plan<'a> {
             self.warn(Some("the history in .git ends early, since the source is shallow".into()));
         }
         let mut search = Search::new(view, self.source, &to.keys)?;
+        // The list of objects names each under only one of its paths.
+        rows.iter().for_each(|row| search.note(row.object.as_bytes(), row.path.as_bytes()));
         let lists = packs::list(view, &tips, rows.len(), &mut search)?;
         self.warn(search.finish(view, &checkout.blobs)?);
         let packs = packs::write(view, lists, self.git_dir)?;
