@@ -71,6 +71,10 @@ impl Hidden {
         Self { sources: sources.into(), index: None }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.sources.is_empty()
+    }
+
     /// Looks the sources up now, for several captures to share.
     pub(crate) fn looked_up(&self) -> Result<Self> {
         Ok(Self { index: Some(self.indexed()?), ..self.clone() })

@@ -126,6 +126,17 @@ fn a_mistake_is_named_by_file_line_and_key() {
         outcome.fails(2, "invalid_task").saying(&format!("t.yaml:3: {words}"));
     }
     capture(&world, "- id: a\n- id: a\n").fails(2, "invalid_task").saying("t.yaml:2: id");
+    for (text, words) in [
+        ("```yaml\nid: a\n```\n", "t.yaml:1: this is a Markdown fence"),
+        ("- id:\u{a0}a\n  repo: b\n", "t.yaml:1: this line has a no-break space"),
+        ("{\n  // one task\n  \"id\": \"a\"\n}\n", "t.yaml:2: // starts no comment"),
+        (
+            "tasks: {id: a}\nstillframe: {hidden: oracles}",
+            "t.yaml:2: stillframe: belongs in a task",
+        ),
+    ] {
+        capture(&world, text).fails(2, "invalid_task").saying(words);
+    }
     for text in ["", "words", "name: other", "id: a\n---\nid: b\n", "{\"id\": "] {
         capture(&world, text).fails(2, "invalid_task");
     }

@@ -11,6 +11,8 @@ use serde_saphyr::Spanned;
 const MAX_VALUES: usize = 2_000_000;
 const MAX_TEXT_BYTES: usize = 256 << 20;
 
+const NO_COMMENT: &str = "// starts no comment in YAML or JSON; remove it";
+
 pub(super) struct Value {
     pub(super) line: u64,
     pub(super) shape: Shape,
@@ -23,8 +25,13 @@ pub(super) enum Shape {
     Map(Vec<(Value, Value)>),
 }
 
-/// On failure, gives the line, if known, and the problem.
-pub(super) fn parse(text: &str) -> Result<Value, (Option<u64>, String)> {
+/// Text that is not YAML or JSON.
+pub(super) struct SyntaxError {
+    pub(super) line: Option<u64>,
+    pub(super) problem: String,
+}
+
+pub(super) fn parse(text: &str) -> Result<Value, SyntaxError> {
     let options = serde_saphyr::options! {
         // Harnesses share one anchor among hundreds of tasks, and keep `.inf` under their own keys.
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::PassThrough,
@@ -41,12 +48,54 @@ pub(super) fn parse(text: &str) -> Result<Value, (Option<u64>, String)> {
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_VALUES },
     };
     match serde_saphyr::from_str_with_options::<Spanned<Raw>>(text, options) {
-        Ok(raw) => Ok(spell(raw, text)),
+        Ok(raw) => {
+            let top = spell(raw, text);
+            let line = line_of_slash_comment(&top);
+            line.map_or(Ok(top), |_| Err(SyntaxError { line, problem: NO_COMMENT.to_owned() }))
+        }
         Err(error) => {
+            let line = error.location().map(|location| location.line());
             let problem = crate::base::text::one_line(error.to_string().as_bytes());
-            Err((error.location().map(|location| location.line()), problem))
+            Err(line
+                .and_then(|line| known_cause(text, line))
+                .unwrap_or(SyntaxError { line, problem }))
         }
     }
+}
+
+/// Looks for mistakes that come with pasted text, and that the parser does not name.
+/// The parser gave up at the line `stop`, so the cause is there or just above.
+fn known_cause(text: &str, stop: u64) -> Option<SyntaxError> {
+    let mut nearby = (1..=stop).zip(text.lines()).skip(stop.saturating_sub(2) as usize);
+    nearby.find_map(|(line, text)| {
+        let problem = match text.trim_start_matches([' ', '\t']) {
+            text if text.starts_with("```") => "this is a Markdown fence; remove it",
+            text if text.starts_with("//") => NO_COMMENT,
+            text if text.contains(":\u{a0}") || text.starts_with('\u{a0}') => {
+                "this line has a no-break space (U+00A0); use a plain space"
+            }
+            _ => return None,
+        };
+        Some(SyntaxError { line: Some(line), problem: problem.to_owned() })
+    })
+}
+
+/// In JSON, the parser joins such a comment to the key on the next line, which
+/// would then be ignored as a key of the harness's.
+fn line_of_slash_comment(top: &Value) -> Option<u64> {
+    let is_joined = |key: &Value| matches!(&key.shape, Shape::Text(text) if text.starts_with("//") && text.ends_with('"'));
+    let mut pending = vec![top];
+    while let Some(value) = pending.pop() {
+        match &value.shape {
+            Shape::List(items) => pending.extend(items),
+            Shape::Map(pairs) => match pairs.iter().find(|(key, _)| is_joined(key)) {
+                Some((key, _)) => return Some(key.line),
+                None => pending.extend(pairs.iter().map(|(_, value)| value)),
+            },
+            Shape::Null | Shape::Text(_) => {}
+        }
+    }
+    None
 }
 
 /// The parser's own limit on nesting bounds this recursion.

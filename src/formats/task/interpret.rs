@@ -15,7 +15,8 @@ use crate::select::Patterns;
 
 const COPIES: &str = "sandbox_copy";
 const MOUNTS: &str = "sandbox_dependencies";
-const TASK_KEYS: [&str; 6] = ["id", "repo", "ref", COPIES, MOUNTS, "stillframe"];
+const OWN: &str = "stillframe";
+const TASK_KEYS: [&str; 6] = ["id", "repo", "ref", COPIES, MOUNTS, OWN];
 const OWN_KEYS: [&str; 3] = ["checkout", "workdir", "hidden"];
 const HIDDEN: &str = "stillframe.hidden";
 const HIDDEN_KEYS: [&str; 6] = ["from", "source", "target", "exclude", "symlinks", "digest"];
@@ -43,9 +44,14 @@ impl Interpreter<'_> {
     pub(super) fn tasks(&mut self, top: &Value) -> Result<Vec<Task>> {
         let list = match &top.shape {
             Shape::List(_) => top,
-            Shape::Map(_) => match self.fields(top, ["tasks"]) {
-                [Some(list)] => list,
-                [None] => return Ok(vec![self.task(top, true)?]),
+            Shape::Map(_) => match self.fields(top, ["tasks", OWN]) {
+                // To ignore this could put hidden files into a run.
+                [Some(_), Some(own)] if has_own_key(own) => {
+                    let error = self.wrong(own, OWN, "belongs in a task, not beside \"tasks\"");
+                    return Err(error.with_hint("to share it, keep its anchor under another key"));
+                }
+                [Some(list), _] => list,
+                [None, _] => return Ok(vec![self.task(top, true)?]),
             },
             _ => {
                 return Err(self.wrong(
@@ -84,7 +90,7 @@ impl Interpreter<'_> {
                 Ok(name) => Revision::Named(name.to_owned()),
                 Err(error) => Revision::Invalid(error.to_string()),
             });
-        let [checkout, workdir, hidden] = self.own_fields(own, "stillframe", OWN_KEYS)?;
+        let [checkout, workdir, hidden] = self.own_fields(own, OWN, OWN_KEYS)?;
         let checkout = self.boolean(checkout, "stillframe.checkout")?.unwrap_or(false);
         let workdir = given(workdir).map(|value| self.workdir(value)).transpose()?;
         let mut assets = Vec::new();
@@ -275,6 +281,12 @@ impl Interpreter<'_> {
     fn wrong(&self, value: &Value, key: &str, problem: impl Display) -> Error {
         invalid(self.file, Some(value.line), format!("{key}: {problem}"))
     }
+}
+
+fn has_own_key(value: &Value) -> bool {
+    let is_ours =
+        |key: &Value| matches!(&key.shape, Shape::Text(name) if OWN_KEYS.contains(&&**name));
+    matches!(&value.shape, Shape::Map(pairs) if pairs.iter().any(|(key, _)| is_ours(key)))
 }
 
 fn given(value: Option<&Value>) -> Option<&Value> {

@@ -62,7 +62,8 @@ impl TaskFile {
     /// Errors name `path`, and each `repo` is relative to its directory.
     pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
         let text = text::decode(bytes).map_err(|problem| invalid(path, None, problem))?;
-        let top = document::parse(&text).map_err(|(line, problem)| invalid(path, line, problem))?;
+        let top =
+            document::parse(&text).map_err(|error| invalid(path, error.line, error.problem))?;
         let mut interpreter = Interpreter { file: path, warnings: Vec::new() };
         let mut tasks = interpreter.tasks(&top)?;
         let hidden = tasks

@@ -243,7 +243,7 @@ impl Job<'_> {
 
     /// What would go wrong in a run of `snapshot`.
     fn workspace_warnings(&self, snapshot: &Snapshot, manifest: &Manifest) -> Vec<String> {
-        let (root, task_file) = (&self.source.root, self.source.task_file.as_ref());
+        let root = &self.source.root;
         let leaks = snapshot.tree().map(|tree| leaks::find(manifest, &tree, root));
         let leaks = leaks.into_iter().flatten();
         let leaks = leaks.filter(|leak| manifest.workdir.as_ref() != Some(&leak.path));
@@ -252,7 +252,7 @@ impl Job<'_> {
             .chain(self.from_commit.iter().flat_map(Plan::warnings))
             .chain(checkout::ignored_ref_warning(self.source, manifest.commit(), self.control))
             .chain(leaks::hollow_mounts(manifest))
-            .chain(task_file.and_then(|file| tasks::task_file_warning(manifest, root, file)))
+            .chain(tasks::exposure_warnings(manifest, self.source))
             .collect()
     }
 

@@ -1,17 +1,17 @@
 //! Captures the tasks of a file: for each a snapshot, and another of its hidden files.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::{Capture, Captured, leaks};
-use crate::base::{Code, Control, Error, RelPath, Result, text};
+use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::formats::task::{Task, TaskFile};
 use crate::fs::paths;
 use crate::live::{Hidden, Source, Stillness};
-use crate::model::{Manifest, Role};
-use crate::select::Selection;
+use crate::model::{Entry, Manifest, Role};
+use crate::select::{DOT_GIT, Selection};
 use crate::store::{Destination, Store};
 use crate::sys;
 
@@ -226,14 +226,25 @@ pub(super) fn refuse_inside_mounts(hidden: &Manifest, mounts: &[RelPath]) -> Res
     Ok(())
 }
 
-/// Warns if a run could read the task file, which tells where the hidden files are.
-pub(super) fn task_file_warning(manifest: &Manifest, root: &Path, file: &Path) -> Option<String> {
-    let source = paths::inside(&paths::resolve(file).ok()?, sys::inode_at(root).ok()?)?;
+/// Warns of what could show a run of this snapshot the hidden files, or where they are.
+pub(super) fn exposure_warnings(manifest: &Manifest, source: &Source) -> Vec<String> {
+    let task_file = target_of_task_file(manifest, source).map(|target| {
+        format!(
+            "the snapshot holds the task file, at {target}, so a run can read it; keep it elsewhere"
+        )
+    });
+    let is_git = |entry: &&Entry| entry.path.name() == Some(DOT_GIT);
+    let copied_git = (!source.hidden.is_empty()).then(|| manifest.content().find(is_git)).flatten();
+    let history = copied_git.map(|Entry { path, .. }| {
+        format!("{path} was copied whole, and may hold hidden files; use --git in place of --include-git")
+    });
+    task_file.into_iter().chain(history).collect()
+}
+
+fn target_of_task_file(manifest: &Manifest, source: &Source) -> Option<RelPath> {
+    let file = paths::resolve(source.task_file.as_ref()?).ok()?;
+    let path = paths::inside(&file, sys::inode_at(&source.root).ok()?)?;
     let mut targets =
-        manifest.roots.iter().filter_map(|root| source.rebased(&root.source, &root.target));
-    let target = targets.find(|target| manifest.entry(target).is_some())?;
-    Some(format!(
-        "the snapshot holds the task file, at {}, so a run can read it; keep it elsewhere",
-        text::quote(target)
-    ))
+        manifest.roots.iter().filter_map(|root| path.rebased(&root.source, &root.target));
+    targets.find(|target| manifest.entry(target).is_some())
 }

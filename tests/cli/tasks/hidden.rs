@@ -138,3 +138,12 @@ fn a_snapshot_that_holds_the_task_file_is_warned_of() {
     assert!(tasks[0]["warnings"][0].as_str().unwrap().contains(r#"task file, at "t/t.yaml""#));
     assert_eq!(tasks[1]["warnings"], json!([]));
 }
+
+#[test]
+fn a_copied_git_directory_is_warned_of() {
+    let world = suite();
+    world.sh("cd app; git init -q; git add .; git commit -qm one");
+    world.write("t.yaml", hiding("oracles/t1"));
+    let task = world.run("capture --tasks t.yaml --task a --include-git --no-sync").ok();
+    assert!(task["warnings"].to_string().contains("may hold hidden files"), "{task}");
+}
