@@ -7,7 +7,7 @@
 //! | `watch` | What stands in for stamps that move for an innocent reason. |
 //! | `busy` | The order of passes in a tree that never rests. |
 //! | `pause` | Stopping the writers that leave no window. |
-//! | `expand` | The matches of globs, which the passes confirm as one more root. |
+//! | `globs` | The matches of globs, which the passes confirm as one more root. |
 //! | `git_state` | HEAD, the index and the ignore rules, at the same instant. |
 //! | `baseline`, `known` | What earlier jobs learnt, which spares reading. |
 //! | `convergence` | Whether a pass confirms the tree, calls for another, or ends the job. |
@@ -27,6 +27,7 @@ mod failure;
 mod git_state;
 #[allow(dead_code)]
 mod known;
+mod globs;
 mod manifest;
 mod pause;
 mod settle;
