@@ -25,9 +25,9 @@ mod evidence;
 mod expand;
 mod failure;
 mod git_state;
+mod globs;
 #[allow(dead_code)]
 mod known;
-mod globs;
 mod manifest;
 mod pause;
 mod settle;

@@ -78,7 +78,8 @@ fn loose_spellings_are_read_as_meant() {
 #[test]
 fn five_hundred_tasks_on_one_anchor_share_one_capture() {
     let world = workspace();
-    let tasks: String = (0..500).map(|n| format!("- {{<<: *base, id: t{n}}}\n")).collect();
+    let tasks: String =
+        (0..500).map(|n| format!("- {{<<: *base, id: t{n}, ref: v{n}}}\n")).collect();
     let all =
         capture(&world, &format!("base: &base {{sandbox_copy: [oracles]}}\ntasks:\n{tasks}")).ok();
     let tasks = all["tasks"].as_array().unwrap();

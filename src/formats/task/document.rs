@@ -83,7 +83,10 @@ fn known_cause(text: &str, stop: u64) -> Option<SyntaxError> {
 /// In JSON, the parser joins such a comment to the key on the next line, which
 /// would then be ignored as a key of the harness's.
 fn line_of_slash_comment(top: &Value) -> Option<u64> {
-    let is_joined = |key: &Value| matches!(&key.shape, Shape::Text(text) if text.starts_with("//") && text.ends_with('"'));
+    let is_joined = |key: &Value| match &key.shape {
+        Shape::Text(text) => text.starts_with("//") && text.ends_with('"'),
+        _ => false,
+    };
     let mut pending = vec![top];
     while let Some(value) = pending.pop() {
         match &value.shape {

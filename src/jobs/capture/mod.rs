@@ -159,8 +159,12 @@ impl Capture {
     /// On any failure nothing is published and nothing is left behind.
     pub fn run(&self, control: &Control) -> Result<Captured> {
         let mut source = self.source.clone();
-        source.checkout |= self.checkout || self.revision.is_some();
+        source.checkout |= self.asks_for_checkout();
         source.with_matches(control, |source| self.run_expanded(source, control))
+    }
+
+    fn asks_for_checkout(&self) -> bool {
+        self.checkout || self.revision.is_some()
     }
 
     fn run_expanded(&self, source: &Source, control: &Control) -> Result<Captured> {

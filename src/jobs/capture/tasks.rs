@@ -1,15 +1,17 @@
 //! Captures the tasks of a file: for each a snapshot, and another of its hidden files.
 
 use std::collections::{HashMap, HashSet};
+use std::mem;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::checkout::ignored_ref_warning;
 use super::{Capture, Captured, leaks};
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::formats::task::{Task, TaskFile};
 use crate::fs::paths;
-use crate::live::{Hidden, Source, Stillness};
+use crate::live::{Hidden, Revision, Source, Stillness};
 use crate::model::{Entry, Manifest, Role};
 use crate::select::{DOT_GIT, Selection};
 use crate::store::{Destination, Store};
@@ -136,7 +138,7 @@ struct Batch<'a> {
     job: &'a CaptureTasks,
     control: &'a Control,
     hidden_sources: Hidden,
-    mounts: HashMap<Source, Result<Vec<RelPath>>>,
+    expanded: HashMap<Source, Result<Source>>,
     hidden: HashMap<(Source, Vec<RelPath>), Result<Captured>>,
     workspaces: HashMap<Source, Result<Captured>>,
 }
@@ -144,15 +146,19 @@ struct Batch<'a> {
 impl<'a> Batch<'a> {
     fn new(job: &'a CaptureTasks, file: &TaskFile, control: &'a Control) -> Result<Self> {
         let hidden_sources = file.hidden(job.root.as_deref()).looked_up()?;
-        let (mounts, hidden, workspaces) = Default::default();
-        Ok(Self { job, control, hidden_sources, mounts, hidden, workspaces })
+        let (expanded, hidden, workspaces) = Default::default();
+        Ok(Self { job, control, hidden_sources, expanded, hidden, workspaces })
     }
 
     /// The hidden files come first, so that a task that fails leaves no workspace snapshot.
     fn capture(&mut self, task: &Task) -> Result<CapturedTask> {
         let (options, root) = (&self.job.options, self.job.root.as_deref());
-        let source =
+        let mut source =
             task.source_hiding(root, self.hidden_sources.clone()).with_options_of(&options.source);
+        // Without a checkout, tasks that differ only in their `ref` share a capture.
+        let is_checkout = source.checkout || options.asks_for_checkout();
+        let unused_ref =
+            if is_checkout { Revision::Unset } else { mem::take(&mut source.revision) };
         let hidden = task
             .hidden_source(root)?
             .map(|hidden| self.capture_hidden(hidden, &source))
@@ -160,16 +166,27 @@ impl<'a> Batch<'a> {
         let capture = |source: &Source| {
             Capture { source: source.clone(), ..options.clone() }.run(self.control)
         };
-        let captured = self.workspaces.entry(source).or_insert_with_key(capture).clone()?;
+        let mut captured =
+            self.workspaces.entry(source.clone()).or_insert_with_key(capture).clone()?;
+        if unused_ref != Revision::Unset
+            && let Ok(mut expanded) = self.expanded(&source)
+        {
+            expanded.revision = unused_ref;
+            let head = captured.summary.commit.as_deref();
+            captured.warnings.extend(ignored_ref_warning(&expanded, head, self.control));
+        }
         Ok(CapturedTask { captured, hidden })
+    }
+
+    fn expanded(&mut self, source: &Source) -> Result<Source> {
+        let expand = |source: &Source| source.expanded(self.control);
+        self.expanded.entry(source.clone()).or_insert_with_key(expand).clone()
     }
 
     fn capture_hidden(&mut self, source: Source, workspace: &Source) -> Result<Captured> {
         let (job, control) = (self.job, self.control);
-        let mounts = self
-            .mounts
-            .entry(workspace.clone())
-            .or_insert_with_key(|source| mounts_of(source, control));
+        let assets = self.expanded(workspace)?.assets()?.into_iter();
+        let mounts = assets.filter(|asset| asset.role == Role::Mount).map(|asset| asset.target);
         let capture = |(source, mounts): &(Source, Vec<RelPath>)| {
             let store = match (&job.hidden_store, &job.options.destination) {
                 (Some(store), _) | (_, Some(Destination::Store(store))) => store.clone(),
@@ -177,13 +194,8 @@ impl<'a> Batch<'a> {
             };
             job.options.of_hidden(source.clone(), mounts.clone(), store).run(control)
         };
-        self.hidden.entry((source, mounts.clone()?)).or_insert_with_key(capture).clone()
+        self.hidden.entry((source, mounts.collect())).or_insert_with_key(capture).clone()
     }
-}
-
-fn mounts_of(source: &Source, control: &Control) -> Result<Vec<RelPath>> {
-    let assets = source.expanded(control)?.assets()?.into_iter();
-    Ok(assets.filter(|asset| asset.role == Role::Mount).map(|asset| asset.target).collect())
 }
 
 impl Capture {
@@ -236,7 +248,7 @@ pub(super) fn exposure_warnings(manifest: &Manifest, source: &Source) -> Vec<Str
     let is_git = |entry: &&Entry| entry.path.name() == Some(DOT_GIT);
     let copied_git = (!source.hidden.is_empty()).then(|| manifest.content().find(is_git)).flatten();
     let history = copied_git.map(|Entry { path, .. }| {
-        format!("{path} was copied whole, and may hold hidden files; use --git in place of --include-git")
+        format!("{path} may hold hidden files; use --git in place of --include-git")
     });
     task_file.into_iter().chain(history).collect()
 }

@@ -72,3 +72,17 @@ fn a_mount_of_links_to_files_that_were_not_captured_is_warned_of() {
     assert!(warning.as_str().unwrap().contains(r#""pkg/node_modules" holds only links"#));
     assert_eq!(warnings("**/node_modules"), json!([]));
 }
+
+#[test]
+fn a_checkout_records_the_path_that_it_finds() {
+    let world = with_venv();
+    world.sh("cd src; git init -q; touch main.py; git add main.py; git commit -qm one");
+    let capture =
+        |roots: &str| world.run(&format!("capture src --checkout {roots} --no-sync")).ok();
+    // The second capture copies none of the mount, and must find the same.
+    for captured in [capture("--mount .venv"), capture("--mount .venv")] {
+        assert_eq!(captured["workdir"], json!(world.path("src")));
+        assert_eq!(captured["warnings"], json!([]));
+    }
+    assert_eq!(capture("").get("workdir"), None);
+}
