@@ -38,6 +38,7 @@ mod previous;
 mod recent;
 mod remove;
 mod reuse;
+mod searched;
 mod share;
 mod sources;
 mod tag;

@@ -4,13 +4,14 @@
 //! inside. A run that uses one executes the original's code instead of its own,
 //! unless its workspace appears at that very path.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::{RelPath, text};
 use crate::fs::Cursor;
-use crate::model::{Entry, Manifest, Node, Role, Root, Workdir, links};
+use crate::model::{Algorithm, Entry, Manifest, Node, Role, Root, Workdir, links};
+use crate::store::Store;
 use crate::sys::Dir;
 
 /// How many of the files a warning names.
@@ -38,40 +39,57 @@ pub(super) struct Leak<'a> {
 /// that most of them hold comes first.
 ///
 /// Files are read from `tree`. One that is not there yet, because the store has
-/// it from an earlier capture, is read from `root`.
-pub(super) fn find<'a>(manifest: &'a Manifest, tree: &Dir, root: &Path) -> Vec<Leak<'a>> {
-    let mut leaks: Vec<_> =
-        spellings(root).into_iter().map(|path| Leak { path, holders: Vec::new() }).collect();
+/// it from an earlier capture, is read from `root`. A `store` remembers the files
+/// that held nothing, so they are not opened again.
+pub(super) fn find<'a>(
+    manifest: &'a Manifest,
+    tree: &Dir,
+    root: &Path,
+    store: Option<&Store>,
+) -> Vec<Leak<'a>> {
+    let paths = spellings(root);
+    let key = (&paths, manifest.roots.iter().map(|root| &root.source).collect::<Vec<_>>());
+    let known_clear = store.map(|store| store.searched(&key)).unwrap_or_default();
+    let (mut clear, mut holders) = (HashSet::new(), vec![Vec::new(); paths.len()]);
+    let first_in = |text: &[u8]| paths.iter().position(|path| mentions(text, path));
+
     let original = Dir::open(root).ok();
     let (mut in_tree, mut in_original) = (Cursor::new(tree), original.as_ref().map(Cursor::new));
     let mut buffer = vec![0; 64 << 10];
+    let mut read = |cursor: &mut Cursor, path: &RelPath, search: Search| {
+        let file = cursor.parent_of(path).and_then(|(dir, name)| dir.open_file(name)).ok()?;
+        let length = file.read_at(search.room(&mut buffer), 0).ok()?;
+        Some(search.part_of(&buffer[..length]).and_then(first_in))
+    };
     for owner in manifest.roots.iter().filter(|root| root.role != Role::Git) {
         for entry in manifest.own_entries(owner) {
-            let searched = match (&entry.node, search_for(entry)) {
-                (Node::Symlink { link }, _) => Some(&link[..]),
-                (_, Some(search)) => {
-                    let open = |cursor: &mut Cursor, path: &RelPath| {
-                        cursor.parent_of(path).and_then(|(dir, name)| dir.open_file(name)).ok()
-                    };
-                    let file = open(&mut in_tree, &entry.path).or_else(|| {
-                        open(
-                            in_original.as_mut()?,
-                            &entry.path.rebased(&owner.target, &owner.source)?,
-                        )
-                    });
-                    let length =
-                        file.and_then(|file| file.read_at(search.room(&mut buffer), 0).ok());
-                    length.and_then(|length| search.part_of(&buffer[..length]))
+            let found = match (&entry.node, search_for(entry)) {
+                (Node::Symlink { link }, _) => first_in(link),
+                (Node::File(file), Some(search)) => {
+                    let token =
+                        Algorithm::Blake3.hash(&[&file.hash.0[..], &[search as u8]].concat());
+                    let is_known = known_clear.contains(&token);
+                    let found =
+                        if is_known { Some(None) } else { read(&mut in_tree, &entry.path, search) };
+                    // Only the tree's copy is sure to have that hash.
+                    clear.extend((found == Some(None)).then_some(token));
+                    found.unwrap_or_else(|| {
+                        let source = entry.path.rebased(&owner.target, &owner.source)?;
+                        read(in_original.as_mut()?, &source, search)?
+                    })
                 }
                 _ => None,
             };
-            let holds = |leak: &&mut Leak| searched.is_some_and(|text| mentions(text, &leak.path));
-            if let Some(leak) = leaks.iter_mut().find(holds) {
-                leak.holders.push(&entry.path);
+            if let Some(spelling) = found {
+                holders[spelling].push(&entry.path);
             }
         }
     }
-    leaks.retain(|leak| !leak.holders.is_empty());
+    if let Some(store) = store.filter(|_| !clear.is_subset(&known_clear)) {
+        store.remember_searched(&key, &clear);
+    }
+    let leaks = paths.into_iter().zip(holders).map(|(path, holders)| Leak { path, holders });
+    let mut leaks: Vec<_> = leaks.filter(|leak| !leak.holders.is_empty()).collect();
     leaks.sort_by_key(|leak| std::cmp::Reverse(leak.holders.len()));
     leaks
 }

@@ -242,13 +242,20 @@ impl Job<'_> {
         if self.workdir.is_some() || !self.source.checkout {
             return self.workdir.clone();
         }
-        leaks::find(manifest, tree, &self.source.root).into_iter().next().map(|leak| leak.path)
+        self.find_leaks(manifest, tree).into_iter().next().map(|leak| leak.path)
+    }
+
+    fn find_leaks<'m>(&self, manifest: &'m Manifest, tree: &Dir) -> Vec<leaks::Leak<'m>> {
+        let store = match &self.destination {
+            Destination::Store(store) => Some(store),
+            Destination::Path(_) => None,
+        };
+        leaks::find(manifest, tree, &self.source.root, store)
     }
 
     /// What would go wrong in a run of `snapshot`.
     fn workspace_warnings(&self, snapshot: &Snapshot, manifest: &Manifest) -> Vec<String> {
-        let root = &self.source.root;
-        let leaks = snapshot.tree().map(|tree| leaks::find(manifest, &tree, root));
+        let leaks = snapshot.tree().map(|tree| self.find_leaks(manifest, &tree));
         let leaks = leaks.into_iter().flatten();
         let leaks = leaks.filter(|leak| manifest.workdir.as_ref() != Some(&leak.path));
         leaks

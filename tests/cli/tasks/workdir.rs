@@ -86,3 +86,15 @@ fn a_checkout_records_the_path_that_it_finds() {
     }
     assert_eq!(capture("").get("workdir"), None);
 }
+
+#[test]
+fn a_file_that_held_nothing_is_searched_again_under_another_name_or_content() {
+    let world = World::new();
+    let warnings = || world.run("capture src --no-sync").ok()["warnings"].as_array().unwrap().len();
+    world.sh(r#"cd src; printf '#!/bin/sh\n%s\n' "$PWD" > tool; chmod +x tool"#);
+    assert_eq!(warnings(), 0);
+    world.sh("cd src; mkdir bin; mv tool bin");
+    assert_eq!(warnings(), 1);
+    world.sh(r##"cd src; mv bin/tool .; echo "#!$PWD/python" > tool"##);
+    assert_eq!(warnings(), 1);
+}
