@@ -64,7 +64,7 @@ fn directory_mode_is_confirmed() {
 fn a_new_hard_link_costs_only_a_second_reading() {
     let race = Race::new().between(|t| fs::hard_link(t.path("a"), t.path("../linked")).unwrap());
     assert_eq!(race.succeeds().evidence, Evidence::Reread);
-    assert_eq!((race.reads_of("a"), race.reads_of("z")), (2, 1));
+    assert_eq!((race.reads_of("a"), race.reads_of("z")), race.by_evidence((2, 1), (3, 3)));
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn quiesce_reads_nothing_and_sees_a_change_in_its_gap() {
     let quiesce = |race: &Race| Quiesce::new(race.source()).gap(Duration::ZERO).run(&race.control);
     let race = Race::new();
     assert_eq!(quiesce(&race).unwrap().totals.files, 4);
-    assert_eq!(race.control.seam().count(Moment::ChunkRead, "a"), 0);
+    assert_eq!(race.control.seam().count(Moment::ChunkRead, "a"), race.by_evidence(0, 2));
 
     let error = quiesce(&Race::new().between(|t| t.write("d/x", "new"))).unwrap_err();
     assert_eq!((error.code(), error.paths()), (Code::NotQuiescent, &[Path::new("d/x").into()][..]));

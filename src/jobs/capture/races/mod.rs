@@ -168,9 +168,14 @@ impl Race {
         if volume == Volume::Stamping { Evidence::Stamps } else { Evidence::Reread }
     }
 
+    /// Picks what to expect here: without proof from stamps, each pass reads a fresh file.
+    fn by_evidence<T>(&self, with_stamps: T, without: T) -> T {
+        if self.best_evidence() == Evidence::Stamps { with_stamps } else { without }
+    }
+
     /// How often a fresh file is read, if it needs `copies` and is confirmed once.
     fn with_confirmation(&self, copies: usize) -> usize {
-        copies + usize::from(self.best_evidence() == Evidence::Reread)
+        self.by_evidence(copies, copies + 1)
     }
 
     fn in_snapshot(&self, path: &str) -> String {

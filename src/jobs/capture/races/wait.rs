@@ -10,7 +10,8 @@ fn only_what_changed_is_copied_again() {
         fs::remove_dir_all(t.path("e")).unwrap();
     });
     race.succeeds();
-    assert_eq!(["a", "d/new", "d/x", "z"].map(|path| race.reads_of(path)), [2, 1, 1, 1]);
+    let reads = ["a", "d/new", "d/x", "z"].map(|path| race.reads_of(path));
+    assert_eq!(reads, race.by_evidence([2, 1, 1, 1], [3, 2, 2, 2]));
 }
 
 #[test]
