@@ -70,16 +70,25 @@ class CaptureOptions(ScanOptions, total=False):
     unsigned: bool
     no_times: bool
     no_sync: bool
+    checkout: bool
+    ref: str | None
+    git: Literal["none", "head", "history"] | None
+    workdir: PathArg | None
+    tag: str | Iterable[str] | None
 
 
 class VerifyOptions(Trust, Select, total=False):
     tree: PathArg | None
+    only: PathArgs
     ignore_modes: bool
+    no_mount_points: bool
 
 
 class MaterializeOptions(Trust, total=False):
     only: PathArgs
     copy_mounts: bool
+    touch: bool
+    owner: str | None
 
 
 class RunOptions(Trust, total=False):
@@ -92,11 +101,11 @@ class RunOptions(Trust, total=False):
 
 
 _DURATIONS = {"wait", "gap", "older_than"}
-_PATTERNS = {"exclude", "leftover", "mount"}
+_PATTERNS = {"exclude", "leftover", "mount", "tag"}
 _PATH_LISTS = {"signer", "only", "scratch", "allow_write"}
 _PATHS = {
     *("store", "allowed_signers", "expect", "key", "tree"),
-    *("before", "output", "tasks", "contract"),
+    *("before", "output", "tasks", "contract", "workdir"),
 }
 
 

@@ -80,6 +80,8 @@ class Materialized:
     digest: str
     dest: Path
     mounts: tuple[Mount, ...]
+    workdir: Path | None = None
+    """The absolute path at which a run must see `dest`, if the snapshot records one."""
     warnings: tuple[str, ...]
 
 
@@ -108,6 +110,9 @@ class Stored(Totals):
     path: Path
     commit: str | None
     captured_at: datetime
+    tags: tuple[str, ...] = ()
+    source: Path | None = None
+    """The root that it was last captured from, if that is known."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +123,8 @@ class Collected:
     in_use: tuple[Stored, ...]
     kept: int
     dry_run: bool
+    deleted_tags: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def path_from(name: str | Json) -> Path:
@@ -136,12 +143,14 @@ def decode(kind: type[_T], result: Json) -> _T:
 
 
 def _value(name: str, value: Any) -> Any:
+    if value is None:
+        return None
     convert: Callable[[Any], object] = _CONVERSIONS.get(name, lambda plain: plain)
     return tuple(map(convert, value)) if isinstance(value, list) else convert(value)
 
 
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
-    **dict.fromkeys(("path", "dest", "source", "target", "scratch"), path_from),
+    **dict.fromkeys(("path", "dest", "source", "target", "scratch", "workdir"), path_from),
     **dict.fromkeys(("removed", "in_use"), lambda row: decode(Stored, row)),
     "differences": lambda row: decode(Difference, row),
     "mounts": lambda row: decode(Mount, row),

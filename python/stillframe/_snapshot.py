@@ -44,6 +44,8 @@ class Snapshot(Totals):
     """For how long the processes in `pause` were stopped."""
     reused: bool = False
     """Whether a capture found it in the store already."""
+    workdir: Path | None = None
+    """The absolute path at which a workspace must appear, if a capture recorded one."""
     warnings: tuple[str, ...] = ()
 
     @property

@@ -15,9 +15,9 @@ from stillframe._results import Collected, Stored, decode
 from stillframe._snapshot import remove
 
 
-def list_snapshots(*, store: PathArg | None = None) -> tuple[Stored, ...]:
-    """The snapshots in a store, the most recently captured first."""
-    result = call("list", *flags({}, store=store))
+def list_snapshots(*, tag: str | None = None, store: PathArg | None = None) -> tuple[Stored, ...]:
+    """The snapshots in a store, the most recently captured first. `tag` is a glob."""
+    result = call("list", *flags({}, tag=tag, store=store))
     return tuple(decode(Stored, snapshot) for snapshot in result["snapshots"])
 
 
@@ -26,13 +26,16 @@ def gc(
     keep: int | None = None,
     keep_bytes: Size | None = None,
     older_than: Duration | None = None,
+    tag: str | None = None,
     dry_run: bool = False,
     store: PathArg | None = None,
 ) -> Collected:
-    """Removes the snapshots that are past any limit given, unless they are in use."""
-    words = flags(
-        {}, keep=keep, keep_bytes=keep_bytes, older_than=older_than, dry_run=dry_run, store=store
-    )
+    """Removes the snapshots that are past any limit given, unless they are in use or tagged.
+
+    With the glob `tag`, the limits apply to the matching tags alone.
+    """
+    limits = flags({}, keep=keep, keep_bytes=keep_bytes, older_than=older_than)
+    words = limits + flags({}, tag=tag, dry_run=dry_run, store=store)
     return decode(Collected, call("gc", *words))
 
 
@@ -47,7 +50,7 @@ def temporary_store(parent: PathArg | None = None) -> Iterator[Path]:
     try:
         yield store
     finally:
-        call("gc", "--tag=*", "--keep=0", *flags({"store": store}))  # Tags keep snapshots.
+        gc(tag="*", keep=0, store=store)  # Tags would keep their snapshots.
         for held in gc(keep=0, store=store).in_use:
             remove(held.path)  # Says that it is in use, unless it was let go just now.
         shutil.rmtree(store)

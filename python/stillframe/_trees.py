@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from stillframe._command import call
 from stillframe._errors import VerificationFailed
 from stillframe._options import (
-    DiffOptions,
     CaptureOptions,
+    DiffOptions,
     Duration,
     PathArg,
     PathArgs,

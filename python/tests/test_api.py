@@ -123,7 +123,7 @@ def test_an_unknown_keyword_is_a_type_error(app):
         ("capture", _options.CaptureOptions),
         ("quiesce", _options.QuiesceOptions),
         ("scan", _options.ScanOptions),
-        ("diff", _options.Select),
+        ("diff", _options.DiffOptions),
         ("verify", _options.VerifyOptions),
         ("materialize", _options.MaterializeOptions),
         ("run", _options.RunOptions),
@@ -133,7 +133,7 @@ def test_keywords_are_the_flags_of_the_command(command, group):
     usage = subprocess.check_output([stillframe.find_binary(), command, "--help"], text=True)
     flags = {f.replace("-", "_") for f in re.findall(r"^ +(?:-\w, )?--([\w-]+)", usage, re.M)}
     parameters = {"output", "tasks", "task", "mount", "scratch", "gap", "contract", "from"}
-    terminal_only = {"json", "quiet", "color", "help", "tar"}
+    terminal_only = {"json", "quiet", "color", "help", "tar", "patch"}
     assert set(group.__annotations__) == flags - parameters - terminal_only
 
 
@@ -259,6 +259,26 @@ def test_a_temporary_store_is_removed_on_any_exit(app, tmp_path):
         raise KeyError
     assert os.listdir(tmp_path) == ["app"]
     assert stillframe.list_snapshots() == ()
+
+
+def test_a_tagged_checkout_is_listed_kept_and_collected(app, tmp_path):
+    git = ["git", "-C", app, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in [["init", "-q"], ["add", "-A"], ["commit", "-qm", "first"]]:
+        subprocess.run([*git, *words], check=True)
+    (app / "notes.txt").write_text("not committed\n")
+
+    with stillframe.temporary_store(tmp_path) as store:
+        options = {"ref": "HEAD", "git": "none", "workdir": "/src/app", "store": store}
+        snapshot = stillframe.capture(app, tag=["suite/a", "suite/b"], **options)
+        assert snapshot.workdir == Path("/src/app")
+        (listed,) = stillframe.list_snapshots(tag="suite/*", store=store)
+        assert (listed.tags, listed.source) == (("suite/a", "suite/b"), app)
+        assert stillframe.gc(keep=0, store=store).removed == ()
+        assert stillframe.gc(keep=0, tag="*/a", store=store).deleted_tags == ("suite/a",)
+
+        copy = stillframe.materialize("suite/b", tmp_path / "run", store=store)
+        assert (copy.dest / "notes.txt").read_text() == "notes\n"
+    assert not store.exists()
 
 
 def test_a_temporary_store_spares_a_snapshot_in_use(app, tmp_path):
