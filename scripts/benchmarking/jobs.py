@@ -56,6 +56,14 @@ SNAPSHOTS = """
     stillframe capture -q "$SRC" -o "$WORK/blake3" --no-sync --hash blake3
 """
 TO_STORE = 'stillframe capture -q "$SRC" --no-sync --store'
+STORE_UNCHANGED = Job(
+    "store, unchanged", f'{TO_STORE} "$WORK/store" > "$OUT.path"', check=VERIFY_STORED, writes=False
+)
+FLOOR_STAT = reader("floor stat", 'floor stat "$SRC"')
+OVERLAY = """
+    cd "$WORK"; mkdir upper work
+    mount -t overlay overlay "$MOUNT" -o "lowerdir=$SRC,upperdir=upper,workdir=work"
+"""
 
 # The tag v1 is the workload, and each later one changes three files.
 REPOSITORY = """
@@ -143,22 +151,17 @@ SUITES = {
         ("linux",),
         (
             Job("store, first", f'{TO_STORE} "$OUT" > "$OUT.path"', check=VERIFY_STORED),
-            Job(
-                "store, unchanged",
-                f'{TO_STORE} "$WORK" > "$OUT.path"',
-                check=VERIFY_STORED,
-                writes=False,
-            ),
+            STORE_UNCHANGED,
             Job(
                 "store, one file changed",
-                f'{TO_STORE} "$WORK" > "$OUT.path"',
+                f'{TO_STORE} "$WORK/store" > "$OUT.path"',
                 before='touch "$SRC/README"',
                 check=VERIFY_STORED,
                 writes=False,
             ),
-            reader("floor stat", 'floor stat "$SRC"'),
+            FLOOR_STAT,
         ),
-        setup=f'{TO_STORE} "$WORK"',
+        setup=f'{TO_STORE} "$WORK/store"',
     ),
     "checkout": Suite(
         ("linux",),
@@ -199,12 +202,15 @@ SUITES = {
         round_share=0.6,
     ),
     "overlay": Suite(
-        REAL,
-        (CAPTURE, FLOOR_COPY),
-        mount='cd "$WORK"; mkdir upper work; mount -t overlay overlay "$MOUNT" '
-        '-o "lowerdir=$SRC,upperdir=upper,workdir=work"',
+        REAL, (CAPTURE, FLOOR_COPY), mount=OVERLAY, suffix=" on overlayfs", round_share=0.6
+    ),
+    "overlay-store": Suite(
+        ("node_modules", "linux"),
+        (STORE_UNCHANGED, FLOOR_STAT),
+        # Only a file that is five seconds old has write-back evidence, and can be cached.
+        setup=f'sleep 5; {TO_STORE} "$WORK/store"',
+        mount=OVERLAY,
         suffix=" on overlayfs",
-        round_share=0.6,
     ),
     "scale": Suite(("50k", "500k"), (CAPTURE,), round_share=0.6),
     "small": Suite(("ten-files",), (CAPTURE, CP), round_share=10),

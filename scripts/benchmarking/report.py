@@ -8,7 +8,7 @@ from .timing import Results
 
 MANY = ("node_modules", "linux", "one-directory")
 LARGE = ("large-file",)
-TWICE = tuple(f"{name} on {kind}" for kind in ("tmpfs", "overlayfs") for name in REAL)
+MOUNTED = tuple(f"{name} on {kind}" for kind in ("tmpfs", "overlayfs") for name in REAL)
 
 Median = Callable[[str], float]
 
@@ -32,14 +32,14 @@ TARGETS: list[tuple[str, tuple[str, ...], Callable[[Median], float], float]] = [
         lambda t: t("capture, synced") / t("floor copy, sync -f"),
         0.85,
     ),
-    ("capture, read twice ÷ floor copy", TWICE, lambda t: t("capture") / t("floor copy"), 1.4),
+    ("capture ÷ floor copy", MOUNTED, lambda t: t("capture") / t("floor copy"), 1.4),
     ("verify ÷ floor hash", ALL, lambda t: t("verify") / t("floor hash"), 1.1),
     ("verify, BLAKE3 ÷ b3sum", ALL, lambda t: t("verify, BLAKE3") / t("parallel b3sum"), 1),
     ("quiesce ÷ floor rest", MANY, lambda t: t("quiesce") / t("floor rest"), 1.2),
     ("materialize ÷ floor copy", ALL, lambda t: t("materialize") / t("floor copy"), 1.25),
     (
         "store, unchanged ÷ (3 floor stat + 50 ms)",
-        ("linux",),
+        ("linux", "node_modules on overlayfs", "linux on overlayfs"),
         lambda t: t("store, unchanged") / (3 * t("floor stat") + 0.05),
         1,
     ),
@@ -120,7 +120,7 @@ def times(results: Results, workloads: Iterable[str]) -> str:
 
 
 def markdown(results: Results) -> str:
-    groups = (ALL, TWICE, ("50k", "500k", "ten-files"))
+    groups = (ALL, MOUNTED, ("50k", "500k", "ten-files"))
     return "\n".join(filter(None, [targets(results), *(times(results, g) for g in groups)]))
 
 

@@ -17,7 +17,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A snapshot's path, or an id in the store
+    /// A snapshot's path, or its id or tag in the store
     snapshot: PathBuf,
     /// Checksums are for sha256sum or b3sum, whichever hash the snapshot has
     #[arg(long, value_name = "checksums|in-toto")]

@@ -22,7 +22,7 @@ Examples:
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("form").required(true))]
 pub struct Args {
-    /// A snapshot's path, or an id in the store
+    /// A snapshot's path, or its id or tag in the store
     snapshot: PathBuf,
     /// A new .tar, .tar.zst or .tar.gz; - is a plain tar on stdout
     #[arg(short, long = "output", visible_alias = "out", value_name = "FILE", group = "form")]
