@@ -15,7 +15,7 @@ const CAPTURE: &str = "capture src -o snap --no-sync --unsigned";
 
 /// A world with `a`, `z` and `sub/file`, which are copied in that order.
 fn world() -> Option<World> {
-    has("strace").then(|| filled(World::new()))
+    has("strace").then(World::stamping)?.map(filled)
 }
 
 fn filled(world: World) -> World {

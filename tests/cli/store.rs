@@ -54,11 +54,8 @@ fn capture_needs_no_arguments_and_the_store_can_be_named() {
 
 #[test]
 fn only_what_changed_is_opened_and_the_rest_is_shared() {
-    let world = World::new().with_sample();
-    let evidence = world.run("capture src --no-sync").ok()["evidence"].take();
-    if evidence != "stamps" {
-        return skip("stamps are no proof on this file system");
-    }
+    let Some(world) = World::stamping().map(World::with_sample) else { return };
+    assert_eq!(world.run("capture src --no-sync").ok()["evidence"], "stamps");
     if !has("strace") {
         return;
     }
@@ -224,11 +221,8 @@ fn a_store_that_rounds_mtimes_still_reuses_files() {
 
 #[test]
 fn a_cached_file_may_be_open_for_writing_until_it_is_written() {
-    let world = World::new().with_sample();
+    let Some(world) = World::stamping().map(World::with_sample) else { return };
     let captured = world.run("capture src --no-sync").ok();
-    if captured["evidence"] != "stamps" {
-        return skip("stamps are no proof on this file system");
-    }
     let writer = fs::File::options().write(true).open(world.path("src/data.txt")).unwrap();
     assert_eq!(world.run("capture src --no-sync").ok()["id"], captured["id"]);
     for cold in ["-o out", "--reread"] {

@@ -1,6 +1,6 @@
 //! A change in the middle of a capture.
 
-use super::{CAPTURE, Traced, after_call, after_copying, filled, world};
+use super::{CAPTURE, Traced, after_call, after_copying, world};
 use crate::support::{Mounted, World, has, names};
 
 #[test]
@@ -130,10 +130,7 @@ fn an_unstamped_store_on_tmpfs_is_found_by_the_second_reading() {
 
 #[test]
 fn a_lower_file_rewritten_through_an_overlay_is_busy() {
-    if !has("strace") {
-        return;
-    }
-    let world = filled(World::new());
+    let Some(world) = world() else { return };
     world.sh("mv src lower");
     let Some(_mounted) = Mounted::overlay(&world, "lower", "src") else { return };
     let mut capture = after_copying(&world, 2, "");

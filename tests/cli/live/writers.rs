@@ -54,7 +54,7 @@ os.remove('src/a')
 database = sqlite3.connect('src/a')
 database.execute('create table t (c)')";
     for script in ["os.open('src/a', os.O_WRONLY)", mapped_and_closed, idle_sqlite] {
-        let world = filled(World::new());
+        let Some(world) = World::stamping().map(filled) else { return };
         let Some(holder) = Holder::python(&world, script) else { return };
         let outcome = world.run(CAPTURE).fails(3, "open_for_writing").naming(&["a"]);
         outcome.saying("by python").saying(&holder.pid()).saying("--allow-writers");
@@ -64,7 +64,7 @@ database.execute('create table t (c)')";
 
 #[test]
 fn a_reader_is_not_a_writer() {
-    let world = filled(World::new());
+    let Some(world) = World::stamping().map(filled) else { return };
     let _reader = std::fs::File::open(world.path("src/a")).unwrap();
     assert_eq!(world.run(CAPTURE).ok()["evidence"], "stamps");
 }

@@ -38,7 +38,7 @@ fn a_full_disk_leaves_the_destination_as_it_was() {
 
 #[test]
 fn directories_in_an_overlays_lower_layer_are_replaced() {
-    let world = with_roots(World::new());
+    let Some(world) = World::stamping().map(with_roots) else { return };
     world.sh("mkdir -p lower/{a/deep/stale,file,z}; touch lower/{kept,a/kept,z/stale}");
     let Some(_mount) = Mounted::overlay(&world, "lower", "run") else { return };
     assert_eq!(world.run("materialize snap run").ok()["warnings"], serde_json::json!([]));

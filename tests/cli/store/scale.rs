@@ -33,10 +33,9 @@ fn a_capture_looks_at_few_snapshots_however_many_are_stored() {
 
 #[test]
 fn an_unchanged_file_of_the_last_snapshot_gets_one_stat() {
-    let world = World::new().with_sample();
-    if world.run("capture src --no-sync").ok()["evidence"] != "stamps" {
-        return skip("stamps are no proof on this file system");
-    } else if !has("strace") {
+    let Some(world) = World::stamping().map(World::with_sample) else { return };
+    world.run("capture src --no-sync").ok();
+    if !has("strace") {
         return;
     }
     for change in ["true", "echo other > src/data.txt"] {

@@ -8,7 +8,7 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
-use super::{chmod, is_root, write};
+use super::{Mounted, chmod, is_root, write};
 
 const NOBODY: u32 = 65534;
 
@@ -32,12 +32,28 @@ pub struct World {
     root: PathBuf,
     /// Set if commands drop to another user.
     user: Option<u32>,
+    /// Set if this world is on a volume of its own, with the world that holds its image.
+    volume: Option<(Mounted, Box<World>)>,
 }
 
 impl World {
     /// Beside the build, which is on a real disk more often than `/tmp` is.
     pub fn new() -> Self {
         Self::under(Path::new(env!("CARGO_TARGET_TMPDIR")))
+    }
+
+    /// A world where stamps are proof, and which can hold an overlay's upper layer. In a
+    /// container the build is on an overlay itself, so this takes a volume of its own.
+    pub fn stamping() -> Option<Self> {
+        let outer = Self::new();
+        let kind = outer.command("stat").args(["--file-system", "--format=%T", "."]).succeeds();
+        if ["ext2/ext3", "xfs", "btrfs"].contains(&kind.trim()) {
+            return Some(outer);
+        }
+        let mounted = Mounted::image(&outer, "volume", 64, "mkfs.ext4 -q -I 256")?;
+        let mut world = Self::under(&mounted.0);
+        world.volume = Some((mounted, Box::new(outer)));
+        Some(world)
     }
 
     pub fn under(parent: &Path) -> Self {
@@ -47,7 +63,7 @@ impl World {
         for folder in ["home", "src"] {
             fs::create_dir(root.join(folder)).unwrap();
         }
-        Self { root, user: None }
+        Self { root, user: None, volume: None }
     }
 
     /// A world whose commands do not run as root, and own all its files when they start.
