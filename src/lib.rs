@@ -51,7 +51,7 @@ pub use fs::Output;
 pub use jobs::capture::{Capture, Captured, Expect, GitDir};
 pub use jobs::capture::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
 pub use jobs::contract::{Ran, Run};
-pub use jobs::diff::{Compared, Diff, Side};
+pub use jobs::diff::{Compared, Diff, Patched, Side};
 pub use jobs::export::{Export, ExportFormat, Exported};
 #[cfg(fuzzing)]
 #[doc(hidden)]

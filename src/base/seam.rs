@@ -25,6 +25,8 @@ pub(crate) enum Moment {
     Closing,
     /// A confirmed tree is about to be renamed into place. The path is the root.
     Publishing,
+    /// A compared file is about to be read for a patch.
+    Patching,
 }
 
 type Action = Box<dyn FnOnce() + Send>;

@@ -1,33 +1,58 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use stillframe::{Code, Diff, Error, Result, Side};
+use serde::Serialize;
+use stillframe::{Code, Diff, Error, Output, Patched, Result, Side};
 
 use super::console::Text;
 use super::context::{Context, Reference};
 use super::options::{LimitArgs, SelectArgs, WaitArgs};
+use super::units;
 
 const EXAMPLES: &str = "\
 Examples:
   stillframe diff snapshot runs/1 --exclude __pycache__
+  stillframe diff suite/t1 work --gitignore --patch > attempt.patch
   stillframe diff before.json app";
 
 /// List what was added, removed and modified between two trees
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A directory, a snapshot's path or id, or a manifest; - is stdin
+    /// A directory, a snapshot's path, id or tag, or a manifest; - is stdin
     #[arg(value_name = "A")]
     before: PathBuf,
     /// What to compare it with, likewise
     #[arg(value_name = "B")]
     after: PathBuf,
+    /// Print a patch with which `git apply` turns A into B, and exit 0
+    #[arg(long)]
+    patch: bool,
+    /// Write the patch to this file, which appears whole or not at all
+    #[arg(short, long = "output", value_name = "FILE", requires = "patch")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     select: SelectArgs,
     #[command(flatten)]
     wait: WaitArgs,
     #[command(flatten)]
     limits: LimitArgs,
+}
+
+#[derive(Serialize)]
+struct WithPatch<'a> {
+    #[serde(flatten)]
+    patched: &'a Patched,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<Inline>,
+}
+
+/// A patch in JSON, which is spelled as a name is.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Inline {
+    Text(String),
+    Bytes { hex: String },
 }
 
 impl Args {
@@ -41,7 +66,14 @@ impl Args {
         };
         let (before, after) = (open(&self.before)?, open(&self.after)?);
         let diff = Diff::new().selection(self.select.selection()).stillness(self.wait.stillness());
-        let diff = diff.limits(self.limits.limits());
+        // The store only saves reading, so a user who has none loses nothing else.
+        let diff = context.store().into_iter().fold(diff.limits(self.limits.limits()), Diff::store);
+        if self.patch {
+            let write = |output: Output| {
+                context.showing("comparing", |control| diff.patch(&before, &after, output, control))
+            };
+            return self.print_patch(context, write);
+        }
         let compared =
             context.showing("comparing", |control| diff.run(&before, &after, control))?;
         let text = Text {
@@ -50,5 +82,29 @@ impl Args {
             warnings: &compared.warnings,
         };
         Ok(context.console.finish(&compared, text, compared.check().err().as_ref()))
+    }
+
+    fn print_patch(
+        &self,
+        context: &Context,
+        write: impl FnOnce(Output) -> Result<Patched>,
+    ) -> Result<ExitCode> {
+        let (console, mut bytes) = (&context.console, Vec::new());
+        let (patched, patch) = match &self.out {
+            None if console.json => (write(Output::Stream(&mut bytes))?, Some(Inline::new(bytes))),
+            out => (console.with_output(out.as_deref().unwrap_or(Path::new("-")), write)?, None),
+        };
+        let summary =
+            format!("the patch changes {}", units::counted(patched.files, "file", "files"));
+        let text = Text { summary, warnings: &patched.compared.warnings, ..Text::default() };
+        Ok(console.succeed(&WithPatch { patched: &patched, patch }, text))
+    }
+}
+
+impl Inline {
+    fn new(bytes: Vec<u8>) -> Self {
+        String::from_utf8(bytes).map(Self::Text).unwrap_or_else(|error| Self::Bytes {
+            hex: error.as_bytes().iter().map(|byte| format!("{byte:02x}")).collect(),
+        })
     }
 }

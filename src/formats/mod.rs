@@ -3,5 +3,6 @@
 pub(crate) mod contract;
 pub(crate) mod export;
 pub(crate) mod oci;
+pub(crate) mod patch;
 pub(crate) mod tar;
 pub(crate) mod task;

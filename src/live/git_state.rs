@@ -43,6 +43,8 @@ struct Questions {
     clean: bool,
     /// Whether a merge or the like in progress makes the tree busy.
     rest: bool,
+    /// Whether to ask for HEAD even if no option needs git.
+    head: bool,
 }
 
 #[derive(Default)]
@@ -204,7 +206,13 @@ impl Questions {
     fn new(selection: &Selection, stillness: &Stillness) -> Self {
         let selection = (selection.gitignore || selection.tracked).then(|| selection.clone());
         let (commit, clean) = (stillness.commit.clone(), stillness.clean);
-        Self { selection, rest: clean || commit.is_some(), commit, clean }
+        Self {
+            selection,
+            rest: clean || commit.is_some(),
+            commit,
+            clean,
+            head: !stillness.without_git,
+        }
     }
 
     /// Finds the worktree around the resolved path `root`, and asks it.
@@ -212,6 +220,9 @@ impl Questions {
         let tracked = self.selection.as_ref().is_some_and(|selection| selection.tracked);
         let needs_worktree = self.clean || self.commit.is_some() || tracked;
         let needs_git = needs_worktree || self.selection.is_some();
+        if !needs_git && !self.head {
+            return Ok(Answers::default());
+        }
         match Worktree::find(root, control) {
             Ok(Some((worktree, head))) => {
                 let repository = self.rules(&worktree)?;

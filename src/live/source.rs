@@ -171,6 +171,13 @@ impl Source {
         Self { limits, ..self }
     }
 
+    /// Records no commit, and starts git only if an option needs it: whoever wrote the
+    /// root's `.git` could make git hang. A later [`Self::stillness`] undoes this.
+    pub(crate) fn without_git(mut self) -> Self {
+        self.stillness.without_git = true;
+        self
+    }
+
     /// Takes `assets`, and nothing else.
     pub(crate) fn with_assets(self, assets: Vec<Asset>) -> Self {
         Self { assets: Some(assets), paths: Vec::new(), scratch: Vec::new(), ..self }

@@ -21,6 +21,8 @@ pub struct Stillness {
     /// Stop these processes and their descendants while the copy is confirmed. Files
     /// that are open for writing are then accepted, and read twice.
     pub pause: Vec<u32>,
+    /// HEAD is no part of the instant, so git starts only if an option needs it.
+    pub(crate) without_git: bool,
 }
 
 impl Stillness {

@@ -64,10 +64,26 @@ impl Selection {
             let outer = outer_rules(&top, &resolved, control)?;
             Shown::NotIgnored(listed_ignores(outer, manifest, &trees))
         };
+        Ok(self.showing(shown, manifest))
+    }
+
+    /// As [`Self::for_comparison`] under `gitignore`, by the snapshot's ignore files and the
+    /// user's own alone. No repository in or around the directory has a say.
+    pub(crate) fn by_snapshots_rules(
+        &self,
+        manifest: &Manifest,
+        snapshot_tree: &Dir,
+        control: &Control,
+    ) -> Result<Self> {
+        let ignores = listed_ignores(git::user_rules(control)?, manifest, &[snapshot_tree]);
+        Ok(self.showing(Shown::NotIgnored(ignores), manifest))
+    }
+
+    fn showing(&self, shown: Shown, manifest: &Manifest) -> Self {
         let listed = manifest.entries.iter().map(|entry| entry.path.clone()).collect();
         let roots = manifest.roots.iter().map(|root| root.target.clone()).collect();
         let additions = Some(Arc::new(AdditionRules { listed, roots, shown }));
-        Ok(Self { gitignore: false, tracked: false, additions, ..self.clone() })
+        Self { gitignore: false, tracked: false, additions, ..self.clone() }
     }
 }
 

@@ -17,6 +17,7 @@ mod materialize;
 mod model;
 mod oci;
 mod outputs;
+mod patch;
 mod remove;
 mod scan;
 mod selection;

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::{Code, Context, Result};
+use crate::base::{Code, Context, Error, Result, text};
 use crate::fs::paths;
-use crate::model::{MAX_MANIFEST_BYTES, Manifest};
+use crate::model::{Algorithm, MAX_MANIFEST_BYTES, Manifest};
 use crate::snapshot::{MANIFEST, SIGNATURE, Snapshot, TREE};
 use crate::sys::{Dir, Kind, ListBuffer};
 
@@ -66,13 +66,55 @@ impl Side {
         }
     }
 
-    /// A snapshot's files, if it still has them.
-    pub(super) fn tree(&self) -> Option<Dir> {
+    pub(super) fn snapshot(&self) -> Option<&Snapshot> {
         match &self.contents {
-            Contents::Snapshot(snapshot, _) => snapshot.tree().ok(),
+            Contents::Snapshot(snapshot, _) => Some(snapshot),
             _ => None,
         }
     }
+
+    /// The directory that holds this side's files.
+    pub(super) fn open_files(&self) -> Result<Dir> {
+        match &self.contents {
+            Contents::Directory => paths::open_dir(&self.name),
+            Contents::Snapshot(snapshot, _) => snapshot.tree(),
+            Contents::Manifest(_) => Err(Error::about(
+                Code::Usage,
+                &self.name,
+                "is a manifest, and has no bytes to read",
+            )
+            .with_hint("name a snapshot or a directory")),
+        }
+    }
+
+    /// A snapshot's files, if it still has them.
+    pub(super) fn tree(&self) -> Option<Dir> {
+        self.snapshot()?.tree().ok()
+    }
+}
+
+/// Chooses the hash that needs the least reading. A bare manifest has no files to
+/// hash again, so its own hash must be used.
+pub(super) fn common_algorithm(sides: [&Side; 2]) -> Result<Algorithm> {
+    let bare = sides.map(|side| match &side.contents {
+        Contents::Manifest(manifest) => Some(manifest.algorithm()),
+        _ => None,
+    });
+    if let [Some(first), Some(second)] = bare
+        && first != second
+    {
+        let [before, after] = sides.map(|side| text::quote(&side.name));
+        let message = format!(
+            "{before} is hashed with {first} and {after} with {second}, \
+             and a manifest has no bytes to read"
+        );
+        return Err(Error::new(Code::Usage, message)
+            .with_paths(sides.map(|side| &side.name))
+            .with_hint("name a snapshot or a directory, or scan again with --hash"));
+    }
+    let listed = sides.iter().filter_map(|side| Some(side.manifest()?.algorithm()));
+    // Hashes of two directories never leave the process, so the faster one will do.
+    Ok(bare.into_iter().flatten().chain(listed).next().unwrap_or(Algorithm::Blake3))
 }
 
 fn is_snapshot(path: &Path) -> Result<bool> {
@@ -92,5 +134,5 @@ fn is_snapshot(path: &Path) -> Result<bool> {
     // so that a damaged manifest of ours is reported and not compared as a plain file.
     let bytes = dir.open_file(MANIFEST).and_then(|file| file.read_whole(MAX_MANIFEST_BYTES));
     let bytes = bytes.cannot("read", path.join(MANIFEST))?;
-    Ok(crate::base::text::decode(&bytes).is_ok_and(|text| text.contains("\"stillframe-manifest")))
+    Ok(text::decode(&bytes).is_ok_and(|text| text.contains("\"stillframe-manifest")))
 }

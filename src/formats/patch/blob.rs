@@ -1,0 +1,106 @@
+//! The content of a file or link, and what a patch must know of it in advance.
+
+use sha2::Digest as _;
+
+use crate::base::{Result, text};
+
+/// Takes a blob's bytes, piece by piece.
+pub(crate) type Visit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
+
+/// Hands a blob's bytes to a [`Visit`]. It must fail unless they were the same each time.
+type Source<'a> = Box<dyn FnMut(Visit) -> Result<()> + 'a>;
+
+/// Larger blobs are streamed, and so are not compared line by line.
+const MAX_LOADED_BYTES: u64 = 32 << 20;
+const PIECE: usize = 256 << 10;
+
+/// The hash by which a repository names its objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ObjectFormat {
+    Sha1,
+    Sha256,
+}
+
+impl ObjectFormat {
+    /// The format of the repository that has `commit`, or git's default.
+    pub(crate) fn of_commit(commit: Option<&str>) -> Self {
+        if commit.is_some_and(|commit| commit.len() == 64) { Self::Sha256 } else { Self::Sha1 }
+    }
+}
+
+pub(crate) enum Blob<'a> {
+    Loaded(Vec<u8>),
+    Streamed { size: u64, source: Source<'a> },
+}
+
+#[derive(Default)]
+pub(super) struct Traits {
+    /// Git's id of the blob, in full, since a binary patch needs all of it.
+    pub(super) id: String,
+    /// A last line counts even if it has no line break.
+    pub(super) lines: u64,
+    /// No text has a NUL.
+    pub(super) has_nul: bool,
+    pub(super) has_cr: bool,
+}
+
+impl Traits {
+    pub(super) fn of_absent(format: ObjectFormat) -> Self {
+        let digits = if format == ObjectFormat::Sha1 { 40 } else { 64 };
+        Self { id: "0".repeat(digits), ..Self::default() }
+    }
+}
+
+impl<'a> Blob<'a> {
+    /// `source` is called once for a small blob, and twice for a large one.
+    pub(crate) fn new(size: u64, mut source: impl FnMut(Visit) -> Result<()> + 'a) -> Result<Self> {
+        if size > MAX_LOADED_BYTES {
+            return Ok(Self::Streamed { size, source: Box::new(source) });
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        source(&mut |piece| {
+            bytes.extend_from_slice(piece);
+            Ok(())
+        })?;
+        Ok(Self::Loaded(bytes))
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        match self {
+            Self::Loaded(bytes) => bytes.len() as u64,
+            Self::Streamed { size, .. } => *size,
+        }
+    }
+
+    pub(super) fn read(&mut self, visit: Visit) -> Result<()> {
+        match self {
+            Self::Loaded(bytes) => bytes.chunks(PIECE).try_for_each(visit),
+            Self::Streamed { source, .. } => source(visit),
+        }
+    }
+
+    pub(super) fn traits(&mut self, format: ObjectFormat) -> Result<Traits> {
+        match format {
+            ObjectFormat::Sha1 => self.traits_with(sha1::Sha1::new()),
+            ObjectFormat::Sha256 => self.traits_with(sha2::Sha256::new()),
+        }
+    }
+
+    fn traits_with(&mut self, mut hasher: impl sha2::Digest) -> Result<Traits> {
+        hasher.update(format!("blob {}\0", self.size()));
+        let (mut traits, mut last) = (Traits::default(), b'\n');
+        self.read(&mut |piece| {
+            hasher.update(piece);
+            traits.has_nul = traits.has_nul || piece.contains(&0);
+            // The lines of a binary file play no part.
+            if !traits.has_nul {
+                traits.has_cr = traits.has_cr || piece.contains(&b'\r');
+                traits.lines += piece.iter().filter(|&&byte| byte == b'\n').count() as u64;
+                last = piece.last().copied().unwrap_or(last);
+            }
+            Ok(())
+        })?;
+        traits.lines += u64::from(last != b'\n');
+        Ok(Traits { id: text::to_hex(&hasher.finalize()), ..traits })
+    }
+}

@@ -1,0 +1,71 @@
+//! What a directory has where a manifest has a mount.
+//!
+//! A run sees a mount's files, but its workspace holds only a mount point. Whatever an
+//! overlay wrote there is not the mount's content, and makes sense only on top of it.
+
+use std::path::Path;
+
+use crate::base::{Name, RelPath, Result};
+use crate::fs::{Cursor, paths};
+use crate::model::{Difference, Entry, Field, Manifest, Placed, Role, Root};
+use crate::sys::{Kind, ListBuffer};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum MountPoint {
+    /// As `materialize` leaves it.
+    Empty,
+    /// It has every name that the mount has at its top, so it may be a copy.
+    Filled,
+    /// It is missing, or holds something else, such as an overlay's upper layer.
+    Other,
+}
+
+pub(super) fn of(manifest: &Manifest) -> impl Iterator<Item = &Root> {
+    manifest.roots.iter().filter(|root| root.role == Role::Mount)
+}
+
+/// Looks at the top of each of the manifest's mounts in `directory`, and no deeper.
+pub(super) fn look_at<'m>(
+    manifest: &'m Manifest,
+    directory: &Path,
+) -> Result<Vec<(&'m RelPath, MountPoint)>> {
+    let top = paths::open_dir(directory)?;
+    let mut cursor = Cursor::new(&top);
+    let mut look = |target| judge(&mut cursor, manifest, target).unwrap_or(MountPoint::Other);
+    let targets = of(manifest).map(|root| &root.target).filter(|target| !target.is_root());
+    Ok(targets.map(|target| (target, look(target))).collect())
+}
+
+fn judge(cursor: &mut Cursor, manifest: &Manifest, target: &RelPath) -> Option<MountPoint> {
+    let (own, below) = manifest.subtree(target).split_first()?;
+    if let Some(file) = own.file() {
+        let (dir, name) = cursor.parent_of(target).ok()?;
+        let found = dir.stat_child(name).ok().filter(|stat| stat.identity.kind() == Kind::File)?;
+        let is_mount_point = found.identity.size == 0 && file.size > 0;
+        return Some(if is_mount_point { MountPoint::Empty } else { MountPoint::Filled });
+    }
+    let (mut names, mut listed) = (0, 0);
+    let count = |name: Name, _, _| {
+        names += 1;
+        listed += usize::from(Entry::find(below, &target.child(name)).is_some());
+    };
+    cursor.enter(target.borrowed()).ok()?.list(&mut ListBuffer::default(), count).ok()?;
+    if listed == Entry::children(below, 0..below.len()).count() {
+        Some(MountPoint::Filled)
+    } else {
+        (names == 0).then_some(MountPoint::Empty)
+    }
+}
+
+/// Whether `difference` changes what a run finds in `mount`. A bound mount shows frozen
+/// modes, and runs are meant to write in its scratch directories, so neither counts.
+pub(super) fn is_changed_by(mount: &Root, difference: &Difference) -> bool {
+    let is_scratch = |scratch: &RelPath| holds(&mount.target.join(scratch.borrowed()), difference);
+    holds(&mount.target, difference)
+        && difference.fields != [Field::Mode]
+        && !mount.scratch.iter().any(is_scratch)
+}
+
+pub(super) fn holds(path: &RelPath, difference: &Difference) -> bool {
+    path.is_root() || difference.path.starts_with(path)
+}

@@ -1,0 +1,82 @@
+//! Workspaces that have mount points, or that a run has turned against the patch.
+
+use super::*;
+
+fn patched_paths(world: &World, flags: &str) -> String {
+    world.sh(&format!(
+        "timeout 20 $STILLFRAME diff snap work --patch {flags} | sed -n 's|^diff --git a/.* b/||p'"
+    ))
+}
+
+#[test]
+fn no_git_that_the_run_configures_has_a_say() {
+    let world = committed("echo '*.log' > .gitignore; echo 1 > a");
+    // The workspace lies in a repository that ignores everything.
+    world.sh("git init -q; echo '*' > .gitignore; cd work; touch new x.log; echo 2 > a");
+    for change in [
+        "mkdir -p .git/info; echo new > .git/info/exclude",
+        // Git would wait for ever to read this.
+        "rm .git/config; mkfifo .git/config",
+        "rm -rf .git",
+    ] {
+        world.sh(&format!("cd work; {change}"));
+        assert_eq!(patched_paths(&world, "--gitignore"), "a\nnew\n", "{change}");
+        assert_eq!(patched_paths(&world, "--tracked"), "a\n", "{change}");
+        assert_eq!(patched_paths(&world, ""), "a\nnew\nx.log\n", "{change}");
+    }
+    assert_warns(&world.run("diff snap work --patch --tracked").ok(), &["--tracked", "\"new\""]);
+    world.sh("echo new >> work/.gitignore");
+    assert_eq!(patched_paths(&world, "--gitignore"), ".gitignore\na\nnew\n");
+}
+
+#[test]
+fn what_cannot_be_read_is_named() {
+    let world = World::unprivileged().with_sample();
+    world.sh("$STILLFRAME capture src -o snap --no-sync; $STILLFRAME materialize snap work
+        chmod 0 work/bin work/data.txt");
+    let outcome = world.run("diff snap work --patch").fails(5, "permission_denied");
+    outcome.naming(&["bin", "data.txt"]);
+}
+
+fn with_mounts(flags: &str) -> World {
+    let world = World::new();
+    world.sh(&format!(
+        "cd src; mkdir -p deps/{{one,two}}; echo 1 | tee a db deps/one/a deps/two/a; cd ..
+        $STILLFRAME capture src . --mount deps --mount db --scratch deps/.cache -o snap --no-sync
+        $STILLFRAME materialize snap work {flags}"
+    ));
+    world
+}
+
+#[test]
+fn a_mount_point_is_not_entered_but_its_change_is_reported() {
+    let world = with_mounts("");
+    let result = world.run("diff snap work --patch").ok();
+    assert_eq!((&result["patch"], &result["mounts_changed"]), (&json!(""), &json!([])));
+    assert_eq!(result["warnings"], json!([]));
+    assert_warns(&world.run("diff snap work").ok(), &["\"deps\" is an empty mount point"]);
+    world.run("diff work snap").ok();
+
+    // Reading this would pass the limit.
+    world.sh("cd work; echo 2 > a; mkdir deps/three; truncate -s 1T deps/three/a");
+    assert_eq!(patched_paths(&world, ""), "a\n");
+    let result = world.run("diff snap work --patch").ok();
+    assert_eq!(result["mounts_changed"], json!(["deps"]));
+    assert_warns(&result, &["mounts", "\"deps\""]);
+    world.sh("cd work; rm -r deps; ln -s ../src/deps deps; echo 2 > db");
+    assert_eq!(patched_paths(&world, ""), "a\n");
+    assert_eq!(world.run("diff snap work --patch").ok()["mounts_changed"], json!(["db", "deps"]));
+}
+
+#[test]
+fn a_copied_mount_has_changed_only_if_its_files_have() {
+    let world = with_mounts("--copy-mounts");
+    world.sh("touch work/deps/.cache/x");
+    assert_eq!(world.run("diff snap work --patch").ok()["mounts_changed"], json!([]));
+    world.sh("rm work/deps/.cache/x; echo 2 > work/deps/one/a");
+    let result = world.run("diff snap work --patch").ok();
+    assert_eq!((&result["patch"], &result["mounts_changed"]), (&json!(""), &json!(["deps"])));
+    let listed = world.run("diff snap work").fails(1, "differs");
+    assert_eq!(listed.differences(), ["modified deps/one/a content"]);
+    assert_eq!(listed.json["mounts_changed"], json!(["deps"]));
+}
