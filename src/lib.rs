@@ -56,7 +56,7 @@ pub use jobs::export::{Export, ExportFormat, Exported};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use jobs::fuzzing;
-pub use jobs::materialize::{Materialize, Materialized, Mount};
+pub use jobs::materialize::{Materialize, Materialized, Mount, Owner};
 pub use jobs::pack::{Pack, Packed, PackedImage};
 pub use jobs::quiesce::{Quiesce, Quiescent};
 pub use jobs::scan::{Scan, Scanned};

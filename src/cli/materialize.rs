@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use stillframe::{Materialize, Mount, Result, escape};
+use stillframe::{Materialize, Mount, Owner, Result, escape};
 
 use super::console::{Text, path_line};
 use super::context::Context;
@@ -10,7 +10,8 @@ use super::options::TrustArgs;
 const EXAMPLES: &str = "\
 Examples:
   stillframe materialize snapshot runs/1
-  stillframe materialize snapshot runs/1 --only tests/hidden
+  stillframe materialize snapshot runs/1 --only fixtures
+  stillframe materialize suite/t1.hidden runs/1 --touch
   stillframe materialize snapshot --copy-mounts --tar - | docker cp - run1:/work";
 
 /// Give one run its own writable copy of a snapshot
@@ -25,9 +26,15 @@ pub struct Args {
     /// Write a tar archive instead; - is stdout
     #[arg(long, value_name = "FILE", conflicts_with = "dest")]
     tar: Option<PathBuf>,
-    /// Deliver only the root at this target, and those inside it (repeatable)
-    #[arg(long, value_name = "TARGET")]
+    /// Deliver only what is at this path in the snapshot (repeatable)
+    #[arg(long, value_name = "PATH")]
     only: Vec<PathBuf>,
+    /// Give files the present time, so that older build outputs look stale
+    #[arg(long)]
+    touch: bool,
+    /// Give all that is delivered to this user and group
+    #[arg(long, value_name = "UID:GID")]
+    owner: Option<Owner>,
     /// Copy mount roots too, rather than leave mount points
     #[arg(long)]
     copy_mounts: bool,
@@ -38,7 +45,8 @@ pub struct Args {
 impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
         let job = Materialize::new().trust(self.trust.trust()).copy_mounts(self.copy_mounts);
-        let job = self.only.iter().fold(job, Materialize::only);
+        let job = self.only.iter().fold(job.touch(self.touch), Materialize::only);
+        let job = self.owner.into_iter().fold(job, Materialize::owner);
         let snapshot = context.snapshot(&self.snapshot)?;
         let done = context.showing("materializing", |control| match &self.tar {
             Some(file) => {

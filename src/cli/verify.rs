@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use stillframe::{Code, Error, Result, Selection, Verify};
+use stillframe::{Code, Error, Result, Selection, Verify, escape};
 
 use super::console::Text;
 use super::context::Context;
@@ -22,6 +22,9 @@ pub struct Args {
     /// Check the snapshot's roots in this directory instead
     #[arg(long, value_name = "DIR")]
     tree: Option<PathBuf>,
+    /// Check only what is at this path in the snapshot (repeatable)
+    #[arg(long, value_name = "PATH")]
+    only: Vec<PathBuf>,
     /// Do not compare modes
     #[arg(long)]
     ignore_modes: bool,
@@ -40,23 +43,24 @@ impl Args {
             .trust(self.trust.trust())
             .ignore_modes(self.ignore_modes)
             .no_mount_points(self.no_mount_points);
+        verify = self.only.iter().fold(verify, Verify::only);
         if let Some(directory) = &self.tree {
             verify = verify.tree(directory, self.select.selection());
         } else if self.select.selection() != Selection::default() {
             return Err(Error::new(
                 Code::Usage,
-                "a snapshot is verified whole: flags that select need --tree DIR",
+                "a snapshot is verified whole, or by --only: flags that select need --tree DIR",
             ));
         }
         let snapshot = context.snapshot(&self.snapshot)?;
         let verified = context.showing("verifying", |control| verify.run(&snapshot, control))?;
         let found = &verified.summary;
         let signer = found.signer.as_deref().unwrap_or("not checked");
-        let summary = format!(
-            "intact: {}\n  id     {}\n  signer {signer}",
-            units::totals(&found.totals),
-            found.id
-        );
+        let checked = match self.only.is_empty() {
+            true => units::totals(&found.totals),
+            false => self.only.iter().map(escape).collect::<Vec<_>>().join(", "),
+        };
+        let summary = format!("intact: {checked}\n  id     {}\n  signer {signer}", found.id);
         Ok(context
             .console
             .succeed(&verified, Text { summary, warnings: &verified.warnings, ..Text::default() }))

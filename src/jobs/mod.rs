@@ -7,6 +7,7 @@ pub(crate) mod export;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 pub(crate) mod materialize;
+mod only;
 pub(crate) mod pack;
 pub(crate) mod quiesce;
 pub(crate) mod scan;

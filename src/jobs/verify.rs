@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::base::{Control, RelPath, Result};
+use super::only::{self, Piece};
+use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::{Cursor, paths};
-use crate::model::{Difference, Field, Manifest, Modes, Node, Role, Root};
+use crate::model::{Difference, Field, Manifest, Modes, Node, Role, Root, Totals};
 use crate::select::{DOT_GIT, Filter, RootPlan, Selection};
 use crate::snapshot::{self, Snapshot, Summary, Trust, Trusted};
-use crate::snapshot::{Comparison, check};
+use crate::snapshot::{Comparison, check, check_each};
 use crate::sys::{Dir, Kind, ListBuffer};
 
 /// Checks a snapshot, or another directory, against a trusted manifest.
@@ -17,6 +18,7 @@ use crate::sys::{Dir, Kind, ListBuffer};
 pub struct Verify {
     trust: Trust,
     tree: Option<(PathBuf, Selection)>,
+    only: Vec<PathBuf>,
     ignore_modes: bool,
     no_mount_points: bool,
 }
@@ -49,6 +51,12 @@ impl Verify {
         Self { tree: Some((directory.into(), selection)), ..self }
     }
 
+    /// Checks only what is at the paths that are named this way, and below them.
+    pub fn only(mut self, path: impl Into<PathBuf>) -> Self {
+        self.only.push(path.into());
+        self
+    }
+
     /// Passes over modes, for a copy that lost them in transit.
     pub fn ignore_modes(self, ignore_modes: bool) -> Self {
         Self { ignore_modes, ..self }
@@ -63,10 +71,11 @@ impl Verify {
     /// A tree that differs gives [`Code::Differs`](crate::base::Code::Differs), with every difference.
     pub fn run(&self, snapshot: &Snapshot, control: &Control) -> Result<Verified> {
         let Trusted { manifest, summary } = snapshot.authenticate(&self.trust)?;
-        control.expect_bytes(summary.totals.bytes);
+        let only = only::paths(&manifest, &self.only)?;
+        control.expect_bytes(Totals::of(only.iter().flat_map(|path| manifest.subtree(path))).bytes);
         let mut warnings = Vec::new();
         match &self.tree {
-            None => check(snapshot, &manifest, &RelPath::root(), !self.ignore_modes, control)?,
+            None => check_each(snapshot, &manifest, &only, !self.ignore_modes, control)?,
             Some((directory, selection)) => {
                 let tree = snapshot.tree().ok();
                 let mut selection =
@@ -74,8 +83,17 @@ impl Verify {
                 selection.include_git |=
                     manifest.content().any(|entry| entry.path.name() == Some(DOT_GIT));
                 let filter = Filter::new(&selection)?;
-                for mount in self.check_other(&manifest, directory, &filter, control)? {
-                    check(snapshot, &manifest, mount, !self.ignore_modes, control)?;
+                let pieces = Piece::at(&manifest, &only);
+                let is_named = |piece: &&Piece| only.contains(piece.path);
+                if let Some(made) = pieces.iter().find(|p| p.root.role == Role::Git && is_named(p))
+                {
+                    let problem = "is in a made .git, which git rewrites when it is used";
+                    return Err(Error::about(Code::Usage, made.path, problem)
+                        .with_hint("leave out --tree to check the snapshot's own"));
+                }
+                for piece in self.check_other(&manifest, pieces, directory, &filter, control)? {
+                    check(snapshot, &manifest, piece.path, !self.ignore_modes, control)?;
+                    let mount = &piece.root.target;
                     warnings.push(format!(
                         "{mount} is an empty mount point, so the snapshot's copy was checked"
                     ));
@@ -88,17 +106,20 @@ impl Verify {
     /// Compares `directory`, and returns the mounts that are only empty mount points there.
     fn check_other<'m>(
         &self,
-        manifest: &'m Manifest,
+        manifest: &Manifest,
+        pieces: Vec<Piece<'m>>,
         directory: &Path,
         filter: &Filter,
         control: &Control,
-    ) -> Result<Vec<&'m RelPath>> {
+    ) -> Result<Vec<Piece<'m>>> {
         let top = paths::open_dir(directory)?;
         let (mut differences, mut unbound) = (Vec::new(), Vec::new());
         // Git rewrites a `.git` whenever it is used, so a made one is passed over.
-        for root in manifest.roots.iter().filter(|root| root.role != Role::Git) {
+        let pieces = pieces.into_iter().flat_map(Piece::with_inner);
+        for piece in pieces.filter(|piece| piece.root.role != Role::Git) {
+            let root = piece.root;
             if !self.no_mount_points && is_empty_mount_point(&top, root) {
-                unbound.push(&root.target);
+                unbound.push(piece);
                 continue;
             }
             let modes = (!self.ignore_modes).then(|| expected_modes(&top, manifest, &root.target));
@@ -111,8 +132,8 @@ impl Verify {
                 filter: Some(filter),
                 control,
             };
-            let nested = manifest.nested_in(root).map(|inner| inner.target.clone()).collect();
-            let plan = RootPlan { nested, ..RootPlan::plain(root.target.clone()) };
+            let nested = piece.nested().map(|inner| inner.path.clone()).collect();
+            let plan = RootPlan { nested, ..RootPlan::plain(piece.path.clone()) };
             let found = comparison.run_within(plan)?.into_iter();
             differences.extend(found.filter(|found| !is_expected(manifest, root, found)));
         }

@@ -11,7 +11,7 @@ use super::{File, Kind, LockScope, OsError, Result, Stat, Volume};
 use crate::base::Name;
 
 #[derive(Debug)]
-pub(crate) struct Dir(OwnedFd);
+pub(crate) struct Dir(pub(super) OwnedFd);
 
 /// Room for listings, which a thread reuses.
 #[derive(Default)]

@@ -19,6 +19,7 @@ mod keeper;
 mod landlock;
 mod lock_scope;
 mod memory_file;
+mod owner;
 pub(crate) mod process;
 pub(crate) mod procfs;
 pub(crate) mod program;

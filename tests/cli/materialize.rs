@@ -1,5 +1,6 @@
 //! Each run gets exactly the snapshot's roots, or its folder stays as it was.
 
+mod parts;
 mod sandbox;
 mod volumes;
 
@@ -194,7 +195,10 @@ fn only_delivers_the_named_roots() {
         world.sh("cd run; cat .index/*; echo tests/* tests/*/*"),
         "mine\ntests/hidden tests/own tests/hidden/test.js\n"
     );
-    world.run("materialize snap run --only tests").fails(2, "not_found").saying("tests/hidden");
+    world.run("materialize snap run --only test").fails(2, "not_found").saying("tests/hidden");
+    // This directory only leads to a root, so its other entries stay.
+    world.run("materialize snap run --only tests").ok();
+    assert_eq!(names(&world.path("run/tests")), ["hidden", "own"]);
 }
 
 #[test]

@@ -11,11 +11,20 @@ use crate::base::Timestamp;
 
 const BLOCK: u64 = 512;
 
-pub(crate) struct TarWriter<W>(W);
+pub(crate) struct TarWriter<W> {
+    out: W,
+    user: u32,
+    group: u32,
+}
 
 impl<W: Write> TarWriter<W> {
     pub(crate) fn new(out: W) -> Self {
-        Self(out)
+        Self { out, user: 0, group: 0 }
+    }
+
+    /// Sets the owner of every member, which is otherwise root.
+    pub(crate) fn owned_by(self, user: u32, group: u32) -> Self {
+        Self { user, group, ..self }
     }
 
     pub(crate) fn directory(&mut self, path: &[u8], mode: u32) -> io::Result<()> {
@@ -38,15 +47,15 @@ impl<W: Write> TarWriter<W> {
     }
 
     pub(crate) fn content(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_all(bytes)
+        self.out.write_all(bytes)
     }
 
     pub(crate) fn end_file(&mut self, size: u64) -> io::Result<()> {
-        self.0.write_all(&[0; BLOCK as usize][..(size.wrapping_neg() % BLOCK) as usize])
+        self.out.write_all(&[0; BLOCK as usize][..(size.wrapping_neg() % BLOCK) as usize])
     }
 
     pub(crate) fn finish(mut self) -> io::Result<W> {
-        self.0.write_all(&[0; 2 * BLOCK as usize]).map(|()| self.0)
+        self.out.write_all(&[0; 2 * BLOCK as usize]).map(|()| self.out)
     }
 
     fn header(
@@ -104,12 +113,12 @@ impl<W: Write> TarWriter<W> {
     ) -> io::Result<()> {
         header.set_entry_type(kind);
         header.set_mode(mode);
-        header.set_uid(0);
-        header.set_gid(0);
+        header.set_uid(self.user.into());
+        header.set_gid(self.group.into());
         header.set_size(size);
         header.set_mtime(mtime);
         header.set_cksum();
-        self.0.write_all(header.as_bytes())
+        self.out.write_all(header.as_bytes())
     }
 }
 

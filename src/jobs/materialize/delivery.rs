@@ -1,95 +1,106 @@
 //! The entries that one run gets, and the checks that they are sound.
 
+use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
-use super::Mount;
-use crate::base::{Code, Context, Control, Error, RelPath, Result, Timestamp, pool};
+use super::{Materialize, Mount, Owner};
+use crate::base::{Code, Context, Control, RelPath, Result, Timestamp, pool};
 use crate::formats::tar::TarWriter;
 use crate::fs::Tree;
+use crate::jobs::only::{self, Piece};
 use crate::model::{Algorithm, Entry, FileNode, Manifest, Modes, Node, Placed, Role, Root, Totals};
 use crate::snapshot::{self, Comparison, Contents, Snapshot, TREE};
 use crate::sys::Dir;
 
 pub(super) struct Delivery<'a> {
     pub(super) snapshot: &'a Snapshot,
-    manifest: &'a Manifest,
+    pub(super) manifest: &'a Manifest,
     tree: Dir,
-    /// In order, with those that are nested in them.
-    roots: Vec<&'a Root>,
+    /// In order, and none inside another.
+    pieces: Vec<Piece<'a>>,
     /// The roots that get only a mount point.
     bound: Vec<&'a Root>,
     /// In manifest order and as they are written, with the parents of each root.
     pub(super) entries: Vec<Entry>,
+    pub(super) owner: Option<Owner>,
     pub(super) control: &'a Control,
 }
 
 /// A path that a delivery fills, whatever else the destination holds.
 pub(super) struct Target<'a> {
     pub(super) path: &'a RelPath,
-    /// The target of the outermost root that holds it. Only a merged one lies above it.
+    /// From here down, a link is replaced. Only a merged root's target lies above `path`.
     pub(super) root: &'a RelPath,
     /// It is an empty directory of a merged root, so a directory that is there stays.
     pub(super) keeps_directory: bool,
+}
+
+impl Target<'_> {
+    /// The destination itself, and each directory on the way to one of `targets`.
+    pub(super) fn directories_above(targets: &[Self]) -> BTreeSet<RelPath> {
+        let parents = targets.iter().filter_map(|target| target.path.parent());
+        let mut directories = BTreeSet::from([RelPath::root()]);
+        parents.for_each(|parent| directories.extend(parent.descent()));
+        directories
+    }
 }
 
 impl<'a> Delivery<'a> {
     pub(super) fn new(
         snapshot: &'a Snapshot,
         manifest: &'a Manifest,
-        only: &[PathBuf],
-        copy_mounts: bool,
+        options: &Materialize,
         control: &'a Control,
     ) -> Result<Self> {
-        let only =
-            only.iter().map(|target| target_of(manifest, target)).collect::<Result<Vec<_>>>()?;
-        let is_wanted =
-            |root: &&Root| only.is_empty() || only.iter().any(|path| root.target.is_within(path));
-        let roots: Vec<_> = manifest.roots.iter().filter(is_wanted).collect();
+        let pieces = Piece::at(manifest, &only::paths(manifest, &options.only)?);
         let (mut entries, mut bound, now) = (Vec::<Entry>::new(), Vec::new(), now());
-        for root in outermost(&roots) {
-            for parent in root.target.parent().iter().flat_map(RelPath::descent) {
+        for outer in &pieces {
+            for parent in outer.path.parent().iter().flat_map(RelPath::descent) {
                 if !entries.last().is_some_and(|last| last.path.is_within(&parent)) {
                     entries.extend(manifest.entry(&parent).cloned());
                 }
             }
-            let subtree = manifest.subtree(&root.target);
-            control.expect_bytes(Totals::of(subtree).bytes);
-            for root in &manifest.roots[Root::span(&manifest.roots, &root.target)] {
-                if root.role == Role::Mount && !copy_mounts {
-                    let top = manifest.entry(&root.target);
+            control.expect_bytes(Totals::of(manifest.subtree(outer.path)).bytes);
+            for piece in outer.with_inner() {
+                if piece.root.role == Role::Mount && piece.is_whole() && !options.copy_mounts {
+                    let top = manifest.entry(piece.path);
                     entries.extend(top.map(|top| mount_point(top, manifest.algorithm())));
-                    bound.push(root);
-                } else if root.role.is_from_commit() {
-                    entries.extend(manifest.own_entries(root).map(|entry| with_mtime(entry, now)));
+                    bound.push(piece.root);
+                } else if options.touch || piece.root.role.is_from_commit() {
+                    entries.extend(piece.entries().map(|entry| with_mtime(entry, now)));
                 } else {
-                    entries.extend(manifest.own_entries(root).cloned());
+                    entries.extend(piece.entries().cloned());
                 }
             }
         }
         Entry::sort(&mut entries);
-        Ok(Self { snapshot, manifest, tree: snapshot.tree()?, roots, bound, entries, control })
+        let (tree, owner) = (snapshot.tree()?, options.owner);
+        Ok(Self { snapshot, manifest, tree, pieces, bound, entries, owner, control })
     }
 
     /// In order, and none inside another. A merged root gives each of its files,
-    /// and any other root gives its own target.
+    /// and any other piece gives its own path.
     pub(super) fn targets(&self) -> Vec<Target<'a>> {
-        let (mut targets, manifest) = (Vec::new(), self.manifest);
-        let mut pending: Vec<_> = outermost(&self.roots).map(|root| (root, &root.target)).collect();
-        while let Some((root, outer)) = pending.pop() {
-            if root.role != Role::Merge {
-                targets.push(Target { path: &root.target, root: outer, keeps_directory: false });
+        let top = |piece: &Piece<'a>| match piece.root.role {
+            Role::Merge => (*piece, &piece.root.target),
+            _ => (*piece, piece.path),
+        };
+        let (mut targets, mut pending) = (Vec::new(), Vec::from_iter(self.pieces.iter().map(top)));
+        while let Some((piece, outer)) = pending.pop() {
+            if piece.root.role != Role::Merge {
+                targets.push(Target { path: piece.path, root: outer, keeps_directory: false });
                 continue;
             }
             let leaves =
-                manifest.own_entries(root).filter(|entry| manifest.subtree(&entry.path).len() == 1);
+                piece.entries().filter(|entry| self.manifest.subtree(&entry.path).len() == 1);
             targets.extend(leaves.map(|leaf| Target {
                 path: &leaf.path,
                 root: outer,
                 keeps_directory: leaf.is_directory(),
             }));
-            pending.extend(manifest.nested_in(root).map(|inner| (inner, outer)));
+            pending.extend(piece.nested().map(|inner| (inner, outer)));
         }
         targets.sort_by_key(|target| target.path);
         targets
@@ -111,12 +122,12 @@ impl<'a> Delivery<'a> {
 
     /// A run sees a mount's files in the snapshot itself, so their modes are checked too.
     pub(super) fn check_mounts(&self) -> Result<()> {
-        self.check(self.bound.iter().copied(), true)
+        self.check(self.bound.iter().map(|root| &root.target), true)
     }
 
     pub(super) fn check_copies(&self) -> Result<()> {
-        let copies = outermost(&self.roots).filter(|root| !self.is_mount_point(&root.target));
-        self.check(copies, false)
+        let paths = self.pieces.iter().map(|piece| piece.path);
+        self.check(paths.filter(|path| !self.is_mount_point(path)), false)
     }
 
     /// Whether `path`, and all below it, is in `top` just as we would deliver it.
@@ -145,11 +156,15 @@ impl<'a> Delivery<'a> {
             // The error should list all the damage, not just the first.
             Err(error) if error.code() == Code::Differs => self.check_copies().and(Err(error)),
             written => written.and_then(|()| tree.finish(entries)),
-        }
+        }?;
+        self.owner.map_or(Ok(()), |owner| owner.give_entries(entries, tree))
     }
 
     pub(super) fn write_tar(&self, out: &mut (dyn Write + Send), shown: &Path) -> Result<()> {
         let (mut tar, mut contents) = (TarWriter::new(out), self.contents());
+        if let Some(Owner { user, group }) = self.owner {
+            tar = tar.owned_by(user, group);
+        }
         for entry in &self.entries {
             self.control.check()?;
             let name = entry.path.as_bytes();
@@ -167,24 +182,13 @@ impl<'a> Delivery<'a> {
         Contents::new(self.snapshot, &self.tree, self.manifest, self.control)
     }
 
-    fn check(&self, roots: impl Iterator<Item = &'a Root>, modes: bool) -> Result<()> {
-        let targets = roots.map(|root| &root.target);
-        snapshot::check_each(self.snapshot, self.manifest, targets, modes, self.control)
+    fn check(&self, paths: impl Iterator<Item = &'a RelPath>, modes: bool) -> Result<()> {
+        snapshot::check_each(self.snapshot, self.manifest, paths, modes, self.control)
     }
 
     fn is_mount_point(&self, path: &RelPath) -> bool {
         self.bound.binary_search_by(|root| root.target.cmp(path)).is_ok()
     }
-}
-
-/// Those of `roots`, which are in order, that lie in no other of them.
-fn outermost<'a>(roots: &[&'a Root]) -> impl Iterator<Item = &'a Root> {
-    let mut last: Option<&Root> = None;
-    roots.iter().copied().filter(move |root| {
-        let is_nested = last.is_some_and(|outer| root.target.is_within(&outer.target));
-        last = if is_nested { last } else { Some(root) };
-        !is_nested
-    })
 }
 
 /// The precise clock, since the coarse one may be behind a build output made just now.
@@ -210,18 +214,4 @@ fn mount_point(top: &Entry, algorithm: Algorithm) -> Entry {
         }
         None => Entry::supplied(top.path.clone()),
     }
-}
-
-fn target_of<'m>(manifest: &'m Manifest, asked: &Path) -> Result<&'m RelPath> {
-    let (mut targets, wanted) =
-        (manifest.roots.iter().map(|root| &root.target), RelPath::parse(asked));
-    let all: Vec<_> =
-        targets.clone().take(crate::base::text::SCREENFUL).map(RelPath::to_string).collect();
-    targets.find(|target| wanted.as_ref() == Ok(target)).ok_or_else(|| {
-        Error::about(Code::NotFound, asked, "is not the target of a root in this snapshot")
-            .with_hint(format!(
-                "its targets are {}",
-                if all.is_empty() { "none".to_owned() } else { all.join(", ") }
-            ))
-    })
 }

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use super::delivery::Delivery;
+use super::access::Opened;
+use super::delivery::{Delivery, Target};
 use super::journal::{Journal, Step};
 use super::recovery::Recovery;
 use super::workspace::Workspace;
-use super::{plan, swap};
+use super::{owner, plan, swap};
 use crate::base::{Context, Error, Name, RelPath, Result};
 use crate::fs::{self, OutputDir, Staging, Tree, paths};
 use crate::model::{Entry, Modes, Placed, SUPPLIED_MODE};
@@ -41,6 +42,9 @@ fn create(delivery: &Delivery, parent: &OutputDir, name: Name, dest: &Path) -> R
     delivery.write(&delivery.entries, &tree(delivery, &staging.dir, dest, umask))?;
     let mode = SUPPLIED_MODE & (folder.identity.permissions() | 0o700);
     staging.dir.set_mode(mode).cannot("set the mode of", dest)?;
+    if let Some(owner) = delivery.owner {
+        owner.give(&staging.dir).map_err(|cause| owner::failure(dest, cause))?;
+    }
     control.check()?;
     let renamed = parent.dir.rename_new(staging.name.as_name(), &parent.dir, name);
     renamed.map_err(|cause| swap::failure(dest, cause))
@@ -48,9 +52,21 @@ fn create(delivery: &Delivery, parent: &OutputDir, name: Name, dest: &Path) -> R
 
 fn update(delivery: &Delivery, top: &Dir, dest: &Path) -> Result<Vec<String>> {
     let workspace = &mut Workspace::new(top, dest, delivery.control.threads());
-    let targets = delivery.targets();
-    let recovery = Recovery::start(workspace, &targets)?;
-    let steps = plan::steps(delivery, &targets, workspace, &recovery)?;
+    let (targets, mut opened) = (delivery.targets(), Opened::default());
+    let ready = opened.open_all(&Target::directories_above(&targets), delivery, workspace);
+    match ready.and_then(|()| replace(delivery, &targets, workspace)) {
+        Ok(warnings) => Ok([opened.warnings(workspace), warnings].concat()),
+        Err(error) => Err(error).inspect_err(|_| opened.close_again(workspace)),
+    }
+}
+
+fn replace(
+    delivery: &Delivery,
+    targets: &[Target],
+    workspace: &mut Workspace,
+) -> Result<Vec<String>> {
+    let recovery = Recovery::start(workspace, targets)?;
+    let steps = plan::steps(delivery, targets, workspace, &recovery)?;
     let mut warnings = Vec::new();
     // The top may not be ours to write, but the parent of each step has to be.
     if let Some(parent) = steps.iter().filter_map(|step| step.path.parent()).min() {
@@ -61,7 +77,7 @@ fn update(delivery: &Delivery, top: &Dir, dest: &Path) -> Result<Vec<String>> {
         }
         warnings = swap::all(workspace, &journal)?;
     }
-    warnings.extend(recovery.finish(workspace, &targets));
+    warnings.extend(recovery.finish(workspace, targets));
     Ok(warnings)
 }
 

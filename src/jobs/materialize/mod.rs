@@ -1,8 +1,10 @@
 //! Gives one run its own writable copy of a snapshot.
 
+mod access;
 mod delivery;
 mod directory;
 mod journal;
+mod owner;
 mod plan;
 mod recovery;
 mod swap;
@@ -14,6 +16,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use self::delivery::Delivery;
+pub use self::owner::Owner;
 use crate::base::{Code, Control, Error, Result, json, text};
 use crate::fs::{Existing, Output, paths};
 use crate::model::Workdir;
@@ -28,6 +31,8 @@ pub struct Materialize {
     trust: Trust,
     only: Vec<PathBuf>,
     copy_mounts: bool,
+    touch: bool,
+    owner: Option<Owner>,
 }
 
 /// What was delivered.
@@ -75,15 +80,26 @@ impl Materialize {
         Self { trust, ..self }
     }
 
-    /// Delivers only the roots that are named this way, with those nested in them.
-    pub fn only(mut self, target: impl Into<PathBuf>) -> Self {
-        self.only.push(target.into());
+    /// Delivers only what is at the paths that are named this way, and below them.
+    /// A path inside a mount is copied.
+    pub fn only(mut self, path: impl Into<PathBuf>) -> Self {
+        self.only.push(path.into());
         self
     }
 
     /// Copies mount roots too, rather than leave mount points for them.
     pub fn copy_mounts(self, copy_mounts: bool) -> Self {
         Self { copy_mounts, ..self }
+    }
+
+    /// Gives every file the time of delivery, so that older build outputs are seen to be stale.
+    pub fn touch(self, touch: bool) -> Self {
+        Self { touch, ..self }
+    }
+
+    /// Sets the owner of all that is delivered. Directories that were there keep theirs.
+    pub fn owner(self, owner: Owner) -> Self {
+        Self { owner: Some(owner), ..self }
     }
 
     /// Each root replaces what is at its target in `dest`, which is made if it
@@ -141,7 +157,7 @@ impl Materialize {
         if dest != Path::new("-") {
             refuse_overlap(snapshot, &paths::resolve(&dest)?)?;
         }
-        let delivery = Delivery::new(snapshot, &manifest, &self.only, self.copy_mounts, control)?;
+        let delivery = Delivery::new(snapshot, &manifest, self, control)?;
         delivery.check_mounts()?;
         let warnings = write(&delivery)?;
         let workdir = manifest.workdir().map(PathBuf::from);

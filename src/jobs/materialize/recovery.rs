@@ -20,12 +20,9 @@ impl Recovery {
     /// Visits each directory on the way to `targets`. Refuses a way that leads
     /// through a snapshot, and otherwise deletes what is surely not the user's.
     pub(super) fn start(workspace: &mut Workspace, targets: &[Target]) -> Result<Self> {
-        let parents = targets.iter().filter_map(|target| target.path.parent());
-        let mut directories = BTreeSet::from([RelPath::root()]);
-        parents.for_each(|parent| directories.extend(parent.descent()));
         let (mut journals, mut buffer) = (Vec::new(), ListBuffer::default());
         let threads = workspace.threads;
-        for path in &directories {
+        for path in &Target::directories_above(targets) {
             let shown = workspace.shown(path);
             let Ok(dir) = workspace.enter(path) else { continue };
             if fs::is_frozen_snapshot(dir) {

@@ -9,6 +9,7 @@ use crate::fs::{self, Cursor};
 use crate::sys::{self, Dir, OsError};
 
 pub(super) struct Workspace<'a> {
+    top: &'a Dir,
     cursor: Cursor<'a>,
     path: &'a Path,
     pub(super) threads: usize,
@@ -16,7 +17,7 @@ pub(super) struct Workspace<'a> {
 
 impl<'a> Workspace<'a> {
     pub(super) fn new(top: &'a Dir, path: &'a Path, threads: usize) -> Self {
-        Self { cursor: Cursor::new(top), path, threads }
+        Self { top, cursor: Cursor::new(top), path, threads }
     }
 
     /// The absolute form of `path`, for messages.
@@ -26,6 +27,15 @@ impl<'a> Workspace<'a> {
 
     pub(super) fn enter(&mut self, directory: &RelPath) -> sys::Result<&Dir> {
         self.cursor.enter(directory.borrowed())
+    }
+
+    /// Opens a directory whatever its mode, and does not keep the handle: one that was
+    /// opened without the right to read could not list it later.
+    pub(super) fn handle(&mut self, directory: &RelPath) -> sys::Result<Dir> {
+        if directory.is_root() {
+            return self.top.share();
+        }
+        self.cursor.parent_of(directory).and_then(|(dir, name)| dir.open_dir(name))
     }
 
     /// Calls `act` with a directory, which is writable until it returns.

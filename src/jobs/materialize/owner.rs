@@ -1,0 +1,75 @@
+//! Gives what was delivered to another user, while it still has its hidden name.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use crate::base::{Code, Error, RelPath, Result};
+use crate::fs::{Cursor, Tree};
+use crate::model::Entry;
+use crate::snapshot::kind_of;
+use crate::sys::{self, Dir, Kind, OsError};
+
+/// A user and a group, by number. Parses from `UID:GID`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub(super) user: u32,
+    pub(super) group: u32,
+}
+
+impl Owner {
+    /// Refuses `u32::MAX`, which to the kernel means "leave it as it is".
+    pub fn new(user: u32, group: u32) -> Result<Self> {
+        match [user, group].contains(&u32::MAX) {
+            true => Err(Error::new(Code::Usage, format!("{} is no user or group", u32::MAX))),
+            false => Ok(Self { user, group }),
+        }
+    }
+
+    /// `entries` have just been written to `tree`. Each directory comes after all that is
+    /// in it, so that the new owner cannot change what we have yet to reach.
+    pub(super) fn give_entries(self, entries: &[Entry], tree: &Tree) -> Result<()> {
+        let mut cursor = Cursor::new(tree.dir);
+        for Entry { path, node } in entries.iter().rev() {
+            tree.control.check()?;
+            let moved = tree.moved.as_ref().and_then(|(from, to)| path.rebased(from, to));
+            self.give_entry(&mut cursor, moved.as_ref().unwrap_or(path), kind_of(node))
+                .map_err(|cause| failure(&tree.shown.join(path), cause))?;
+        }
+        Ok(())
+    }
+
+    fn give_entry(self, cursor: &mut Cursor, path: &RelPath, kind: Kind) -> sys::Result<()> {
+        let (dir, name) = cursor.parent_of(path)?;
+        let entry = dir.open_mount_point(name)?;
+        // Whoever can write in the destination could have put something else at this name.
+        let stat = entry.stat()?;
+        let is_ours = stat.identity.kind() == kind
+            && stat.owner == sys::process::user()
+            && (kind == Kind::Directory || entry.has_one_name()?);
+        if is_ours { self.give(&entry) } else { Err(OsError::WrongKind) }
+    }
+
+    pub(super) fn give(self, entry: &Dir) -> sys::Result<()> {
+        entry.set_owner(self.user, self.group)
+    }
+}
+
+pub(super) fn failure(path: &Path, cause: OsError) -> Error {
+    let error = Error::io("set the owner of", path, cause);
+    match cause {
+        OsError::NotPermitted => error.with_hint("only root can give files away; or use --tar"),
+        _ => error,
+    }
+}
+
+impl FromStr for Owner {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let numbers = text.split_once(':').map(|(user, group)| (user.parse(), group.parse()));
+        match numbers {
+            Some((Ok(user), Ok(group))) => Self::new(user, group),
+            _ => Err(Error::about(Code::Usage, text, "is not UID:GID, as in 1000:1000")),
+        }
+    }
+}
