@@ -17,6 +17,7 @@ Examples:
   stillframe capture app -o snapshot
   stillframe capture app fixtures --mount node_modules --wait 30s
   stillframe capture app --ref v1.4.0 --git history --mount node_modules
+  stillframe capture --tasks tasks.yaml --checkout --tag 'suite/{task}'
   stillframe capture --tasks tasks.yaml --task fix-parser";
 
 /// Freeze a tree as it was at one instant, and print the snapshot's path
@@ -28,6 +29,9 @@ pub struct Args {
     /// Where the snapshot goes; it must not exist [default: the store]
     #[arg(short, long = "output", visible_alias = "out", value_name = "OUT")]
     out: Option<PathBuf>,
+    /// Give the snapshot this name in the store; {task} is the task's id (repeatable)
+    #[arg(long = "tag", value_name = "NAME", conflicts_with = "out")]
+    tags: Vec<String>,
     /// Capture the assets of the tasks in this YAML or JSON file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "mount", "scratch"])]
     tasks: Option<PathBuf>,
@@ -126,14 +130,15 @@ impl Args {
         if let Some(workdir) = &self.workdir {
             capture = capture.workdir(workdir);
         }
-        Ok(capture.checkout(self.checkout))
+        Ok(self.tags.iter().fold(capture.checkout(self.checkout), Capture::tag))
     }
 }
 
 fn text(captured: &Captured) -> Text<'_> {
     let found = &captured.summary;
+    let tags: String = captured.tags.iter().map(|tag| format!("\n  tag    {tag}")).collect();
     let summary = format!(
-        "{} {}{}\n  id     {}\n  digest {}\n  signer {}",
+        "{} {}{}\n  id     {}\n  digest {}\n  signer {}{tags}",
         if captured.reused { "already stored:" } else { "captured" },
         units::totals(&found.totals),
         if captured.evidence == Evidence::Reread { ", confirmed by reading twice" } else { "" },

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Stillness;
 use crate::base::{Code, Error, RelPath, Result};
+use crate::fs::paths;
 use crate::model::{Digest, Limits, Overlap, Placed, Role, Workdir};
 use crate::select::{DOT_GIT, HiddenIndex, HiddenPaths, HiddenSource};
 use crate::select::{Patterns, RootPlan, Selection, Symlinks};
@@ -78,6 +79,18 @@ impl Hidden {
     /// Looks the sources up now, for several captures to share.
     pub(crate) fn looked_up(&self) -> Result<Self> {
         Ok(Self { index: Some(self.indexed()?), ..self.clone() })
+    }
+
+    /// The directories that the sources are read from, and wherever else a source leads,
+    /// all resolved.
+    pub(crate) fn folders(&self) -> Result<Vec<PathBuf>> {
+        let mut folders = Vec::new();
+        for HiddenSource { directory, source } in self.sources.iter() {
+            folders.extend([paths::resolve(directory)?, paths::resolve(&directory.join(source))?]);
+        }
+        folders.sort();
+        folders.dedup_by(|later, kept| later.starts_with(kept));
+        Ok(folders)
     }
 
     pub(super) fn indexed(&self) -> Result<Arc<HiddenIndex>> {

@@ -1,7 +1,7 @@
-//! The path that each folder was captured from, for `list` to show.
+//! Where each folder was captured from, for `list` to show and `exec` to mask.
 //!
-//! It stays out of the manifest, where it would change the id. A file holds the path
-//! and then a NUL, without which it was cut short. No failure here fails a job.
+//! This stays out of the manifest, where it would change the id. A file holds the
+//! source's path and then the folders of any hidden files, each followed by a NUL.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -9,28 +9,73 @@ use std::path::{Path, PathBuf};
 
 use super::Store;
 use super::folders::FolderName;
-use crate::base::Name;
+use crate::base::{Context, Name, Result};
+use crate::fs;
+use crate::snapshot::Snapshot;
 use crate::sys::ListBuffer;
 
 const SOURCES: Name = Name::literal("sources");
-const MAX_BYTES: u64 = 64 << 10;
+const MAX_BYTES: u64 = 64 << 20;
 
 impl Store {
-    pub(super) fn source_of(&self, name: &FolderName) -> Option<PathBuf> {
-        let file = self.open_subfolder(SOURCES).ok()??.open_file(name.as_name()).ok()?;
-        Some(OsStr::from_bytes(file.read_whole(MAX_BYTES).ok()?.strip_suffix(b"\0")?).into())
+    /// The source's path and then the hidden files' folders, if `snapshot` was captured
+    /// into this store. They may be gone, or lie in one another.
+    pub(crate) fn origins(&self, snapshot: &Snapshot) -> Vec<PathBuf> {
+        let filed = Self::holding(snapshot.path()).filter(|(store, _)| store == self);
+        filed.and_then(|(_, name)| self.read_origins(&name)).unwrap_or_default()
     }
 
-    /// `folder_mode` keeps the path as private as the snapshot is.
+    pub(super) fn source_of(&self, name: &FolderName) -> Option<PathBuf> {
+        self.read_origins(name)?.into_iter().next()
+    }
+
+    /// `folder_mode` keeps the path as private as the snapshot is. A failure fails no job.
     pub(super) fn set_source(&self, name: &FolderName, source: &Path, folder_mode: u32) {
-        if self.source_of(name).as_deref() == Some(source) {
-            return;
+        let mut origins = self.read_origins(name).unwrap_or_default();
+        if origins.first().is_none_or(|noted| noted != source) {
+            origins.splice(..origins.len().min(1), [source.to_owned()]);
+            let _ = self.write_origins(name, &origins, folder_mode);
         }
-        let Ok(sources) = self.create_subfolder(SOURCES) else { return };
-        let _ = sources.remove_file(name.as_name());
-        if let Ok(file) = sources.create_file(name.as_name(), folder_mode & 0o044 | 0o400) {
-            let _ = file.write_all_at(&[source.as_os_str().as_bytes(), b"\0"].concat(), 0);
+    }
+
+    /// Adds to the hidden files' folders of a snapshot that has just been captured from
+    /// `source`. Those of earlier captures stay. One that is in no store has no note.
+    pub(crate) fn add_hidden_folders(
+        snapshot: &Snapshot,
+        source: &Path,
+        folders: &[PathBuf],
+    ) -> Result<()> {
+        let Some((store, name)) = Self::holding(snapshot.path()) else { return Ok(()) };
+        let noted = store.origins(snapshot);
+        let mut origins: Vec<_> = noted.iter().skip(1).chain(folders).cloned().collect();
+        origins.sort();
+        origins.dedup();
+        origins.insert(0, source.to_owned());
+        if origins == noted {
+            return Ok(());
         }
+        let mode = snapshot.dir.stat().cannot("stat", snapshot.path())?.identity.mode;
+        store.write_origins(&name, &origins, mode)
+    }
+
+    fn read_origins(&self, name: &FolderName) -> Option<Vec<PathBuf>> {
+        let file = self.open_subfolder(SOURCES).ok()??.open_file(name.as_name()).ok()?;
+        let bytes = file.read_whole(MAX_BYTES).ok()?;
+        let paths = bytes.strip_suffix(b"\0")?.split(|&byte| byte == 0);
+        Some(paths.map(|path| OsStr::from_bytes(path).into()).collect())
+    }
+
+    fn write_origins(
+        &self,
+        name: &FolderName,
+        origins: &[PathBuf],
+        folder_mode: u32,
+    ) -> Result<()> {
+        let (sources, mode) = (self.create_subfolder(SOURCES)?, folder_mode & 0o044 | 0o400);
+        let bytes = origins.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]);
+        let bytes = bytes.collect::<Vec<_>>().concat();
+        fs::replace_file(&sources, name.as_name(), mode, false, |out| out.write_all(&bytes))
+            .cannot("write in", self.path.join(SOURCES))
     }
 
     pub(super) fn forget_source(&self, name: &FolderName) {

@@ -1,6 +1,7 @@
 //! Task files, mounts and pins.
 
 mod hidden;
+mod tags;
 mod workdir;
 
 use serde_json::{Value, json};

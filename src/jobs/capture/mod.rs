@@ -7,6 +7,7 @@ mod pins;
 mod races;
 mod secrets;
 mod stored;
+mod tags;
 mod tasks;
 
 use std::path::PathBuf;
@@ -25,7 +26,7 @@ use crate::live::Sink;
 use crate::live::{Confirmed, Evidence, Live, Source};
 use crate::model::{Algorithm, Hash, Id, Manifest, Workdir};
 use crate::snapshot::{Draft, Key, Signer, Signing, Snapshot, Summary};
-use crate::store::{Destination, Store};
+use crate::store::{Destination, Store, Tag};
 use crate::sys::{Dir, File, Kind};
 
 /// Makes a snapshot: a state that the whole tree had at one instant.
@@ -43,6 +44,7 @@ pub struct Capture {
     checkout: bool,
     revision: Option<String>,
     git_dir: Option<GitDir>,
+    tags: Vec<String>,
 }
 
 /// A published snapshot.
@@ -62,8 +64,17 @@ pub struct Captured {
     /// The absolute path at which a workspace must appear, if the manifest has one.
     #[serde(serialize_with = "Workdir::serialize_path", skip_serializing_if = "Option::is_none")]
     pub workdir: Option<PathBuf>,
+    /// The tags that this capture gave it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<Tag>,
     /// What a person should know.
     pub warnings: Vec<String>,
+}
+
+/// A published snapshot that `gc` cannot remove yet.
+struct Held {
+    captured: Captured,
+    lock: Snapshot,
 }
 
 /// A capture under way.
@@ -98,6 +109,7 @@ impl Capture {
             checkout: false,
             revision: None,
             git_dir: None,
+            tags: Vec::new(),
         }
     }
 
@@ -156,8 +168,22 @@ impl Capture {
         Self { git_dir: Some(git_dir), ..self }
     }
 
-    /// On any failure nothing is published and nothing is left behind.
+    /// Adds a tag for the snapshot, which must go to a store. In a capture of tasks,
+    /// `{task}` stands for the task's id, and the tag's twin names its hidden files.
+    pub fn tag(mut self, name: impl Into<String>) -> Self {
+        self.tags.push(name.into());
+        self
+    }
+
+    /// On any failure nothing is published and nothing is left behind, except that
+    /// a snapshot stays in the store if a tag then cannot be set.
     pub fn run(&self, control: &Control) -> Result<Captured> {
+        let tags = self.plain_tags()?;
+        let Held { mut captured, lock: _lock } = self.run_untagged(control)?;
+        self.set_tags(tags, &mut captured, None, control).map(|()| captured)
+    }
+
+    fn run_untagged(&self, control: &Control) -> Result<Held> {
         let mut source = self.source.clone();
         source.checkout |= self.asks_for_checkout();
         source.with_matches(control, |source| self.run_expanded(source, control))
@@ -167,7 +193,7 @@ impl Capture {
         self.checkout || self.revision.is_some()
     }
 
-    fn run_expanded(&self, source: &Source, control: &Control) -> Result<Captured> {
+    fn run_expanded(&self, source: &Source, control: &Control) -> Result<Held> {
         let workdir = self.workdir.as_deref().map(Workdir::parse).transpose()?;
         let workdir = workdir.or_else(|| source.workdir.clone());
         let pins = Pins::new(self.expect.as_ref(), source.assets()?);
@@ -205,7 +231,7 @@ impl Capture {
                 let (confirmed, manifest) = job.copy(&mut live, &draft)?;
                 let mode = confirmed.openness(draft.stat()?.group);
                 let (snapshot, id) = draft.publish_at(path, &manifest, mode, job.signer())?;
-                Ok(job.result(&snapshot, &confirmed, &manifest, id, false))
+                Ok(job.result(snapshot, &confirmed, &manifest, id, false))
             }
         }
     }
@@ -273,21 +299,23 @@ impl Job<'_> {
 
     fn result(
         &self,
-        snapshot: &Snapshot,
+        snapshot: Snapshot,
         confirmed: &Confirmed,
         manifest: &Manifest,
         id: Id,
         reused: bool,
-    ) -> Captured {
+    ) -> Held {
         let signer = self.key.as_ref().map(Key::fingerprint);
         let mut warnings = confirmed.warnings();
         if matches!(self.options.purpose, Purpose::Workspace) {
-            warnings.extend(self.workspace_warnings(snapshot, manifest));
+            warnings.extend(self.workspace_warnings(&snapshot, manifest));
         }
         let workdir = manifest.workdir().map(PathBuf::from);
         let summary = Summary::new(manifest, id, snapshot.path().to_owned(), signer);
         let (evidence, paused_ms) = (confirmed.evidence, confirmed.paused_ms());
-        Captured { summary, evidence, paused_ms, reused, workdir, warnings }
+        let tags = Vec::new();
+        let captured = Captured { summary, evidence, paused_ms, reused, workdir, tags, warnings };
+        Held { captured, lock: snapshot }
     }
 }
 

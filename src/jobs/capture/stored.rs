@@ -1,6 +1,6 @@
 //! A capture into the store, which copies only what the last one did not have.
 
-use super::{Captured, Job};
+use super::{Held, Job};
 use crate::base::Result;
 use crate::fs::paths;
 use crate::live::Live;
@@ -8,7 +8,7 @@ use crate::snapshot::Draft;
 use crate::store::{Cache, NewSnapshot, PreviousSnapshot, Store};
 
 impl Job<'_> {
-    pub(super) fn store(&self, store: &Store, live: &mut Live, draft: Draft) -> Result<Captured> {
+    pub(super) fn store(&self, store: &Store, live: &mut Live, draft: Draft) -> Result<Held> {
         let cache = Cache::new(store, (live.baseline_key(), self.options.times));
         let previous = PreviousSnapshot::resume(&cache, live, self.control);
         let root = paths::resolve(&self.options.source.root)?;
@@ -18,6 +18,6 @@ impl Job<'_> {
         let new = NewSnapshot { manifest, signer, mode, widest_mode: mode, source, previous };
         let mut stored = store.insert(draft, new)?;
         cache.save(&mut stored, manifest, &confirmed, self.control);
-        Ok(self.result(&stored.snapshot, &confirmed, manifest, stored.id, stored.reused))
+        Ok(self.result(stored.snapshot, &confirmed, manifest, stored.id, stored.reused))
     }
 }

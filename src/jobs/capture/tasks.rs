@@ -7,14 +7,15 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::checkout::ignored_ref_warning;
-use super::{Capture, Captured, leaks};
+use super::{Capture, Captured, Held, leaks};
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::formats::task::{Task, TaskFile};
 use crate::fs::paths;
 use crate::live::{Hidden, Revision, Source, Stillness};
 use crate::model::{Entry, Manifest, Role};
 use crate::select::{DOT_GIT, Selection};
-use crate::store::{Destination, Store};
+use crate::snapshot::Snapshot;
+use crate::store::{Destination, Store, Tag};
 use crate::sys;
 
 /// Captures the tasks of a [`TaskFile`].
@@ -44,7 +45,7 @@ pub struct CapturedTask {
     /// What a run of the task starts from.
     #[serde(flatten)]
     pub captured: Captured,
-    /// The task's hidden files, if it has any.
+    /// The task's hidden files, if it has any. A tagged task without any gets an empty snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hidden: Option<Captured>,
 }
@@ -99,7 +100,9 @@ impl CaptureTasks {
 
     /// Captures the task that has this id.
     pub fn run_one(&self, file: &TaskFile, id: &str, control: &Control) -> Result<CapturedTask> {
-        let mut done = Batch::new(self, file, control)?.capture(file.task(id)?)?;
+        let task = file.task(id)?;
+        let tags = self.options.tags_of(std::slice::from_ref(task))?.concat();
+        let mut done = Batch::new(self, file, control)?.capture_and_tag(task, tags)?;
         done.captured.warnings.extend_from_slice(file.warnings());
         Ok(done)
     }
@@ -110,9 +113,10 @@ impl CaptureTasks {
         if matches!(self.options.destination, Some(Destination::Path(_))) {
             return Err(Error::new(Code::Usage, "a path can take the snapshot of only one task"));
         }
+        let tags = self.options.tags_of(file.tasks())?;
         let (mut batch, mut tasks) = (Batch::new(self, file, control)?, Vec::new());
-        for task in file.tasks() {
-            match batch.capture(task) {
+        for (task, tags) in file.tasks().iter().zip(tags) {
+            match batch.capture_and_tag(task, tags) {
                 Err(error) if error.code() == Code::Interrupted => return Err(error),
                 result => tasks.push(TaskOutcome { task: task.id().to_owned(), result }),
             }
@@ -138,16 +142,37 @@ struct Batch<'a> {
     job: &'a CaptureTasks,
     control: &'a Control,
     hidden_sources: Hidden,
+    /// The store notes these, so that `exec` can mask them.
+    hidden_folders: Vec<PathBuf>,
     expanded: HashMap<Source, Result<Source>>,
     hidden: HashMap<(Source, Vec<RelPath>), Result<Captured>>,
     workspaces: HashMap<Source, Result<Captured>>,
+    /// Keeps the current task's new snapshots from `gc` until they have their tags.
+    locks: Vec<Snapshot>,
 }
 
 impl<'a> Batch<'a> {
     fn new(job: &'a CaptureTasks, file: &TaskFile, control: &'a Control) -> Result<Self> {
         let hidden_sources = file.hidden(job.root.as_deref()).looked_up()?;
-        let (expanded, hidden, workspaces) = Default::default();
-        Ok(Self { job, control, hidden_sources, expanded, hidden, workspaces })
+        let hidden_folders = hidden_sources.folders()?;
+        let (expanded, hidden, workspaces, locks) = Default::default();
+        Ok(Self {
+            job,
+            control,
+            hidden_sources,
+            hidden_folders,
+            expanded,
+            hidden,
+            workspaces,
+            locks,
+        })
+    }
+
+    fn capture_and_tag(&mut self, task: &Task, tags: Vec<Tag>) -> Result<CapturedTask> {
+        self.locks.clear();
+        let mut done = self.capture(task)?;
+        let (job, control) = (self.job, self.control);
+        job.options.set_tags(tags, &mut done.captured, done.hidden.as_mut(), control).map(|()| done)
     }
 
     /// The hidden files come first, so that a task that fails leaves no workspace snapshot.
@@ -159,12 +184,18 @@ impl<'a> Batch<'a> {
         let is_checkout = source.checkout || options.asks_for_checkout();
         let unused_ref =
             if is_checkout { Revision::Unset } else { mem::take(&mut source.revision) };
-        let hidden = task
-            .hidden_source(root)?
-            .map(|hidden| self.capture_hidden(hidden, &source))
-            .transpose()?;
+        // Every tag has a twin, so that a harness can treat all tasks alike.
+        let empty = || Source::new(&source.root).with_assets(Vec::new());
+        let hidden = task.hidden_source(root)?.or_else(|| (!options.tags.is_empty()).then(empty));
+        let hidden = hidden.map(|hidden| self.capture_hidden(hidden, &source)).transpose()?;
         let capture = |source: &Source| {
-            Capture { source: source.clone(), ..options.clone() }.run(self.control)
+            let job = Capture { source: source.clone(), ..options.clone() };
+            let held = job.run_untagged(self.control)?;
+            if !self.hidden_folders.is_empty() {
+                let root = paths::resolve(&source.root)?;
+                Store::add_hidden_folders(&held.lock, &root, &self.hidden_folders)?;
+            }
+            Ok(held.keep_lock_in(&mut self.locks))
         };
         let mut captured =
             self.workspaces.entry(source.clone()).or_insert_with_key(capture).clone()?;
@@ -192,9 +223,17 @@ impl<'a> Batch<'a> {
                 (Some(store), _) | (_, Some(Destination::Store(store))) => store.clone(),
                 _ => Store::from_env()?,
             };
-            job.options.of_hidden(source.clone(), mounts.clone(), store).run(control)
+            let job = job.options.of_hidden(source.clone(), mounts.clone(), store);
+            Ok(job.run_untagged(control)?.keep_lock_in(&mut self.locks))
         };
         self.hidden.entry((source, mounts.collect())).or_insert_with_key(capture).clone()
+    }
+}
+
+impl Held {
+    fn keep_lock_in(self, locks: &mut Vec<Snapshot>) -> Captured {
+        locks.push(self.lock);
+        self.captured
     }
 }
 
