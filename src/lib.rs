@@ -59,6 +59,7 @@ pub use jobs::fuzzing;
 pub use jobs::materialize::{Materialize, Materialized, Mount, Owner};
 pub use jobs::pack::{Pack, Packed, PackedImage};
 pub use jobs::quiesce::{Quiesce, Quiescent};
+pub use jobs::restore::{Restore, Restored, Unsaved, UnsavedReason};
 pub use jobs::scan::{Scan, Scanned};
 pub use jobs::unpack::{Unpack, Unpacked};
 pub use jobs::verify::{Verified, Verify};

@@ -97,6 +97,8 @@ pub enum Code {
     UnsupportedName,
     /// A snapshot cannot be removed while a tag names it.
     Tagged,
+    /// The directory to restore is a system folder, or holds the user's home.
+    UnsafeDirectory,
     /// A commit has an entry that cannot be written safely, such as `..` or `.git`.
     UnsafeTree,
     /// An object, a submodule or Git LFS content of a commit is not on this machine.
@@ -129,7 +131,7 @@ impl Code {
             ByteLimit | EntryLimit | PathLimit | Symlink | SpecialFile | OutputExists
             | OutputInsideSource | KeyInsideSource | GitPointer | DirtyWorktree | WrongCommit
             | NotASnapshot | CannotConfine | UnsupportedName | UnsafeTree | MissingContent
-            | HiddenContent | Tagged => 4,
+            | HiddenContent | Tagged | UnsafeDirectory => 4,
             Io | PermissionDenied | NoSpace | Interrupted => 5,
         }
     }

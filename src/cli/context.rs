@@ -53,6 +53,11 @@ impl Context {
         self.store.as_ref().map_or_else(Store::from_env, Store::new)
     }
 
+    /// The store that `--store` names, if it was given.
+    pub fn named_store(&self) -> Result<Option<Store>> {
+        self.store.as_ref().map(Store::new).transpose()
+    }
+
     /// Where `-o` or `--store` sends a snapshot, if either was given.
     pub fn destination(&self, out: Option<PathBuf>) -> Result<Option<Destination>> {
         let store = || self.store.as_ref().map(|path| Store::new(path).map(Destination::Store));

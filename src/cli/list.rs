@@ -48,7 +48,8 @@ pub fn lines(snapshots: &[Stored]) -> Vec<u8> {
             .map_or("its manifest cannot be read".to_owned(), |_| units::totals(&stored.totals));
         let age = format!("{:#}", HumanDuration(age));
         let tags = stored.tags.iter().map(|tag| format!("  tag:{tag}"));
-        let source = stored.source.iter().map(|path| format!("  from {}", escape(path)));
+        let origin = if stored.undo { "undo of" } else { "from" };
+        let source = stored.source.iter().map(|path| format!("  {origin} {}", escape(path)));
         let names: String = tags.chain(source).collect();
         format!("{}  {age:>4} ago  {holds}{names}\n", stored.id)
     };

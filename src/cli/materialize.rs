@@ -68,7 +68,7 @@ impl Args {
     }
 }
 
-fn advice(mount: &Mount) -> String {
+pub fn advice(mount: &Mount) -> String {
     let scratch: String = mount
         .scratch
         .iter()

@@ -15,6 +15,7 @@ mod options;
 mod pack;
 mod progress;
 mod quiesce;
+mod restore;
 mod rm;
 mod run;
 mod scan;
@@ -54,6 +55,7 @@ enum Command {
     Quiesce(quiesce::Args),
     Verify(verify::Args),
     Materialize(materialize::Args),
+    Restore(restore::Args),
     Scan(scan::Args),
     Diff(diff::Args),
     Run(run::Args),
@@ -84,6 +86,7 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Quiesce(args) => args.run(context),
         Command::Verify(args) => args.run(context),
         Command::Materialize(args) => args.run(context),
+        Command::Restore(args) => args.run(context),
         Command::Scan(args) => args.run(context),
         Command::Diff(args) => args.run(context),
         Command::Run(args) => args.run(context),

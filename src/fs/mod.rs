@@ -21,6 +21,7 @@ mod small_file;
 mod staging;
 mod stripes;
 mod tree;
+mod writable;
 
 pub(crate) use cursor::Cursor;
 pub(crate) use flusher::Flusher;
@@ -36,3 +37,4 @@ pub(crate) use staging::{
     STAGING_PREFIX, Staging, StagingName, create_locked, lock_abandoned, sweep,
 };
 pub(crate) use tree::{Tree, Writer};
+pub(crate) use writable::{WritableDir, lifted, restore_mode, unlifted};

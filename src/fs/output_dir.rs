@@ -28,6 +28,11 @@ impl OutputDir {
         Self { dir, path, created: CreatedDirs(Vec::new()) }
     }
 
+    /// Keeps the directories that were made, even if they are empty.
+    pub(crate) fn keep(mut self) {
+        self.created.0.clear();
+    }
+
     /// Refuses a resolved output path at which there is anything, even a dangling link.
     pub(crate) fn refuse_existing(out: &Path) -> Result<()> {
         out.symlink_metadata().map_or(Ok(()), |_| Err(Self::output_exists(out)))

@@ -91,9 +91,18 @@ pub(crate) struct Staging<'a> {
 
 impl<'a> Staging<'a> {
     pub(crate) fn create(output_dir: &'a OutputDir, threads: usize) -> Result<Self> {
+        Self::with_suffix(output_dir, "", threads)
+    }
+
+    /// If `suffix` has a letter in it, the caller must sweep such folders itself.
+    pub(crate) fn with_suffix(
+        output_dir: &'a OutputDir,
+        suffix: &str,
+        threads: usize,
+    ) -> Result<Self> {
         let (name, dir) =
-            create_locked(&output_dir.dir, "").cannot("write in", &output_dir.path)?;
-        Ok(Self { output_dir, name, dir, threads })
+            create_locked(&output_dir.dir, suffix).cannot("write in", &output_dir.path)?;
+        Ok(Self { output_dir, name: name.with_suffix(suffix), dir, threads })
     }
 
     /// Makes a private directory inside, and finds which mode bits the umask or

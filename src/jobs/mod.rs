@@ -1,5 +1,6 @@
 //! One module for each thing that a user asks for.
 
+mod bindings;
 pub(crate) mod capture;
 pub(crate) mod contract;
 pub(crate) mod diff;
@@ -10,6 +11,7 @@ pub(crate) mod materialize;
 mod only;
 pub(crate) mod pack;
 pub(crate) mod quiesce;
+pub(crate) mod restore;
 pub(crate) mod scan;
 pub(crate) mod unpack;
 pub(crate) mod verify;

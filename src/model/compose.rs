@@ -58,7 +58,7 @@ impl Manifest {
         entries.extend(supplied.into_iter().map(Entry::supplied));
         Entry::sort(&mut entries);
 
-        let mut manifest = Self { digest: unset, git, workdir: None, roots, entries };
+        let mut manifest = Self { digest: unset, git, workdir: None, undo: None, roots, entries };
         let digests = digest::of_manifest(&manifest);
         manifest.digest = digests.whole;
         manifest.roots.iter_mut().zip(digests.roots).for_each(|(root, found)| root.digest = found);

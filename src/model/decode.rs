@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
 use super::{Algorithm, Digest, Entry, FileNode, Format, Git, Hash, Manifest, Node, Root};
-use super::{Workdir, validate};
+use super::{Undo, Workdir, validate};
 use crate::base::{Code, Error, RelPath, Result, Timestamp, json, text};
 
 #[derive(Deserialize)]
@@ -21,6 +21,8 @@ struct Document {
     git: Option<Git>,
     #[serde(default, deserialize_with = "json::present")]
     workdir: Option<Workdir>,
+    #[serde(default, deserialize_with = "json::present")]
+    undo: Option<Undo>,
     roots: Vec<Root>,
     entries: Rows,
 }
@@ -73,14 +75,14 @@ pub(super) fn parse_lines(mut input: impl BufRead) -> Option<Manifest> {
 }
 
 fn checked(document: Document, origin: &Path) -> Result<Manifest> {
-    let Document { format, hash, digest, git, workdir, roots, entries } = document;
+    let Document { format, hash, digest, git, workdir, undo, roots, entries } = document;
     let format = Format::named(&format).ok_or_else(|| unknown_format(origin, &format))?;
     let Rows { entries, algorithm } = entries;
     let mut named = roots.iter().map(|root| root.digest.algorithm).chain(algorithm);
     if digest.algorithm != hash || named.any(|algorithm| algorithm != hash) {
         return Err(invalid(origin, format!("not every hash in it is {hash}")));
     }
-    let manifest = Manifest { digest, git, workdir, roots, entries };
+    let manifest = Manifest { digest, git, workdir, undo, roots, entries };
     validate::shape(&manifest, format).map_err(|problem| invalid(origin, problem))?;
     Ok(manifest)
 }

@@ -49,6 +49,10 @@ pub enum Field {
     Kind,
     /// A link's text.
     Target,
+    /// A file's time, which only a restore compares.
+    Mtime,
+    /// A file has other names, so a restore gives the workspace a copy of its own.
+    Links,
 }
 
 impl Difference {

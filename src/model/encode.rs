@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{Algorithm, Entry, Manifest, Node};
+use super::{Algorithm, Entry, Manifest, Node, Undo};
 use crate::base::{json, text};
 
 /// Lines are gathered into writes of about this size.
@@ -21,6 +21,11 @@ pub(super) fn write(manifest: &Manifest, out: &mut impl Write) -> io::Result<()>
     if let Some(workdir) = &manifest.workdir {
         block.extend(b"\"workdir\":");
         serde_json::to_writer(&mut block, workdir)?;
+        block.push(b',');
+    }
+    if let Some(undo) = &manifest.undo {
+        block.extend(Undo::KEY);
+        serde_json::to_writer(&mut block, undo)?;
         block.push(b',');
     }
     block.extend(b"\n\"roots\":[");

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Algorithm, Digest, Entry, Id, Node, Placed, Role, Root, Workdir};
+use super::{Algorithm, Digest, Entry, Id, Node, Placed, Role, Root, Undo, Workdir};
 use super::{decode, digest, encode};
 use crate::base::{RelPath, Result, first_overlap, json};
 
@@ -39,6 +39,7 @@ pub struct Manifest {
     pub(super) digest: Digest,
     pub(crate) git: Option<Git>,
     pub(crate) workdir: Option<Workdir>,
+    pub(crate) undo: Option<Undo>,
     /// In the order of their targets, so each comes before those nested in it.
     pub(crate) roots: Vec<Root>,
     /// Depth first, siblings in byte order. The tree's top has no entry.
@@ -182,7 +183,8 @@ impl Manifest {
     pub(super) fn format(&self) -> Format {
         let is_new_role = |root: &Root| !matches!(root.role, Role::Copy | Role::Mount);
         let nests = first_overlap(self.roots.iter().map(|root| &root.target)).is_some();
-        if self.workdir.is_some() || nests || self.roots.iter().any(is_new_role) {
+        let has_new_key = self.workdir.is_some() || self.undo.is_some();
+        if has_new_key || nests || self.roots.iter().any(is_new_role) {
             Format::Two
         } else {
             Format::One

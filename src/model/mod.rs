@@ -12,6 +12,7 @@ mod limits;
 pub(crate) mod links;
 mod manifest;
 mod root;
+mod undo;
 mod validate;
 mod workdir;
 
@@ -28,4 +29,5 @@ use manifest::Format;
 pub(crate) use manifest::{Git, MAX_MANIFEST_BYTES};
 pub use manifest::{Manifest, Totals};
 pub(crate) use root::{Overlap, Role, Root};
+pub(crate) use undo::{Pattern, Undo};
 pub(crate) use workdir::Workdir;

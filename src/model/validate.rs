@@ -8,6 +8,7 @@ pub(super) fn shape(manifest: &Manifest, claimed: Format) -> Result<(), String> 
     tree(&manifest.entries)?;
     format(manifest, claimed)?;
     roots(manifest)?;
+    manifest.undo.iter().try_for_each(|undo| undo.validate(manifest))?;
     let mut sizes = manifest.entries.iter().filter_map(Entry::file).map(|file| file.size);
     if sizes.try_fold(0i64, i64::checked_add_unsigned).is_none() {
         return Err("its sizes add up to more than a disk can hold".to_owned());
@@ -51,6 +52,7 @@ fn format(manifest: &Manifest, claimed: Format) -> Result<(), String> {
     let reason = match first_overlap(manifest.roots.iter().map(|root| &root.target)) {
         Some((outer, inner)) => format!("the roots at {outer} and {inner} overlap"),
         None if manifest.workdir.is_some() => "it has a workdir".to_owned(),
+        None if manifest.undo.is_some() => "it is an undo".to_owned(),
         None if needed == Format::Two => "a root is neither a copy nor a mount".to_owned(),
         None => "it uses nothing of a later format".to_owned(),
     };

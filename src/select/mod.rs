@@ -10,6 +10,7 @@ mod ignores;
 mod patterns;
 mod root;
 mod selection;
+mod unlisted;
 
 pub(crate) use filter::{DOT_GIT, Filter, IGNORE_FILE, MAX_IGNORE_FILE_BYTES, Repository, Scope};
 pub(crate) use glob::{Glob, Search, Verdict, Wanted};
@@ -18,3 +19,4 @@ use ignores::Ignores;
 pub(crate) use patterns::{Patterns, exclude_pattern};
 pub(crate) use root::RootPlan;
 pub use selection::{Selection, Symlinks};
+pub(crate) use unlisted::UnlistedRules;

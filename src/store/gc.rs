@@ -163,6 +163,10 @@ impl<'a> Collection<'a> {
         for folders in self.removable {
             self.control.check()?;
             let is_past = ranking.is_past(folders.captured_at(), [folders]);
+            // An undo takes no snapshot's place. It goes when enough of them are newer.
+            if self.retention.keep.is_some() && self.store.is_undo(folders) {
+                ranking.count -= 1;
+            }
             if is_past && !tagged.contains_key(&folders.id()) {
                 selected.push(folders);
             }

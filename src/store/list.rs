@@ -33,6 +33,8 @@ pub struct Stored {
     /// The root that it was last captured from, if that is known.
     #[serde(serialize_with = "optional_path")]
     pub source: Option<PathBuf>,
+    /// Whether a restore stored it, to put back what was in `source`.
+    pub undo: bool,
 }
 
 fn optional_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -73,6 +75,7 @@ impl Store {
             commit: manifest.as_ref().and_then(Manifest::commit).map(str::to_owned),
             captured_at: folders.captured_at().seconds,
             tags,
+            undo: manifest.as_ref().is_some_and(|manifest| manifest.undo.is_some()),
             source: by_preference.find_map(|folder| self.source_of(&folder.name)),
         })
     }

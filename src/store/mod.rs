@@ -43,6 +43,7 @@ mod share;
 mod sources;
 mod tag;
 mod tags;
+mod undos;
 mod usage;
 
 use std::path::{Path, PathBuf};

@@ -18,6 +18,12 @@ pub(crate) fn coarse_now() -> Timestamp {
     now
 }
 
+/// The precise time, since the coarse one may be behind a file that was written just now.
+pub(crate) fn now() -> Timestamp {
+    let now = clock_gettime(ClockId::Realtime);
+    Timestamp { seconds: now.tv_sec, nanos: now.tv_nsec as u32 }
+}
+
 /// A stamp that the kernel has just issued. No later write gets an earlier one.
 ///
 /// From Linux 6.13, a file that is changed right after a stat gets the exact time,

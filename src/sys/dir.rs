@@ -84,6 +84,26 @@ impl Dir {
         self.open_file(name)
     }
 
+    /// Opens a regular file of ours whose mode forbids reading, by changing the mode for
+    /// a moment. Gives `Denied` if it has more than `max_links` names, since the others
+    /// would see the change.
+    pub(crate) fn open_unreadable_file(&self, name: Name, max_links: u64) -> Result<File> {
+        // This handle keeps to one inode, whatever happens to the name.
+        let held = self.open_mount_point(name)?;
+        let Stat { identity, links, .. } = held.stat()?;
+        let mode = identity.mode & 0o7777;
+        if identity.kind() != Kind::File
+            || links > max_links
+            || held.set_mode(mode | 0o400).is_err()
+        {
+            return Err(OsError::Denied);
+        }
+        let flags = OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let opened = retry_on_intr(|| fs::open(held.magic_link(), flags, Mode::empty()));
+        held.set_mode(mode)?;
+        Ok(File(opened?))
+    }
+
     /// As [`Self::open_file`], for writing.
     pub(crate) fn open_file_to_write(&self, name: Name) -> Result<File> {
         self.open_file_with(name, OFlags::WRONLY)
@@ -248,6 +268,26 @@ impl Dir {
         }
     }
 
+    /// The names of this directory's extended attributes.
+    pub(crate) fn attribute_names(&self) -> Result<Vec<Vec<u8>>> {
+        // Linux lists no more than this, and allocates as much as it is offered.
+        const MAX_LIST_BYTES: usize = 64 << 10;
+        let mut list = vec![0u8; 256];
+        let length = match fs::flistxattr(&self.0, &mut list[..]) {
+            Err(Errno::RANGE) => {
+                list.resize(MAX_LIST_BYTES, 0);
+                fs::flistxattr(&self.0, &mut list[..])
+            }
+            listed => listed,
+        }?;
+        let names = list[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty());
+        Ok(names.map(<[u8]>::to_vec).collect())
+    }
+
+    pub(crate) fn remove_attribute(&self, name: &[u8]) -> Result<()> {
+        Ok(fs::fremovexattr(&self.0, name)?)
+    }
+
     /// Takes `flock`. Returns false if someone holds a lock that conflicts with it.
     pub(crate) fn try_lock(&self, lock: Lock) -> Result<bool> {
         let operation = match lock {
@@ -295,6 +335,16 @@ impl Dir {
                 Ok(found.stx_attributes.contains(mount_root))
             }
             _ => Ok(self.stat()?.identity.inode.device != parent.stat()?.identity.inode.device),
+        }
+    }
+
+    /// Whether something is mounted at `name`. Before Linux 5.8 this is always false.
+    pub(crate) fn has_mount_at(&self, name: Name) -> Result<bool> {
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
+        match fs::statx(&self.0, name.as_bytes(), flags, fs::StatxFlags::empty()) {
+            // Old kernels lack the call, and old seccomp filters forbid it.
+            Err(Errno::NOSYS | Errno::PERM) => Ok(false),
+            found => Ok(found?.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT)),
         }
     }
 

@@ -50,6 +50,11 @@ const NAMED: [(Errno, OsError); 12] = [
 ];
 
 impl OsError {
+    /// Whether a directory could not be removed because something is in it.
+    pub(crate) fn is_not_empty(self) -> bool {
+        matches!(self, Self::AlreadyExists | Self::Other(Errno::NOTEMPTY))
+    }
+
     /// Whether something else is at the name now, or nothing is.
     pub(crate) fn is_gone_or_replaced(self) -> bool {
         use OsError::*;

@@ -74,6 +74,8 @@ pub(crate) struct Stat {
     pub(crate) group: u32,
     /// The bytes of disk in use, which are fewer than the size if there are holes.
     pub(crate) allocated: u64,
+    /// How many names it has.
+    pub(crate) links: u64,
 }
 
 impl From<rustix::fs::Stat> for Stat {
@@ -94,7 +96,13 @@ impl From<rustix::fs::Stat> for Stat {
             Identity { mtime, ctime, ..identity }
         };
         let allocated = (raw.st_blocks as u64).saturating_mul(512);
-        Self { identity, owner: raw.st_uid, group: raw.st_gid, allocated }
+        Self {
+            identity,
+            owner: raw.st_uid,
+            group: raw.st_gid,
+            allocated,
+            links: raw.st_nlink as u64,
+        }
     }
 }
 

@@ -19,6 +19,7 @@ mod oci;
 mod outputs;
 mod patch;
 mod remove;
+mod restore;
 mod scan;
 mod selection;
 mod store;

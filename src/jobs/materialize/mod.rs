@@ -9,7 +9,6 @@ mod plan;
 mod recovery;
 mod swap;
 mod workspace;
-mod writable;
 
 use std::path::{Path, PathBuf};
 

@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use super::delivery::Target;
 use super::journal::{self, Journal, Step};
 use super::workspace::Workspace;
-use super::writable;
 use crate::base::{RelPath, Result, text};
 use crate::fs::{self, StagingName};
 use crate::sys::ListBuffer;
@@ -30,7 +29,7 @@ impl Recovery {
                 let target = workspace.shown(target.map_or(path, |target| target.path));
                 return Err(fs::inside_snapshot(&target, &shown));
             }
-            writable::restore_mode(dir);
+            fs::restore_mode(dir);
             let (mut ids, mut has_staging) = (Vec::new(), false);
             let _ = dir.list(&mut buffer, |name, _, _| {
                 ids.extend(StagingName::before_suffix(name, journal::SUFFIX));

@@ -3,9 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::writable::WritableDir;
 use crate::base::{Context, Name, RelPath, Result};
-use crate::fs::{self, Cursor};
+use crate::fs::{self, Cursor, WritableDir};
 use crate::sys::{self, Dir, OsError};
 
 pub(super) struct Workspace<'a> {

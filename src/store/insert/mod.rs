@@ -16,7 +16,7 @@ use super::cache::{Cached, Durability};
 use super::folders::FolderName;
 use super::reuse::{Observed, ReuseRule, fingerprints};
 use super::share::{FreshFile, Sharing};
-use super::{PreviousSnapshot, Store};
+use super::{PreviousSnapshot, Store, undos};
 use crate::base::{Code, Context, Control, Error, Result};
 use crate::fs::Tree;
 use crate::model::{Id, Manifest};
@@ -58,6 +58,8 @@ pub(crate) struct Inserted {
 struct Insert<'a> {
     store: &'a Store,
     new: NewSnapshot<'a>,
+    /// For an undo, the snapshot that has the files which the draft lacks.
+    restored: Option<&'a Snapshot>,
     id: Id,
     /// The draft's `manifest.json`, with which a stored one is compared.
     manifest_file: File,
@@ -71,13 +73,41 @@ struct Insert<'a> {
 impl Store {
     /// Stores the snapshot that `draft` holds, unless it is already stored.
     pub(crate) fn insert<'a>(&'a self, draft: Draft<'a>, new: NewSnapshot<'a>) -> Result<Inserted> {
+        self.insert_completing(draft, new, None)
+    }
+
+    /// As [`Self::insert`], for a draft that lacks the files which are as `restored` has them.
+    pub(crate) fn insert_undo<'a>(
+        &'a self,
+        draft: Draft<'a>,
+        new: NewSnapshot<'a>,
+        restored: &'a Snapshot,
+    ) -> Result<Inserted> {
+        self.insert_completing(draft, new, Some(restored))
+    }
+
+    fn insert_completing<'a>(
+        &'a self,
+        draft: Draft<'a>,
+        new: NewSnapshot<'a>,
+        restored: Option<&'a Snapshot>,
+    ) -> Result<Inserted> {
         let (control, sync) = (draft.control, draft.sync);
         let rule = ReuseRule::new(draft.stat()?.owner, draft.output_dir());
         let draft = draft.add_manifest(new.manifest)?;
         let (id, manifest_file) = (draft.id, draft.open_manifest()?);
         let signature = OnceCell::new();
-        let mut job =
-            Insert { store: self, new, id, manifest_file, rule, signature, sync, control };
+        let mut job = Insert {
+            store: self,
+            new,
+            restored,
+            id,
+            manifest_file,
+            rule,
+            signature,
+            sync,
+            control,
+        };
 
         let mut lookup = job.look_up()?;
         if let Found::Intact(intact) = lookup.found {
@@ -130,9 +160,10 @@ impl Insert<'_> {
     /// the stats of the linked files, so that the cache needs no second one.
     fn complete(&self, tree: &Tree) -> Result<Vec<Option<Observed>>> {
         let NewSnapshot { manifest, previous, .. } = &self.new;
-        let linked = match previous {
-            Some(previous) => previous.supply(manifest, tree, &self.rule)?,
-            None => vec![None; manifest.entries.len()],
+        let linked = match (previous, self.restored) {
+            (Some(previous), _) => previous.supply(manifest, tree, &self.rule)?,
+            (None, Some(restored)) => undos::supply(restored, manifest, tree, &self.rule)?,
+            (None, None) => vec![None; manifest.entries.len()],
         };
         let unlinked = manifest.entries.iter().zip(&linked).filter(|(_, seen)| seen.is_none());
         let fresh = unlinked

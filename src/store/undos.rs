@@ -1,0 +1,37 @@
+//! Undos in the store. Each shares the files that had not changed with the snapshot
+//! that was restored, so only the changed ones are copied.
+
+use super::Store;
+use super::folders::Folders;
+use super::previous::link_missing;
+use super::reuse::{Observed, ReuseRule, observe_missing};
+use crate::base::Result;
+use crate::fs::Tree;
+use crate::model::{Manifest, Undo};
+use crate::snapshot::{MANIFEST, Snapshot};
+
+/// Gives `tree` each file of `manifest` that it lacks, from the same path in `restored`.
+/// Returns what is known of those that were linked.
+pub(super) fn supply(
+    restored: &Snapshot,
+    manifest: &Manifest,
+    tree: &Tree,
+    rule: &ReuseRule,
+) -> Result<Vec<Option<Observed>>> {
+    let mut seen = vec![None; manifest.entries.len()];
+    let path_of = |index: usize| &manifest.entries[index].path;
+    observe_missing(&restored.tree()?, &mut seen, path_of, tree.control)?;
+    link_missing(restored, manifest, &mut seen, tree, rule).map(|()| seen)
+}
+
+impl Store {
+    /// Reads only the start of the manifest, since `gc` asks this of every snapshot.
+    pub(super) fn is_undo(&self, folders: &Folders) -> bool {
+        let read = || {
+            let snapshot = self.peek(&folders.preferred(self).name)?;
+            let mut head = [0; Undo::HEAD_BYTES];
+            snapshot.open_file(MANIFEST, u64::MAX).ok()?.fill_at(&mut head, 0).ok().map(|_| head)
+        };
+        read().is_some_and(|head| Undo::is_in_head(&head))
+    }
+}

@@ -1,0 +1,94 @@
+//! A restore reads only the files that have changed, and no change can hide from it.
+
+use std::collections::BTreeSet;
+
+use super::*;
+
+/// The names of the sample's files, `f0` and so on, that a restore opened to read.
+fn files_read(world: &World, dir: &str) -> (Vec<String>, Value) {
+    let mut strace = world.command("strace");
+    strace.args(["-f", "-y", "-o", "trace", "-e", "trace=read,pread64,mmap,copy_file_range"]);
+    let done = strace.arg(world.binary()).args(["--json", "restore", "snap", dir]).outcome().ok();
+    let trace = world.read("trace");
+    let paths = trace.split(['<', '>']).filter(|word| word.ends_with(".dat"));
+    let names: BTreeSet<_> =
+        paths.map(|path| path.rsplit('/').next().unwrap().to_owned()).collect();
+    (names.into_iter().collect(), done)
+}
+
+fn reads_only_what_changed(world: &World, dir: &str) {
+    for name in ["a", "b", "sub/c", "sub/d", "sub/deep/e"] {
+        world.write(format!("src/{name}.dat"), name);
+    }
+    world.capture();
+    world.run(&format!("restore snap {dir}")).ok();
+    assert_eq!(files_read(world, dir).0, [""; 0]);
+
+    world.sh(&format!("cd {dir}; echo more >> a.dat; rm sub/c.dat; echo new > sub/new.dat"));
+    let (read, done) = files_read(world, dir);
+    assert_eq!(read, ["a.dat", "c.dat", "new.dat"]);
+    assert!(done["undo"].is_string());
+    assert_eq!(files_read(world, dir).0, [""; 0]);
+
+    world.sh("rm -r home/.local/share/stillframe/cache");
+    let (read, done) = files_read(world, dir);
+    assert_eq!((read.len(), &done["changes"]), (5, &json!([])));
+}
+
+#[test]
+fn on_xfs_no_unchanged_file_is_read_and_what_is_read_is_remembered() {
+    let world = World::new();
+    let Some(_disk) = Mounted::image(&world, "disk", 320, "mkfs.xfs -q") else { return };
+    if has("strace") {
+        // The store must be beside the snapshot, or the undo could not link its files.
+        reads_only_what_changed(&world, "disk/work");
+        assert_eq!(files_read(&world, "disk/work").0, [""; 0]);
+    }
+}
+
+#[test]
+fn on_an_overlay_the_files_that_were_written_are_known_at_once() {
+    let world = World::new();
+    let Some(_disk) = Mounted::image(&world, "disk", 32, "mkfs.ext4 -q") else { return };
+    let Some(_overlay) = overlay_on_disk(&world) else { return };
+    if has("strace") {
+        reads_only_what_changed(&world, "merged/work");
+    }
+}
+
+fn overlay_on_disk(world: &World) -> Option<Mounted> {
+    world.sh("mkdir disk/lower disk/upper disk/scratch");
+    let disk = world.path("disk").display().to_string();
+    let options = format!("lowerdir={disk}/lower,upperdir={disk}/upper,workdir={disk}/scratch");
+    Mounted::mount(&world.path("merged"), ["-t", "overlay", "-o", &options, "overlay"])
+}
+
+/// Stores through one mapping twice, with a restore between that finds the right bytes.
+const MAPPER: &str = r#"
+import mmap, os, subprocess, sys
+path = sys.argv[1] + "/data.txt"
+before = os.stat(path)
+with open(path, "r+b") as file:
+    mapping = mmap.mmap(file.fileno(), 0)
+mapping[0] = mapping[0]
+os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+subprocess.run([os.environ["STILLFRAME"], "restore", "snap", sys.argv[1]], check=True)
+mapping[0] = ord("j")
+"#;
+
+#[test]
+fn no_change_hides_behind_its_times_or_a_mapping() {
+    let world = World::new().with_sample();
+    let Some(_disk) = Mounted::image(&world, "disk", 32, "mkfs.ext4 -q") else { return };
+    let Some(_overlay) = overlay_on_disk(&world) else { return };
+    let Some(_memory) = Mounted::tmpfs(&world, "memory", "1m") else { return };
+    world.capture();
+    for dir in ["disk/work", "merged/work", "memory/work"] {
+        let restore = || changes(&world.run(&format!("restore snap {dir} --discard")).ok());
+        restore();
+        tamper(&world.path(dir).join("data.txt"), |path| write(path, "jello"));
+        assert_eq!(restore(), ["modified data.txt content"], "{dir}");
+        world.command("python3").args(["-c", MAPPER, dir]).succeeds();
+        assert_eq!(restore(), ["modified data.txt content"], "{dir}");
+    }
+}
