@@ -27,6 +27,8 @@ pub(crate) enum Moment {
     Publishing,
     /// A compared file is about to be read for a patch.
     Patching,
+    /// A published snapshot is about to get its tags. The path is the root.
+    Tagging,
 }
 
 type Action = Box<dyn FnOnce() + Send>;

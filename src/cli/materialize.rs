@@ -18,7 +18,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A snapshot's path, or an id in the store
+    /// A snapshot's path, or its id or tag in the store
     snapshot: PathBuf,
     /// A new folder, or a clone in which each root replaces what is at its target
     #[arg(required_unless_present = "tar")]

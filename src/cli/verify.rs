@@ -17,7 +17,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A snapshot's path, or an id in the store
+    /// A snapshot's path, or its id or tag in the store
     snapshot: PathBuf,
     /// Check the snapshot's roots in this directory instead
     #[arg(long, value_name = "DIR")]

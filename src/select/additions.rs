@@ -12,7 +12,7 @@ use super::git::{self, Worktree};
 use super::{DOT_GIT, IGNORE_FILE, Ignores, MAX_IGNORE_FILE_BYTES, Repository, Selection};
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::{Cursor, paths};
-use crate::model::{Entry, Manifest, Placed};
+use crate::model::{Entry, Manifest, Placed, Role};
 use crate::sys::Dir;
 
 /// Decides which of the entries that a manifest lacks are reported as added.
@@ -68,14 +68,18 @@ impl Selection {
     }
 
     /// As [`Self::for_comparison`] under `gitignore`, by the snapshot's ignore files and the
-    /// user's own alone. No repository in or around the directory has a say.
+    /// user's own alone. No repository in or around the directory has a say. Nothing in a
+    /// mount is hidden, since a venv ignores all of itself, new packages included.
     pub(crate) fn by_snapshots_rules(
         &self,
         manifest: &Manifest,
         snapshot_tree: &Dir,
         control: &Control,
     ) -> Result<Self> {
-        let ignores = listed_ignores(git::user_rules(control)?, manifest, &[snapshot_tree]);
+        let mut ignores = listed_ignores(git::user_rules(control)?, manifest, &[snapshot_tree]);
+        for mount in manifest.roots.iter().filter(|root| root.role == Role::Mount) {
+            ignores.spare(&mount.target);
+        }
         Ok(self.showing(Shown::NotIgnored(ignores), manifest))
     }
 

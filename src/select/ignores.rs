@@ -23,6 +23,12 @@ impl Ignores {
         self.files.insert(directory, Patterns::from_file(text, self.outer.fold_case));
     }
 
+    /// Lets no rule ignore anything below `directory`.
+    pub(super) fn spare(&mut self, directory: &RelPath) {
+        self.files.retain(|inner, _| !inner.is_within(directory));
+        self.add(directory.clone(), b"!*");
+    }
+
     /// Whether a rule ignores `path` itself. The caller checks the directories above it.
     pub(crate) fn matches(&self, path: &RelPath, is_directory: bool) -> bool {
         let verdict = |path: &RelPath, directory: &RelPath, patterns: &Patterns| {

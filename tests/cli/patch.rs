@@ -190,8 +190,8 @@ fn a_damaged_snapshot_or_a_full_disk_fails_the_patch() {
     let world = committed("echo 1 > a");
     world.write("work/a", "2\n");
     let full =
-        world.command("sh").args(["-c", "$STILLFRAME diff snap work --patch > /dev/full"]).status();
-    assert_eq!(full.unwrap().code(), Some(5));
+        world.command("sh").args(["-c", "$STILLFRAME diff snap work --patch > /dev/full"]).output();
+    assert_eq!(full.unwrap().status.code(), Some(5));
     tamper(&world.path("snap/tree/a"), |path| fs::write(path, "3\n").unwrap());
     world.run("diff snap work --patch -o attempt.patch").fails(1, "differs").naming(&["a"]);
     world.assert_nothing_at("attempt.patch");

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Capture, Captured};
-use crate::base::{Code, Control, Error, Result, text};
+use crate::base::{Code, Control, Error, Result, seam, text};
 use crate::formats::task::Task;
 use crate::snapshot::Snapshot;
 use crate::store::{Destination, Store, Tag};
@@ -69,6 +69,7 @@ impl Capture {
         if tags.is_empty() {
             return Ok(());
         }
+        seam!(control, Tagging, &crate::base::RelPath::root());
         let store = match &self.destination {
             Some(Destination::Store(store)) => store.clone(),
             _ => Store::from_env()?,

@@ -73,3 +73,27 @@ impl FromStr for Owner {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn what_was_put_in_the_place_of_our_file_is_not_given_away() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name| folder.path().join(name);
+        ["ours", "outside"].into_iter().for_each(|name| fs::write(at(name), "").unwrap());
+        fs::hard_link(at("outside"), at("hard")).unwrap();
+        std::os::unix::fs::symlink("ours", at("soft")).unwrap();
+        let dir = Dir::open(folder.path()).unwrap();
+        let sys::Stat { owner: user, group, .. } = dir.stat().unwrap();
+        let give = |name: &str| {
+            let path = RelPath::exact(name.as_bytes()).unwrap();
+            Owner { user, group }.give_entry(&mut Cursor::new(&dir), &path, Kind::File)
+        };
+        let refused = Err(OsError::WrongKind);
+        assert_eq!(["ours", "hard", "soft"].map(give), [Ok(()), refused, refused]);
+    }
+}

@@ -21,10 +21,9 @@ fn only_changed_files_are_read_and_the_cache_never_changes_the_answer() {
     if !has("strace") {
         return;
     }
-    let world = committed("mkdir dir; echo 1 | tee a b dir/c .gitignore");
-    if !has_stamps(&world) {
-        return;
-    }
+    let Some(world) = World::stamping() else { return };
+    world.sh("cd src; git init -q; mkdir dir; echo 1 | tee a b dir/c .gitignore");
+    commit_and_materialize(&world);
     let set = |names: &[&str]| BTreeSet::from_iter(names.iter().map(|name| name.to_string()));
     let all = set(&[".gitignore", "a", "b", "dir/c"]);
     assert_eq!(traced(&world, ""), (String::new(), all.clone()));
@@ -44,15 +43,6 @@ fn only_changed_files_are_read_and_the_cache_never_changes_the_answer() {
         world.sh(&format!("cd {STORE}/cache; {damage}"));
         assert_eq!(traced(&world, "--patch"), (patch.clone(), all.clone()), "{damage}");
     }
-}
-
-/// Elsewhere, files as young as a test's are read every time.
-fn has_stamps(world: &World) -> bool {
-    let has_stamps = world.run("scan work -o scan.json").ok()["evidence"] == "stamps";
-    if !has_stamps {
-        skip("this file system's stamps are no proof");
-    }
-    has_stamps
 }
 
 #[test]

@@ -41,7 +41,8 @@ fn what_cannot_be_read_is_named() {
 fn with_mounts(flags: &str) -> World {
     let world = World::new();
     world.sh(&format!(
-        "cd src; mkdir -p deps/{{one,two}}; echo 1 | tee a db deps/one/a deps/two/a; cd ..
+        "cd src; mkdir -p deps/{{one,two}}; echo 1 | tee a db deps/one/a deps/two/a
+        echo '*' > deps/.gitignore; cd ..
         $STILLFRAME capture src . --mount deps --mount db --scratch deps/.cache -o snap --no-sync
         $STILLFRAME materialize snap work {flags}"
     ));
@@ -73,7 +74,10 @@ fn a_copied_mount_has_changed_only_if_its_files_have() {
     let world = with_mounts("--copy-mounts");
     world.sh("touch work/deps/.cache/x");
     assert_eq!(world.run("diff snap work --patch").ok()["mounts_changed"], json!([]));
-    world.sh("rm work/deps/.cache/x; echo 2 > work/deps/one/a");
+    world.sh("rm work/deps/.cache/x; touch work/deps/one/new");
+    let result = world.run("diff snap work --patch --gitignore").ok();
+    assert_eq!(result["mounts_changed"], json!(["deps"]));
+    world.sh("rm work/deps/one/new; echo 2 > work/deps/one/a");
     let result = world.run("diff snap work --patch").ok();
     assert_eq!((&result["patch"], &result["mounts_changed"]), (&json!(""), &json!(["deps"])));
     let listed = world.run("diff snap work").fails(1, "differs");

@@ -1,6 +1,8 @@
 //! Captures that race with other users of their store.
 
 use super::*;
+use crate::formats::task::TaskFile;
+use crate::jobs::capture::CaptureTasks;
 use crate::store::{Retention, Tag};
 
 /// A store with one unsigned snapshot of `src`, which holds the file `a`.
@@ -68,4 +70,25 @@ fn a_snapshot_captured_again_during_a_collection_stays() {
     let old = Retention { older_than: Some(Duration::from_secs(60)), ..Retention::default() };
     assert_eq!(store.gc(&old, &control).unwrap().kept, 1);
     assert_eq!(store.gc(&keep_none(), &control).unwrap().removed.len(), 1);
+}
+
+#[test]
+fn a_new_snapshot_is_safe_from_a_collection_until_it_has_its_tags() {
+    let tasks = b"- {id: t, sandbox_copy: [a], stillframe: {hidden: [{source: b}]}}";
+    for has_tasks in [false, true] {
+        let (folder, store, capture, _) = stored();
+        std::fs::write(folder.path().join("src/b"), "b").unwrap();
+        let (control, rival, capture) = (Control::new(), store.clone(), capture.tag("t"));
+        let collect = move || drop(rival.gc(&keep_none(), &Control::new()).unwrap());
+        control.seam().at(Moment::Tagging, ".", 1, collect);
+        if has_tasks {
+            let file = TaskFile::parse(tasks, Path::new("-")).unwrap();
+            let job = CaptureTasks::new(capture).root(folder.path().join("src"));
+            job.run_one(&file, "t", &control).unwrap();
+        } else {
+            capture.run(&control).unwrap();
+        }
+        assert!(control.seam().is_spent());
+        store.open_tag(&"t".parse().unwrap()).unwrap();
+    }
 }
