@@ -6,12 +6,16 @@ use super::*;
 
 const STORE: &str = "home/.local/share/stillframe";
 
-/// Returns the output, and the files of `work` that were read.
 fn traced(world: &World, flags: &str) -> (String, BTreeSet<String>) {
+    traced_in(world, "work", flags)
+}
+
+/// Returns the output, and the files of `work` that were read.
+fn traced_in(world: &World, work: &str, flags: &str) -> (String, BTreeSet<String>) {
     let output = world.sh(&format!(
-        "strace -fqy -e trace=read,pread64 -o trace $STILLFRAME diff snap work {flags} || [ $? = 1 ]"
+        "strace -fqy -e trace=read,pread64 -o trace $STILLFRAME diff snap {work} {flags} || [ $? = 1 ]"
     ));
-    let (trace, work) = (world.read("trace"), format!("<{}/", world.path("work").display()));
+    let (trace, work) = (world.read("trace"), format!("<{}/", world.path(work).display()));
     let read = trace.lines().filter_map(|line| line.split_once(&work)?.1.split_once('>'));
     (output, read.map(|(name, _)| name.to_owned()).collect())
 }
@@ -69,4 +73,21 @@ fn a_store_inside_the_directory_is_not_written() {
     world.sh("mkdir src/store; $STILLFRAME scan src -o scan.json");
     world.run("diff scan.json src --store src/store").ok();
     assert_eq!(names(&world.path("src/store")), [""; 0]);
+}
+
+#[test]
+fn what_restore_wrote_is_not_read_even_on_an_overlay() {
+    let Some(world) = World::stamping().filter(|_| has("strace")) else { return };
+    world.sh(&format!("mkdir -p {STORE} lower src/dir; echo 1 | tee src/{{a,b,dir/c}}"));
+    world.capture();
+    let check = |work: &str| {
+        world.run(&format!("restore snap {work}")).ok();
+        assert_eq!(traced_in(&world, work, "--patch"), (String::new(), BTreeSet::new()));
+        world.sh(&format!("echo 2 > two; touch -r {work}/b two; cp -p two {work}/b"));
+        let (patch, read) = traced_in(&world, work, "--patch");
+        assert!(patch.ends_with("-1\n+2\n") && read.iter().eq(["b"]), "{work}: {patch} {read:?}");
+    };
+    check("work");
+    let Some(_overlay) = Mounted::overlay(&world, "lower", "merged") else { return };
+    check("merged/work");
 }
