@@ -46,6 +46,8 @@ class Snapshot(Totals):
     """Whether a capture found it in the store already."""
     workdir: Path | None = None
     """The absolute path at which a workspace must appear, if a capture recorded one."""
+    tags: tuple[str, ...] = ()
+    """The tags that a capture gave it."""
     warnings: tuple[str, ...] = ()
 
     @property

@@ -270,7 +270,7 @@ def test_a_tagged_checkout_is_listed_kept_and_collected(app, tmp_path):
     with stillframe.temporary_store(tmp_path) as store:
         options = {"ref": "HEAD", "git": "none", "workdir": "/src/app", "store": store}
         snapshot = stillframe.capture(app, tag=["suite/a", "suite/b"], **options)
-        assert snapshot.workdir == Path("/src/app")
+        assert (snapshot.workdir, snapshot.tags) == (Path("/src/app"), ("suite/a", "suite/b"))
         (listed,) = stillframe.list_snapshots(tag="suite/*", store=store)
         assert (listed.tags, listed.source) == (("suite/a", "suite/b"), app)
         assert stillframe.gc(keep=0, store=store).removed == ()
