@@ -52,6 +52,7 @@ pub use jobs::capture::{Capture, Captured, Expect, GitDir};
 pub use jobs::capture::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
 pub use jobs::contract::{Ran, Run};
 pub use jobs::diff::{Compared, Diff, Patched, Side};
+pub use jobs::exec::{Exec, Executed, MountMode};
 pub use jobs::export::{Export, ExportFormat, Exported};
 #[cfg(fuzzing)]
 #[doc(hidden)]

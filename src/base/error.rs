@@ -99,6 +99,12 @@ pub enum Code {
     Tagged,
     /// The directory to restore is a system folder, or holds the user's home.
     UnsafeDirectory,
+    /// The directory holds files, and is not a workspace that `exec` made.
+    NotAWorkspace,
+    /// The workspace holds an attempt on another snapshot.
+    WrongSnapshot,
+    /// A run has changed a mount, and the next one would not see that.
+    MountsChanged,
     /// A commit has an entry that cannot be written safely, such as `..` or `.git`.
     UnsafeTree,
     /// An object, a submodule or Git LFS content of a commit is not on this machine.
@@ -114,11 +120,17 @@ pub enum Code {
     NoSpace,
     /// The job was cancelled through its [`Control`](crate::base::Control).
     Interrupted,
+
+    /// The command was found in the sandbox, but could not be run.
+    CommandNotExecutable,
+    /// The sandbox has no such command, or lacks its interpreter.
+    CommandNotFound,
 }
 
 impl Code {
     /// The command's exit status: 1 a check failed, 2 bad input, 3 busy,
-    /// 4 refused, 5 the system failed.
+    /// 4 refused, 5 the system failed. As in a shell, 126 and 127 are for a command that
+    /// could not be run.
     pub fn exit_status(self) -> u8 {
         use Code::*;
         match self {
@@ -131,8 +143,11 @@ impl Code {
             ByteLimit | EntryLimit | PathLimit | Symlink | SpecialFile | OutputExists
             | OutputInsideSource | KeyInsideSource | GitPointer | DirtyWorktree | WrongCommit
             | NotASnapshot | CannotConfine | UnsupportedName | UnsafeTree | MissingContent
-            | HiddenContent | Tagged | UnsafeDirectory => 4,
+            | HiddenContent | Tagged | UnsafeDirectory | NotAWorkspace | WrongSnapshot
+            | MountsChanged => 4,
             Io | PermissionDenied | NoSpace | Interrupted => 5,
+            CommandNotExecutable => 126,
+            CommandNotFound => 127,
         }
     }
 

@@ -67,6 +67,11 @@ impl Console {
         Self::new(true, true, ColorChoice::Never)
     }
 
+    /// A second console with the same settings, for a job that warns as it goes.
+    pub fn for_warnings(&self) -> Self {
+        Self::new(self.json, self.quiet, self.color)
+    }
+
     pub fn shows_progress(&self) -> bool {
         !self.quiet && io::stderr().is_terminal()
     }

@@ -5,6 +5,7 @@ mod completions;
 mod console;
 mod context;
 mod diff;
+mod exec;
 mod export;
 mod gc;
 mod key;
@@ -25,9 +26,10 @@ mod unpack;
 mod verify;
 
 use std::env;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use stillframe::{Code, Error, Result};
 
 use self::console::Console;
@@ -56,6 +58,7 @@ enum Command {
     Verify(verify::Args),
     Materialize(materialize::Args),
     Restore(restore::Args),
+    Exec(exec::Args),
     Scan(scan::Args),
     Diff(diff::Args),
     Run(run::Args),
@@ -87,6 +90,7 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Verify(args) => args.run(context),
         Command::Materialize(args) => args.run(context),
         Command::Restore(args) => args.run(context),
+        Command::Exec(args) => Ok(args.run(context)),
         Command::Scan(args) => args.run(context),
         Command::Diff(args) => args.run(context),
         Command::Run(args) => args.run(context),
@@ -112,10 +116,31 @@ fn usage(error: &clap::Error) -> ExitCode {
     }
     // Clap repeats the offending argument as it was given.
     let text = error.to_string().replace(|c: char| c.is_control() && c != '\n', "?");
+    let is_exec = command_name().is_some_and(|name| name == "exec");
     if wants_json {
         let first = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        return Console::json_only().fail(&Error::new(Code::Usage, first.trim_end()));
+        Console::json_only().fail(&Error::new(Code::Usage, first.trim_end()));
+    } else {
+        console::to_stderr(text.trim_end());
     }
-    console::to_stderr(text.trim_end());
-    ExitCode::from(Code::Usage.exit_status())
+    ExitCode::from(if is_exec { exec::OWN_FAILURE } else { Code::Usage.exit_status() })
+}
+
+/// The command that was meant, among arguments that do not parse.
+fn command_name() -> Option<OsString> {
+    let cli = Cli::command();
+    let takes_value = |word: &OsString| {
+        let long = word.to_str().and_then(|word| word.strip_prefix("--"));
+        let mut options = cli.get_arguments().filter(|option| option.get_action().takes_values());
+        long.is_some() && options.any(|option| option.get_long() == long)
+    };
+    let mut words = env::args_os().skip(1).take_while(|word| word != "--");
+    while let Some(word) = words.next() {
+        if cli.find_subcommand(&word).is_some() {
+            return Some(word);
+        } else if takes_value(&word) {
+            words.next();
+        }
+    }
+    None
 }

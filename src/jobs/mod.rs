@@ -4,6 +4,7 @@ mod bindings;
 pub(crate) mod capture;
 pub(crate) mod contract;
 pub(crate) mod diff;
+pub(crate) mod exec;
 pub(crate) mod export;
 #[cfg(fuzzing)]
 pub mod fuzzing;

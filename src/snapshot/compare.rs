@@ -9,7 +9,10 @@ use crate::base::pool::{self, BATCH};
 use crate::base::{Control, Error, Name, RelPath, Result};
 use crate::base::{Pair, pairs};
 use crate::fs::{Cursor, Input, Reader, SOLO_FROM};
-use crate::model::{Algorithm, Difference, Entry, Field, FileNode, Manifest, Modes, Node, Placed};
+use crate::live::{KnownFiles, Learned, Learner};
+use crate::model::{
+    Algorithm, Difference, Entry, Field, FileNode, Hash, Manifest, Modes, Node, Placed,
+};
 use crate::select::{Filter, RootPlan, Scope};
 use crate::sys::{Dir, Identity, Kind, ListBuffer, OsError};
 
@@ -42,6 +45,8 @@ struct Checker<'a> {
     reader: Reader<'a>,
     buffer: ListBuffer,
     found: Vec<(RelPath, Difference)>,
+    /// The files that need no reading, and what is learned of the others.
+    cache: Option<(&'a KnownFiles, Learner<'a>)>,
 }
 
 impl Comparison<'_> {
@@ -52,6 +57,25 @@ impl Comparison<'_> {
 
     /// As [`Self::run`] at the source of `root`, whose own rules the filter then applies too.
     pub(crate) fn run_within(&self, root: RootPlan) -> Result<Vec<Difference>> {
+        self.walk(root, None, &mut Vec::new())
+    }
+
+    /// As [`Self::run`], but a file in `known` is not read. Adds the others to `learned`.
+    pub(crate) fn run_knowing(
+        &self,
+        target: &RelPath,
+        known: &KnownFiles,
+        learned: &mut Vec<Learned>,
+    ) -> Result<Vec<Difference>> {
+        self.walk(RootPlan::plain(target.clone()), Some(known), learned)
+    }
+
+    fn walk(
+        &self,
+        root: RootPlan,
+        known: Option<&KnownFiles>,
+        learned: &mut Vec<Learned>,
+    ) -> Result<Vec<Difference>> {
         let (entries, root) = (self.entries, Arc::new(root));
         let target = &root.source;
         let scope = self
@@ -75,10 +99,9 @@ impl Comparison<'_> {
         };
         let start = || {
             let reader = Reader::new(self.algorithm, self.control);
-            (
-                Cursor::new(self.top),
-                Checker { job: self, reader, buffer: ListBuffer::default(), found: Vec::new() },
-            )
+            let cache = known.map(|known| (known, Learner::new(self.control)));
+            let (buffer, found) = Default::default();
+            (Cursor::new(self.top), Checker { job: self, reader, buffer, found, cache })
         };
         let workers = pool::run(
             self.control.threads(),
@@ -96,8 +119,11 @@ impl Comparison<'_> {
                 }
             },
         )?;
-        let mut found: Vec<_> =
-            workers.into_iter().flat_map(|(_, checker)| checker.found).collect();
+        let mut found = Vec::new();
+        for (_, checker) in workers {
+            found.extend(checker.found);
+            learned.extend(checker.cache.map(|(_, learner)| learner.finish()).transpose()?);
+        }
         found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok(found.into_iter().map(|(_, difference)| difference).collect())
     }
@@ -275,6 +301,12 @@ impl Checker<'_> {
             Some(Modes::Thawed) => found.permissions() != expected.mode,
             None => false,
         };
+        if let Some((known, _)) = &self.cache {
+            let now = dir.stat_child(name).map_err(failure)?.identity;
+            if known.hash_of(path, &now) == Some(expected.hash) && now.size == expected.size {
+                return Ok(Vec::from_iter(mode_differs(&now).then_some(Field::Mode)));
+            }
+        }
         let file = match dir.open_file(name) {
             Err(OsError::Denied)
                 if dir.stat_child(name).is_ok_and(|stat| mode_differs(&stat.identity)) =>
@@ -288,13 +320,19 @@ impl Checker<'_> {
             return Ok(vec![Field::Kind]);
         } else if stat.identity.size != expected.size {
             vec![Field::Content, Field::Size]
-        } else if self.reader.hash(Input { file: &file, stat: &stat, path })? != Some(expected.hash)
-        {
+        } else if self.hash(Input { file: &file, stat: &stat, path })? != Some(expected.hash) {
             vec![Field::Content]
         } else {
             Vec::new()
         };
         fields.extend(mode_differs(&stat.identity).then_some(Field::Mode));
         Ok(fields)
+    }
+
+    fn hash(&mut self, input: Input) -> Result<Option<Hash>> {
+        match &mut self.cache {
+            Some((_, learner)) => learner.hash(input, &mut self.reader),
+            None => self.reader.hash(input),
+        }
     }
 }

@@ -122,6 +122,16 @@ impl Store {
         Some((Self { path: store.to_owned() }, FolderName::parse(name.as_bytes())?))
     }
 
+    /// The store that has filed `snapshot`, if one has.
+    pub(crate) fn of_snapshot(snapshot: &Snapshot) -> Option<Self> {
+        Self::holding(snapshot.path()).map(|(store, _)| store)
+    }
+
+    /// Makes the store's folder if it is missing.
+    pub(crate) fn create(&self) -> Result<Dir> {
+        paths::create_dirs(&self.path, 0o777, &mut Vec::new())
+    }
+
     /// Opens a folder without its lock, which `gc` would take for use.
     pub(super) fn peek(&self, name: &FolderName) -> Option<Snapshot> {
         let path = self.path_of(name);
@@ -179,7 +189,7 @@ impl Store {
     /// Opens one of the store's own folders, making it if need be. In a store that
     /// several users can write, it gets the store's group and mode, whatever the umask.
     pub(super) fn create_subfolder(&self, name: Name) -> Result<Dir> {
-        let top = paths::create_dirs(&self.path, 0o777, &mut Vec::new())?;
+        let top = self.create()?;
         let (stat, path) = (top.stat().cannot("stat", &self.path)?, self.path.join(name));
         if stat.identity.mode & 0o022 != 0 && top.stat_child(name).is_err() {
             // Another user must never find it with the wrong mode, so rename it into place.

@@ -151,6 +151,10 @@ impl Store {
                 self.prune_sources();
             }
         }
+        if !retention.dry_run {
+            self.prune_layers(control);
+            self.prune_workspaces();
+        }
         Ok(Collected { kept: all.len() - job.collected.removed.len(), ..job.collected })
     }
 }

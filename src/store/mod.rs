@@ -7,6 +7,8 @@
 //! snapshots/<id>.<uid>.<signer>/   the same snapshot, for another user or signer
 //! tags/<name>                      the id that a tag names, and its hidden twin's
 //! sources/<folder name>            the path that a folder was captured from
+//! layers/<key>.<uid>/              a mount with its source's modes, for overlays
+//! workspaces/<key>.<uid>           the record that a directory is a workspace
 //! cache/ or cache.<uid>/           one user's cache, which may be deleted at any time
 //! ```
 //!
@@ -33,6 +35,7 @@ mod gc;
 mod insert;
 #[allow(dead_code)]
 mod known;
+mod layers;
 mod list;
 mod previous;
 mod recent;
@@ -45,6 +48,7 @@ mod tag;
 mod tags;
 mod undos;
 mod usage;
+mod workspaces;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -53,10 +57,12 @@ pub(crate) use cache::Cache;
 pub use destination::Destination;
 pub use gc::{Collected, Retention};
 pub(crate) use insert::NewSnapshot;
+pub(crate) use layers::Layer;
 pub use list::Stored;
 pub(crate) use previous::PreviousSnapshot;
 pub use tag::{Tag, TagPattern};
 pub use tags::Tagged;
+pub(crate) use workspaces::{MountPoints, WorkspaceRecord};
 
 use self::folders::{FolderName, SNAPSHOTS};
 use crate::base::{Code, Control, Error, Result, text};

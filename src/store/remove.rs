@@ -86,7 +86,10 @@ impl Store {
         if store.folders_of(name.id)?.iter().count() == 1 {
             store.refuse_tagged(name.id, None, control)?;
         }
-        removal.finish(control).inspect(|_| store.forget_source(&name))
+        let removed = removal.finish(control)?;
+        store.forget_source(&name);
+        store.prune_layers(control);
+        Ok(removed)
     }
 
     fn remove_id(&self, id: Id, named_by: Option<&Tag>, control: &Control) -> Result<Removed> {
@@ -104,7 +107,9 @@ impl Store {
         {
             self.delete_tag(tag, control)?;
         }
-        locked.remove(self, control).map(|()| Removed { path })
+        locked.remove(self, control)?;
+        self.prune_layers(control);
+        Ok(Removed { path })
     }
 
     /// Refuses if `id` has any tag but `named_by` and its twin.

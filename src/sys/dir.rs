@@ -348,6 +348,10 @@ impl Dir {
         }
     }
 
+    pub(super) fn descriptor(&self) -> std::os::fd::BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+
     /// A path to this very directory, for calls that take no descriptor.
     pub(super) fn magic_link(&self) -> String {
         format!("/proc/self/fd/{}", self.0.as_raw_fd())

@@ -1,7 +1,7 @@
 //! A command and everything that it starts, all descendants of one [`keeper`] process.
 
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
@@ -11,7 +11,9 @@ use std::{fs, net};
 use libc::{c_int, pid_t};
 use rustix::fs::Mode;
 
-use super::{Landlock, keeper, landlock};
+use super::keeper::{self, Cleanup};
+use super::procfs::Pid;
+use super::{Dir, Landlock, checked, landlock};
 use crate::base::text;
 
 /// Dropping it kills the command, if that still runs.
@@ -45,13 +47,41 @@ impl Job {
         let ruleset = landlock.map(Landlock::into_ruleset).transpose()?;
         let (socket, theirs) = UnixStream::pair()?;
         let prepare = move || {
-            keeper::split(theirs.as_raw_fd())?;
+            keeper::split(theirs.as_raw_fd(), Cleanup::KillCommand)?;
             rustix::process::umask(Mode::from_raw_mode(umask));
             ruleset.as_ref().map_or(Ok(()), landlock::enter)
         };
         // SAFETY: `prepare` makes only system calls, and neither allocates nor locks.
         unsafe { command.pre_exec(prepare) };
         Ok(Self { keeper: command.spawn()?, socket })
+    }
+
+    /// Starts the command in a new session, so that it has no controlling terminal and no
+    /// signal to our process group reaches it. Beyond the standard three, it inherits only
+    /// `passed`. When the job is dropped or we die, all its processes are killed, and the
+    /// lock on `locked` lasts until they have ended.
+    pub(crate) fn start_detached(
+        mut command: Command,
+        umask: u32,
+        passed: Vec<RawFd>,
+        locked: &Dir,
+    ) -> io::Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let cleanup = Cleanup::KillAll { lock: locked.descriptor().as_raw_fd() };
+        let prepare = move || {
+            rustix::process::setsid()?;
+            keeper::split(theirs.as_raw_fd(), cleanup)?;
+            rustix::process::umask(Mode::from_raw_mode(umask));
+            inherit_only(&passed)
+        };
+        // SAFETY: `prepare` makes only system calls, and neither allocates nor locks.
+        unsafe { command.pre_exec(prepare) };
+        Ok(Self { keeper: command.spawn()?, socket })
+    }
+
+    /// The command's parent.
+    pub(crate) fn keeper(&self) -> Pid {
+        self.keeper.id()
     }
 
     /// Waits for at most `timeout`, which is not zero, or until a signal comes.
@@ -101,6 +131,20 @@ impl Job {
         let request: keeper::Request = [pid, signal].map(c_int::to_ne_bytes);
         // This fails only if the keeper has gone, which `next_event` will tell.
         let _ = io::Write::write_all(&mut &self.socket, request.as_flattened());
+    }
+}
+
+/// A descriptor that our own caller left open could lead out of a sandbox.
+fn inherit_only(passed: &[RawFd]) -> io::Result<()> {
+    const CLOSE_RANGE_CLOEXEC: c_int = 4;
+    // SAFETY: no pointers are passed, and only the flags of descriptors change.
+    unsafe {
+        if libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, CLOSE_RANGE_CLOEXEC) != 0 {
+            keeper::descriptors_from(3).for_each(|descriptor| {
+                _ = libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC)
+            });
+        }
+        Ok(passed.iter().try_for_each(|&kept| checked(libc::fcntl(kept, libc::F_SETFD, 0)))?)
     }
 }
 

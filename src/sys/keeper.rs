@@ -12,6 +12,7 @@ use std::os::fd::{BorrowedFd, RawFd};
 use std::{io, mem, ptr};
 
 use libc::{c_int, pid_t, sigset_t};
+use rustix::fs::{Mode, OFlags};
 
 use super::{checked, signal};
 
@@ -20,8 +21,18 @@ pub(super) type Request = [[u8; 4]; 2];
 
 pub(super) const COMMAND: pid_t = 0;
 
+/// What the keeper does once its parent has died, or has closed the socket.
+#[derive(Clone, Copy)]
+pub(super) enum Cleanup {
+    KillCommand,
+    /// Kills every descendant, and keeps this descriptor open until the last has ended.
+    KillAll {
+        lock: RawFd,
+    },
+}
+
 /// Forks. The child returns, to become the command. The parent becomes the keeper.
-pub(super) fn split(socket: RawFd) -> io::Result<()> {
+pub(super) fn split(socket: RawFd, cleanup: Cleanup) -> io::Result<()> {
     signal::wake_on(libc::SIGCHLD);
     // SAFETY: all zeroes is a valid `sigset_t`, and the pointers outlive the calls.
     // This process has one thread, and both halves make only async-signal-safe calls.
@@ -33,7 +44,11 @@ pub(super) fn split(socket: RawFd) -> io::Result<()> {
         let command = libc::fork();
         if command > 0 {
             libc::sigdelset(&mut blocked, libc::SIGCHLD);
-            libc::_exit(keep(command, close_all_but(socket), &blocked));
+            let socket = match cleanup {
+                Cleanup::KillCommand => close_all_but(socket),
+                Cleanup::KillAll { lock } => keep_only(&[socket, lock]),
+            };
+            libc::_exit(keep(command, socket, cleanup, &blocked));
         }
         checked(command)?;
         Ok(checked(libc::sigprocmask(libc::SIG_SETMASK, &usual, ptr::null_mut()))?)
@@ -45,19 +60,32 @@ pub(super) fn split(socket: RawFd) -> io::Result<()> {
 /// # Safety
 /// The caller may use no other descriptor afterwards.
 pub(super) unsafe fn close_all_but(socket: RawFd) -> BorrowedFd<'static> {
+    // SAFETY: the caller's promise is the same.
+    unsafe { keep_only(&[socket]) }
+}
+
+/// Moves `kept` to descriptor 0 and those after it, closes the rest, and returns the first.
+///
+/// # Safety
+/// As for [`close_all_but`]. Only the first of `kept` may be a standard descriptor.
+unsafe fn keep_only(kept: &[RawFd]) -> BorrowedFd<'static> {
     // SAFETY: no pointers are passed, and descriptor 0 is never closed again.
     unsafe {
-        libc::dup2(socket, 0);
-        if libc::syscall(libc::SYS_close_range, 1, libc::c_uint::MAX, 0) != 0 {
-            let limit = super::process::descriptor_limit().min(1 << 20);
-            (1..limit).for_each(|descriptor| _ = libc::close(descriptor as RawFd));
+        kept.iter().zip(0..).for_each(|(&from, to)| _ = libc::dup2(from, to));
+        if libc::syscall(libc::SYS_close_range, kept.len(), libc::c_uint::MAX, 0) != 0 {
+            descriptors_from(kept.len()).for_each(|descriptor| _ = libc::close(descriptor));
         }
         BorrowedFd::borrow_raw(0)
     }
 }
 
+/// Every descriptor that may be open, for kernels that lack `close_range`.
+pub(super) fn descriptors_from(first: usize) -> impl Iterator<Item = RawFd> {
+    (first..super::process::descriptor_limit().min(1 << 20)).map(|number| number as RawFd)
+}
+
 /// Gives the keeper's exit code, which is 0 only if no descendant is left.
-fn keep(command: pid_t, socket: BorrowedFd, while_waiting: &sigset_t) -> c_int {
+fn keep(command: pid_t, socket: BorrowedFd, cleanup: Cleanup, while_waiting: &sigset_t) -> c_int {
     let mut command = Some(command);
     loop {
         let mut status = 0;
@@ -81,10 +109,31 @@ fn keep(command: pid_t, socket: BorrowedFd, while_waiting: &sigset_t) -> c_int {
         if rustix::io::read(socket, request.as_flattened_mut()) != Ok(size_of::<Request>()) {
             // Our parent is gone, so nobody would check what the command does.
             signal_child(command, libc::SIGKILL);
+            if let Cleanup::KillAll { .. } = cleanup {
+                kill_descendants();
+            }
             return 1;
         }
         let [pid, signal] = request.map(c_int::from_ne_bytes);
         signal_child(if pid == COMMAND { command } else { Some(pid) }, signal);
+    }
+}
+
+/// The children of each killed process become ours, so this ends only when none is left.
+fn kill_descendants() {
+    loop {
+        let mut list = [0; 256];
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+        let length = rustix::fs::open(c"/proc/thread-self/children", flags, Mode::empty())
+            .and_then(|file| rustix::io::read(file, &mut list));
+        for digits in list[..length.unwrap_or(0)].split(|&byte| byte == b' ') {
+            let pid = str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok());
+            signal_child(pid, libc::SIGKILL);
+        }
+        // SAFETY: the status may be null. Every signal is blocked, so none interrupts this.
+        if unsafe { libc::waitpid(-1, ptr::null_mut(), 0) } == -1 {
+            return;
+        }
     }
 }
 

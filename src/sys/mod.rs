@@ -8,6 +8,7 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("stillframe supports only Linux");
 
+mod birth;
 pub(crate) mod clock;
 mod dir;
 mod error;

@@ -25,6 +25,12 @@ pub(crate) fn user() -> u32 {
     *USER.get_or_init(|| geteuid().as_raw())
 }
 
+/// Whether this process may make mount namespaces without a user namespace.
+pub(crate) fn can_mount() -> bool {
+    use rustix::thread::{CapabilitySet, capabilities};
+    capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_ADMIN))
+}
+
 pub(crate) fn descriptor_limit() -> usize {
     let limit = getrlimit(Resource::Nofile).current;
     limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)

@@ -5,6 +5,7 @@ use std::{mem, ptr};
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
 
+use super::procfs::Pid;
 use crate::base::{CAUGHT_SIGNAL, Control};
 
 /// What a [`Relay`] passes on. The first three are interrupts.
@@ -13,15 +14,16 @@ const RELAYED: [c_int; 6] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2]
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 static ARRIVALS: [AtomicUsize; RELAYED.len()] = [const { AtomicUsize::new(0) }; RELAYED.len()];
+static FROM_TERMINAL: [AtomicUsize; RELAYED.len()] = [const { AtomicUsize::new(0) }; RELAYED.len()];
 static RELAYS: AtomicUsize = AtomicUsize::new(0);
 
 extern "C" fn note(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
     // SAFETY: under `SA_SIGINFO` the kernel passes a valid pointer.
     let is_from_kernel = unsafe { (*info).si_code } == libc::SI_KERNEL;
-    // A terminal signals the whole process group, so these need not be passed on.
     let is_from_terminal = is_from_kernel && matches!(signal, SIGINT | SIGQUIT);
     if let Some(index) = RELAYED.iter().position(|&relayed| relayed == signal) {
-        ARRIVALS[index].fetch_add(usize::from(!is_from_terminal), Relaxed);
+        let counts = if is_from_terminal { &FROM_TERMINAL } else { &ARRIVALS };
+        counts[index].fetch_add(1, Relaxed);
     }
     if matches!(signal, SIGINT | SIGTERM | SIGHUP) || is_from_terminal {
         CAUGHT_SIGNAL.store(signal, Relaxed);
@@ -68,27 +70,53 @@ pub(super) fn wake_on(signal: c_int) {
 }
 
 /// Collects the signals that this process gets on a command's behalf.
-pub(crate) struct Relay([usize; RELAYED.len()]);
+pub(crate) struct Relay {
+    sent: [usize; RELAYED.len()],
+    typed: [usize; RELAYED.len()],
+}
 
 impl Relay {
     pub(crate) fn new() -> Self {
         RELAYS.fetch_add(1, Relaxed);
-        Self(ARRIVALS.each_ref().map(|count| count.load(Relaxed)))
+        let [sent, typed] =
+            [&ARRIVALS, &FROM_TERMINAL].map(|all| all.each_ref().map(|count| count.load(Relaxed)));
+        Self { sent, typed }
     }
 
-    /// Those that have come since the last call.
+    /// Those that have come since the last call, except from the terminal's keys.
     pub(crate) fn arrived(&mut self) -> impl Iterator<Item = c_int> {
-        let counts = self.0.iter_mut().zip(&ARRIVALS).zip(RELAYED);
-        counts.filter_map(|((seen, count), signal)| {
-            (mem::replace(seen, count.load(Relaxed)) != *seen).then_some(signal)
-        })
+        news(&mut self.sent, &ARRIVALS)
     }
+
+    /// Those that were typed since the last call. A terminal signals the whole process
+    /// group, so only a command outside ours needs them passed on.
+    pub(crate) fn typed(&mut self) -> impl Iterator<Item = c_int> {
+        news(&mut self.typed, &FROM_TERMINAL)
+    }
+}
+
+fn news(seen: &mut [usize], counts: &'static [AtomicUsize]) -> impl Iterator<Item = c_int> {
+    seen.iter_mut().zip(counts).zip(RELAYED).filter_map(|((seen, count), signal)| {
+        (mem::replace(seen, count.load(Relaxed)) != *seen).then_some(signal)
+    })
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
         RELAYS.fetch_sub(1, Relaxed);
     }
+}
+
+/// Signals a process, unless it has ended.
+pub(crate) fn send(process: Pid, signal: c_int) {
+    // SAFETY: `kill` takes no pointers.
+    unsafe { libc::kill(process as libc::pid_t, signal) };
+}
+
+/// Signals the process group of which `leader` is the leader.
+pub(crate) fn send_to_group(leader: Pid, signal: c_int) {
+    // SAFETY: `killpg` takes no pointers.
+    unsafe { libc::killpg(leader as libc::pid_t, signal) };
 }
 
 pub(crate) fn caught() -> Option<c_int> {

@@ -7,6 +7,7 @@ mod contracts;
 mod crashes;
 mod diff;
 mod docs;
+mod exec;
 mod exports;
 mod git;
 mod keys;

@@ -229,7 +229,6 @@ impl Restore {
 
 /// Leaves in `dir` only what a restore into an empty folder would, and saves nothing.
 /// The caller has accepted `manifest`, and has asked [`refuse_dangerous`].
-#[allow(dead_code)]
 pub(crate) fn reset(
     snapshot: &Snapshot,
     manifest: &Manifest,

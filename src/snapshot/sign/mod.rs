@@ -24,7 +24,8 @@ const NAMESPACE: &str = "stillframe";
 /// More than any key or list of signers takes.
 const MAX_KEY_FILE_BYTES: u64 = 16 << 20;
 
-fn config_dir() -> Option<PathBuf> {
+/// The folder of the user's own key and list of signers.
+pub(crate) fn config_dir() -> Option<PathBuf> {
     Some(crate::fs::paths::xdg("XDG_CONFIG_HOME", ".config")?.join("stillframe"))
 }
 

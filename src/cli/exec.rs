@@ -1,0 +1,107 @@
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::{self, ExitCode};
+
+use stillframe::{Code, Error, Exec, Executed, Result};
+
+use super::console::Text;
+use super::context::Context;
+use super::options::TrustArgs;
+
+/// As `env` and `timeout` do, this leaves the usual statuses to the command.
+pub const OWN_FAILURE: u8 = 125;
+
+/// The statuses of a command that SIGHUP, SIGINT, SIGQUIT or SIGTERM has killed.
+const INTERRUPTED: [u8; 4] = [129, 130, 131, 143];
+
+const AFTER_HELP: &str = "\
+Examples:
+  stillframe exec suite/t1 work --reset --writable-mounts -- agent
+  stillframe exec suite/t1 work --writable-mounts --no-network -- npm test
+
+Exit status:
+  The command's, or 128 plus the signal that killed it
+  125  exec itself failed   126  the command cannot be run   127  it was not found";
+
+/// Run a command in a workspace made from a snapshot, inside a sandbox
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    /// A snapshot's path, or a tag or an id in the store
+    snapshot: PathBuf,
+    /// The workspace: a new or empty folder, or one that exec made
+    dir: PathBuf,
+    /// Start a new attempt, and discard all that the last one left
+    #[arg(long)]
+    reset: bool,
+    /// Let the command change the mounts, through overlays
+    #[arg(long)]
+    writable_mounts: bool,
+    /// Show the workspace here [default: the manifest's workdir, or DIR]
+    #[arg(long, value_name = "PATH")]
+    workdir: Option<PathBuf>,
+    /// Give the command no network but its own loopback
+    #[arg(long)]
+    no_network: bool,
+    /// Show this path too, read-only (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_read: Vec<PathBuf>,
+    /// Show this path too, and let the command change it (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
+    /// The program and its arguments; no shell reads them
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+impl Args {
+    pub fn run(&self, context: &Context) -> ExitCode {
+        let done = match self.execute(context) {
+            Ok(done) => done,
+            Err(error) => {
+                context.console.fail(&error);
+                return ExitCode::from(match error.code() {
+                    code @ (Code::CommandNotExecutable | Code::CommandNotFound) => {
+                        code.exit_status()
+                    }
+                    _ => OWN_FAILURE,
+                });
+            }
+        };
+        if context.console.succeed(&done, Text::default()) != ExitCode::SUCCESS {
+            return ExitCode::from(OWN_FAILURE);
+        }
+        // If we return after an interrupt, we die by it. That is right only if the command did.
+        if !INTERRUPTED.contains(&done.status) {
+            process::exit(done.status.into());
+        }
+        ExitCode::from(done.status)
+    }
+
+    fn execute(&self, context: &Context) -> Result<Executed> {
+        let snapshot = context.snapshot(&self.snapshot)?;
+        let console = context.console.for_warnings();
+        let mut job = Exec::new(&self.command[0])
+            .args(&self.command[1..])
+            .trust(self.trust.trust())
+            .store(context.store()?)
+            .reset(self.reset)
+            .writable_mounts(self.writable_mounts)
+            .no_network(self.no_network)
+            .on_warning(move |warning| console.warn(warning));
+        job = self.workdir.iter().fold(job, Exec::workdir);
+        job = self.allow_read.iter().fold(job, Exec::allow_read);
+        job = self.allow_write.iter().fold(job, Exec::allow_write);
+        if context.console.json {
+            let stderr = io::stderr().as_fd().try_clone_to_owned();
+            let failure = |cause| Error::new(Code::Io, format!("cannot pass on stderr: {cause}"));
+            job = job.stdout(stderr.map_err(failure)?);
+        }
+        // No progress bar: the terminal is the command's.
+        job.run(&snapshot, &self.dir, &context.control)
+    }
+}
