@@ -29,5 +29,24 @@ ensure_rust() {
     curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2
 }
 
+# Puts pinned versions of pnpm and uv first on PATH, from npm and PyPI. Each is a single
+# native program, which a test can copy to where another user can run it.
+ensure_package_managers() {
+    local pnpm=12.30.1 uv=0.13.15 tools
+    tools=$(realpath -m "${CARGO_TARGET_DIR:-target}/pnpm-$pnpm-uv-$uv")
+    if [ ! -d "$tools/bin" ]; then
+        echo "installing pnpm $pnpm and uv $uv" >&2
+        rm -rf "$tools" && mkdir -p "$tools/download/bin" &&
+            npm install --silent --prefix "$tools/download" --ignore-scripts "pnpm@$pnpm" &&
+            python3 -m venv "$tools/download/venv" &&
+            "$tools/download/venv/bin/pip" install --quiet --disable-pip-version-check "uv==$uv" &&
+            cp "$tools/download/venv/bin/uv" "$tools/download/bin" &&
+            cp "$tools/download/node_modules/@pnpm/exe.linux-$(node -p process.arch)/pnpm" \
+                "$tools/download/bin" &&
+            mv "$tools/download/bin" "$tools/bin" && rm -rf "$tools/download" || return 1
+    fi
+    PATH=$tools/bin:$PATH
+}
+
 PATH=$PATH:/usr/sbin:/sbin
 ensure_rust

@@ -1,6 +1,7 @@
 //! The command, tested as users run it: the real binary on real file systems.
 
 mod archives;
+mod attempts;
 mod capture;
 mod checkout;
 mod contracts;
