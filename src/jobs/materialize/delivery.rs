@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
-use std::time::SystemTime;
 
 use super::{Materialize, Mount, Owner};
 use crate::base::{Code, Context, Control, RelPath, Result, Timestamp, pool};
 use crate::formats::tar::TarWriter;
 use crate::fs::Tree;
+use crate::jobs::bindings;
 use crate::jobs::only::{self, Piece};
 use crate::model::{Algorithm, Entry, FileNode, Manifest, Modes, Node, Placed, Role, Root, Totals};
-use crate::snapshot::{self, Comparison, Contents, Snapshot, TREE};
-use crate::sys::Dir;
+use crate::snapshot::{self, Comparison, Contents, Snapshot};
+use crate::sys::{Dir, clock};
 
 pub(super) struct Delivery<'a> {
     pub(super) snapshot: &'a Snapshot,
@@ -55,7 +55,7 @@ impl<'a> Delivery<'a> {
         control: &'a Control,
     ) -> Result<Self> {
         let pieces = Piece::at(manifest, &only::paths(manifest, &options.only)?);
-        let (mut entries, mut bound, now) = (Vec::<Entry>::new(), Vec::new(), now());
+        let (mut entries, mut bound, now) = (Vec::<Entry>::new(), Vec::new(), clock::now());
         for outer in &pieces {
             for parent in outer.path.parent().iter().flat_map(RelPath::descent) {
                 if !entries.last().is_some_and(|last| last.path.is_within(&parent)) {
@@ -107,17 +107,7 @@ impl<'a> Delivery<'a> {
     }
 
     pub(super) fn mounts(&self) -> Vec<Mount> {
-        let owned = |path: RelPath| path.as_ref().to_owned();
-        let mount = |root: &&Root| Mount {
-            source: self.snapshot.path().join(TREE).join(&root.target).components().collect(),
-            target: owned(root.target.clone()),
-            scratch: root
-                .scratch
-                .iter()
-                .map(|path| owned(root.target.join(path.borrowed())))
-                .collect(),
-        };
-        self.bound.iter().map(mount).collect()
+        self.bound.iter().map(|root| bindings::mount(self.snapshot, root)).collect()
     }
 
     /// A run sees a mount's files in the snapshot itself, so their modes are checked too.
@@ -189,12 +179,6 @@ impl<'a> Delivery<'a> {
     fn is_mount_point(&self, path: &RelPath) -> bool {
         self.bound.binary_search_by(|root| root.target.cmp(path)).is_ok()
     }
-}
-
-/// The precise clock, since the coarse one may be behind a build output made just now.
-fn now() -> Timestamp {
-    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Timestamp { seconds: elapsed.as_secs() as i64, nanos: elapsed.subsec_nanos() }
 }
 
 fn with_mtime(entry: &Entry, mtime: Timestamp) -> Entry {

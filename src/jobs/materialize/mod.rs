@@ -18,6 +18,7 @@ use self::delivery::Delivery;
 pub use self::owner::Owner;
 use crate::base::{Code, Control, Error, Result, json, text};
 use crate::fs::{Existing, Output, paths};
+use crate::jobs::bindings;
 use crate::model::Workdir;
 use crate::snapshot::{Snapshot, Summary, Trust, Trusted};
 use crate::sys;
@@ -115,14 +116,8 @@ impl Materialize {
         let dest = paths::resolve(dest.as_ref())?;
         let fill = |delivery: &Delivery| directory::fill(delivery, &dest);
         let mut done = self.deliver(snapshot, dest.clone(), control, fill)?;
-        let is_elsewhere =
-            |workdir: &&PathBuf| !paths::resolve(workdir).is_ok_and(|path| path == dest);
-        if let Some(workdir) = done.workdir.as_ref().filter(is_elsewhere) {
-            done.warnings.push(format!(
-                "a run must see this workspace at {}, the snapshot's workdir; bind it there",
-                text::quote(workdir)
-            ));
-        }
+        let warning = done.workdir.as_ref().and_then(|path| bindings::workdir_warning(path, &dest));
+        done.warnings.extend(warning);
         Ok(done)
     }
 
