@@ -8,6 +8,7 @@ use std::path::Path;
 use crate::base::{Name, RelPath, Result};
 use crate::fs::{Cursor, paths};
 use crate::model::{Difference, Entry, Field, Manifest, Placed, Role, Root};
+use crate::store::{MountPoints, Store};
 use crate::sys::{Kind, ListBuffer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,7 +17,9 @@ pub(super) enum MountPoint {
     Empty,
     /// It has every name that the mount has at its top, so it may be a copy.
     Filled,
-    /// It is missing, or holds something else, such as an overlay's upper layer.
+    /// It holds what a run has changed through the overlay of `exec`.
+    UpperLayer,
+    /// It is missing, or holds something else.
     Other,
 }
 
@@ -25,18 +28,28 @@ pub(super) fn of(manifest: &Manifest) -> impl Iterator<Item = &Root> {
 }
 
 /// Looks at the top of each of the manifest's mounts in `directory`, and no deeper.
+/// If `exec` made the directory, `store` knows whether it copied the mounts.
 pub(super) fn look_at<'m>(
     manifest: &'m Manifest,
     directory: &Path,
+    store: Option<&Store>,
 ) -> Result<Vec<(&'m RelPath, MountPoint)>> {
-    let top = paths::open_dir(directory)?;
+    let (top, resolved) = (paths::open_dir(directory)?, paths::resolve(directory)?);
+    let record = store.and_then(|store| store.workspace(&top, &resolved).ok()?);
+    let recorded = record.map(|record| record.mounts);
     let mut cursor = Cursor::new(&top);
-    let mut look = |target| judge(&mut cursor, manifest, target).unwrap_or(MountPoint::Other);
+    let mut look =
+        |target| judge(&mut cursor, manifest, target, recorded).unwrap_or(MountPoint::Other);
     let targets = of(manifest).map(|root| &root.target).filter(|target| !target.is_root());
     Ok(targets.map(|target| (target, look(target))).collect())
 }
 
-fn judge(cursor: &mut Cursor, manifest: &Manifest, target: &RelPath) -> Option<MountPoint> {
+fn judge(
+    cursor: &mut Cursor,
+    manifest: &Manifest,
+    target: &RelPath,
+    recorded: Option<MountPoints>,
+) -> Option<MountPoint> {
     let (own, below) = manifest.subtree(target).split_first()?;
     if let Some(file) = own.file() {
         let (dir, name) = cursor.parent_of(target).ok()?;
@@ -50,11 +63,13 @@ fn judge(cursor: &mut Cursor, manifest: &Manifest, target: &RelPath) -> Option<M
         listed += usize::from(Entry::find(below, &target.child(name)).is_some());
     };
     cursor.enter(target.borrowed()).ok()?.list(&mut ListBuffer::default(), count).ok()?;
-    if listed == Entry::children(below, 0..below.len()).count() {
-        Some(MountPoint::Filled)
-    } else {
-        (names == 0).then_some(MountPoint::Empty)
-    }
+    let has_every_name = listed == Entry::children(below, 0..below.len()).count();
+    Some(match recorded {
+        Some(MountPoints::UpperLayers) if names > 0 => MountPoint::UpperLayer,
+        _ if has_every_name => MountPoint::Filled,
+        Some(MountPoints::UpperLayers) | None if names == 0 => MountPoint::Empty,
+        _ => MountPoint::Other,
+    })
 }
 
 /// Whether `difference` changes what a run finds in `mount`. A bound mount shows frozen

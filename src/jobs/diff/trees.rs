@@ -9,7 +9,7 @@ use super::side::{self, Side};
 use super::{Compared, Diff, rehash, select};
 use crate::base::{Control, RelPath, Result};
 use crate::live::HashOnly;
-use crate::model::{self, Algorithm, Entry, Manifest, Placed, Root};
+use crate::model::{self, Algorithm, Difference, Entry, Field, Manifest, Placed, Root};
 use crate::select::Selection;
 
 #[derive(Clone, Copy)]
@@ -39,36 +39,31 @@ impl Trees {
         let manifests = || sides.into_iter().filter_map(Side::manifest);
         let directory = sides.iter().find(|side| side.manifest().is_none()).map(|side| &*side.name);
         let listed = sides.into_iter().find_map(|side| Some((side, side.manifest()?)));
-        let mount_points = match listed.zip(directory) {
-            Some(((_, manifest), directory)) => mounts::look_at(manifest, directory)?,
-            None => Vec::new(),
-        };
-        let mut compared = Compared::empty(sides);
+        let mut trees =
+            Self { entries: Default::default(), algorithm, compared: Compared::empty(sides) };
+        // Manifests come first, so that a scan can tell which of its files have changed.
+        for (entries, side) in trees.entries.iter_mut().zip(sides) {
+            if let Some(manifest) = side.manifest() {
+                *entries = select::selected(&manifest.entries, selection, directory, control)?;
+            }
+        }
         let made = manifests().flat_map(Manifest::git_roots).map(|root| root.target.clone());
         let mut left_out: Vec<_> = made.collect();
-        for &(target, state) in &mount_points {
-            match (state, purpose) {
-                (MountPoint::Filled, _) | (MountPoint::Other, Purpose::List) => continue,
-                (MountPoint::Other, Purpose::Patch(_)) => {
-                    compared.mounts_changed.push(owned(target))
+        let mut upper_layers = Vec::new();
+        if let Some(((_, manifest), directory)) = listed.zip(directory) {
+            for (target, state) in mounts::look_at(manifest, directory, diff.store.as_ref())? {
+                if trees.passes_over(target, state, purpose) {
+                    left_out.push(target.clone());
+                    upper_layers.extend((state == MountPoint::UpperLayer).then_some(target));
                 }
-                (MountPoint::Empty, Purpose::Patch(_)) => {}
-                (MountPoint::Empty, Purpose::List) => compared
-                    .warnings
-                    .push(format!("{target} is an empty mount point, so it was not compared")),
             }
-            left_out.push(target.clone());
+        }
+        let Self { entries, compared, .. } = &mut trees;
+        for path in &left_out {
+            entries.iter_mut().for_each(|entries| remove(entries, path));
         }
 
-        let mut entries: [Vec<Entry>; 2] = Default::default();
-        // Manifests come first, so that a scan can tell which of its files have changed.
-        let order = if sides[1].manifest().is_some() { [1, 0] } else { [0, 1] };
-        for this in order {
-            if let Some(manifest) = sides[this].manifest() {
-                entries[this] = select::selected(&manifest.entries, selection, directory, control)?;
-                left_out.iter().for_each(|path| remove(&mut entries[this], path));
-                continue;
-            }
+        for this in (0..2).filter(|&this| sides[this].manifest().is_none()) {
             let (path, manifest) = (&*sides[this].name, listed.map(|(_, manifest)| manifest));
             let selection = match (listed, purpose) {
                 (Some((other, manifest)), Purpose::Patch(_)) if selection.gitignore => {
@@ -83,8 +78,9 @@ impl Trees {
             let scan =
                 DirectoryScan { diff, path, selection, left_out, manifest, algorithm, control };
             let scanned = match purpose {
-                Purpose::Patch(kept) if this == order[1] => {
-                    scan.run(|| kept[this].keeper(&entries[order[0]]))?
+                // Of two directories, the first has nothing yet to tell its changed files by.
+                Purpose::Patch(kept) if this == 1 || listed.is_some() => {
+                    scan.run(|| kept[this].keeper(&entries[1 - this]))?
                 }
                 _ => scan.run(|| HashOnly)?,
             };
@@ -92,16 +88,37 @@ impl Trees {
             compared.warnings.extend(scanned.warnings);
             entries[this] = scanned.entries;
         }
-        let [old, new] = &mut entries;
+        let [old, new] = entries;
         rehash::convert(sides[0], old, new, algorithm, control)?;
         rehash::convert(sides[1], new, old, algorithm, control)?;
         compared.differences = model::differences(&*old, &*new);
+        if let Purpose::List = purpose {
+            let changed = |target| Difference::modified(target, vec![Field::Content]);
+            compared.differences.extend(upper_layers.into_iter().filter_map(changed));
+            compared.differences.sort_by(|a, b| a.path.cmp(&b.path));
+        }
 
-        let mut trees = Self { entries, algorithm, compared };
         manifests().flat_map(mounts::of).for_each(|mount| trees.judge(mount, purpose));
         trees.compared.mounts_changed.sort();
         trees.compared.mounts_changed.dedup();
         Ok(trees)
+    }
+
+    /// Whether to leave a mount point out of the comparison. If so, this notes what it holds.
+    fn passes_over(&mut self, target: &RelPath, state: MountPoint, purpose: Purpose) -> bool {
+        if self.entries.iter().all(|selected| Entry::find(selected, target).is_none()) {
+            return false;
+        }
+        let Compared { mounts_changed, warnings, .. } = &mut self.compared;
+        match (state, purpose) {
+            (MountPoint::Filled, _) | (MountPoint::Other, Purpose::List) => return false,
+            (MountPoint::UpperLayer | MountPoint::Other, _) => mounts_changed.push(owned(target)),
+            (MountPoint::Empty, Purpose::Patch(_)) => {}
+            (MountPoint::Empty, Purpose::List) => {
+                warnings.push(format!("{target} is an empty mount point, so it was not compared"));
+            }
+        }
+        true
     }
 
     /// Notes whether the differences change `mount`. A patch then leaves them out.

@@ -84,3 +84,19 @@ fn a_copied_mount_has_changed_only_if_its_files_have() {
     assert_eq!(listed.differences(), ["modified deps/one/a content"]);
     assert_eq!(listed.json["mounts_changed"], json!(["deps"]));
 }
+
+#[test]
+fn an_upper_layer_is_one_difference() {
+    if !has("bwrap") {
+        return;
+    }
+    let Some(world) = World::stamping() else { return };
+    world.sh("mkdir -p src/deps/{one,two}; touch src/{a,z,deps/one/a}
+        $STILLFRAME capture src . --mount deps --tag t --no-sync
+        PATH=/usr/bin:/bin $STILLFRAME exec t work --writable-mounts -- \\
+            sh -c 'rm deps/one/a; touch deps/two/new; echo 1 > z'");
+    let listed = world.run("diff t work").fails(1, "differs");
+    assert_eq!(listed.differences(), ["modified deps content", "modified z content,size"]);
+    assert_eq!(world.run("diff t work --patch").ok()["mounts_changed"], json!(["deps"]));
+    world.run("diff t work --exclude deps --exclude z").ok();
+}
