@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from . import large, volumes
@@ -26,7 +27,8 @@ def run(rig: Rig) -> Findings:
         for kind in WRITERS:
             label = (large.describe(rig, original), volumes.file_system(folder), kind.name)
             tally = Tally(label)
-            quiet, busy = measure(rig, tally, kind(folder))
+            with room_for_snapshots(rig, original) as room:
+                quiet, busy = measure(rig, tally, kind(folder), room / "place")
             findings.tabulate([tally], ["runs", "published", "torn"])
             findings.extend_row([f"{quiet:.2f} s", f"{busy:.2f} s", f"{busy / quiet:.2f}"])
     return findings
@@ -58,35 +60,45 @@ def prepared_trees(rig: Rig, findings: Findings) -> Iterator[tuple[Path | None, 
             findings.skipped.append(f"tmpfs: {reason}")
 
 
-def measure(rig: Rig, tally: Tally, writer: Writer) -> tuple[float, float]:
+@contextmanager
+def room_for_snapshots(rig: Rig, original: Path | None) -> Iterator[Path]:
+    """A tmpfs if it can be had. On a disk, deleting the copies takes longer than making them."""
+    with scratch(rig.work) as folder, ExitStack() as stack:
+        room = folder
+        with suppress(volumes.Unavailable):
+            size = large.mebibytes(rig, original)
+            room = stack.enter_context(volumes.mounted("tmpfs", folder / "tmpfs", size))
+        yield room
+
+
+def measure(rig: Rig, tally: Tally, writer: Writer, place: Path) -> tuple[float, float]:
     """Gives the median seconds of a quiet capture and of a busy one, which take turns."""
     quiet: list[float] = []
     busy: list[float] = []
-    with scratch(rig.work) as folder:
-        captures = Race(rig, tally, writer, folder / "place")
+    captures = Race(rig, tally, writer, place)
 
-        def timed(flags: Words, since: int) -> float:
-            start = time.monotonic()
-            outcome = rig.run(captures.capture(flags), OWNER)
-            seconds = time.monotonic() - start
-            captures.judge(outcome, flags, since)
-            return seconds
+    def timed(flags: Words, since: int) -> float:
+        start = time.monotonic()
+        outcome = rig.run(captures.capture(flags), OWNER)
+        seconds = time.monotonic() - start
+        captures.judge(outcome, flags, since)
+        return seconds
 
-        def timed_quietly() -> float:
-            # Only the busy captures are counted, but the faults of these are kept.
-            counts = tally.counts.copy()
-            seconds = timed([*captures.to_path, "--wait", "100s"], since=0)
-            tally.counts = counts
-            return seconds
+    def timed_quietly() -> float:
+        # Only the busy captures are counted, but the faults of these are kept.
+        counts = tally.counts.copy()
+        seconds = timed([*captures.to_path, "--wait", "100s"], since=0)
+        tally.counts = counts
+        return seconds
 
-        # The first capture warms the caches, and tells how long a wait is generous.
-        wait = f"{min(10 + round(10 * timed_quietly()), 100)}s"
-        for number in range(rig.large_trees.captures):
-            if number % BUSY_CAPTURES_PER_QUIET == 0:
-                quiet.append(timed_quietly())
-            with repeating(writer.step, rig.random("busy"), tally, EVERY_5_MS) as background:
-                flags: Words = [*captures.to_path, "--wait", wait]
-                busy.append(timed(flags, background.last_step))
-            if tally.counts["faults"] >= MOST_FAILURES:
-                break
+    # The first capture warms the caches, and tells how long a wait is generous.
+    wait = f"{min(10 + round(10 * timed_quietly()), 100)}s"
+    for number in range(rig.large_trees.captures):
+        if number % BUSY_CAPTURES_PER_QUIET == 0:
+            quiet.append(timed_quietly())
+        with repeating(writer.step, rig.random("busy"), tally, EVERY_5_MS) as background:
+            flags: Words = [*captures.to_path, "--wait", wait]
+            busy.append(timed(flags, background.last_step))
+        if tally.counts["faults"] >= MOST_FAILURES:
+            break
     return statistics.median(quiet), statistics.median(busy)
