@@ -26,7 +26,6 @@ mod expand;
 mod failure;
 mod git_state;
 mod globs;
-#[allow(dead_code)]
 mod known;
 mod manifest;
 mod pause;
@@ -42,7 +41,6 @@ mod writers;
 pub(crate) use baseline::Baseline;
 pub(crate) use confirmed::Confirmed;
 pub use evidence::Evidence;
-#[allow(unused_imports)]
 pub(crate) use known::{KnownFiles, Learned, Learner};
 pub use source::Source;
 pub(crate) use source::{Asset, Hidden, Revision};

@@ -190,6 +190,10 @@ impl Manifest {
             Format::One
         }
     }
+
+    pub(crate) fn is_format_one(&self) -> bool {
+        self.format() == Format::One
+    }
 }
 
 /// `entries` without the subtrees of `roots`, which are in order and do not nest.

@@ -61,7 +61,7 @@ impl Selection {
             Shown::Tracked(worktree.tracked_paths()?)
         } else {
             let trees: Vec<_> = snapshot_tree.into_iter().chain([&top]).collect();
-            let outer = outer_rules(&top, &resolved, control)?;
+            let outer = outer_rules(&top, &resolved, manifest, control)?;
             Shown::NotIgnored(listed_ignores(outer, manifest, &trees))
         };
         Ok(self.showing(shown, manifest))
@@ -108,12 +108,24 @@ impl AdditionRules {
 }
 
 /// The rules that are kept outside the directory `top`, whose path is `resolved`.
-fn outer_rules(top: &Dir, resolved: &Path, control: &Control) -> Result<Repository> {
-    if top.stat_child(DOT_GIT).is_ok() {
+///
+/// A worktree around it has no say if the directory has, or had, a repository of its own,
+/// or if the worktree ignores the whole directory, as a harness's does its folder of runs.
+fn outer_rules(
+    top: &Dir,
+    resolved: &Path,
+    manifest: &Manifest,
+    control: &Control,
+) -> Result<Repository> {
+    if top.stat_child(DOT_GIT).is_ok() || manifest.entry(&DOT_GIT.into()).is_some() {
         return git::user_rules(control);
     }
-    let found = Worktree::find(resolved, control)?;
-    found.map_or(Ok(Repository::default()), |(worktree, _)| worktree.ignore_rules())
+    let Some((worktree, _)) = Worktree::find(resolved, control)? else {
+        return Ok(Repository::default());
+    };
+    let rules = worktree.ignore_rules()?;
+    let is_ignored = rules.prefix.descent().any(|above| rules.verdict(&above, true) == Some(true));
+    if is_ignored { git::user_rules(control) } else { Ok(rules) }
 }
 
 /// Adds the manifest's ignore files, each from the first of `trees` that has it unchanged.

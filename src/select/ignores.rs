@@ -31,15 +31,32 @@ impl Ignores {
 
     /// Whether a rule ignores `path` itself. The caller checks the directories above it.
     pub(crate) fn matches(&self, path: &RelPath, is_directory: bool) -> bool {
-        let verdict = |path: &RelPath, directory: &RelPath, patterns: &Patterns| {
-            patterns.excludes(path.below(directory)?.as_bytes(), is_directory)
+        let in_file = |directory: RelPath| {
+            verdict(self.files.get(&directory)?, &directory, path, is_directory)
         };
-        let from_top = self.outer.prefix.join(path.borrowed());
-        let inner = std::iter::successors(path.parent(), RelPath::parent)
-            .filter_map(|directory| verdict(path, &directory, self.files.get(&directory)?));
-        let outer = self.outer.ignores.iter().rev();
-        let outer = outer.filter_map(|(directory, rules)| verdict(&from_top, directory, rules));
-        let global = || verdict(&from_top, &RelPath::root(), &self.outer.global_ignores);
-        inner.chain(outer).next().or_else(global) == Some(true)
+        let inner = std::iter::successors(path.parent(), RelPath::parent).find_map(in_file);
+        let outer = || self.outer.verdict(&self.outer.prefix.join(path.borrowed()), is_directory);
+        inner.or_else(outer) == Some(true)
     }
+}
+
+impl Repository {
+    /// Whether these rules ignore `path`, which is relative to the top of the worktree.
+    /// Returns `None` if no rule matches it.
+    pub(super) fn verdict(&self, path: &RelPath, is_directory: bool) -> Option<bool> {
+        let mut files = self.ignores.iter().rev();
+        files
+            .find_map(|(directory, rules)| verdict(rules, directory, path, is_directory))
+            .or_else(|| verdict(&self.global_ignores, &RelPath::root(), path, is_directory))
+    }
+}
+
+/// What the `rules` of an ignore file in `directory` say of `path`.
+fn verdict(
+    rules: &Patterns,
+    directory: &RelPath,
+    path: &RelPath,
+    is_directory: bool,
+) -> Option<bool> {
+    rules.excludes(path.below(directory)?.as_bytes(), is_directory)
 }

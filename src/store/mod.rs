@@ -33,7 +33,6 @@ mod destination;
 mod folders;
 mod gc;
 mod insert;
-#[allow(dead_code)]
 mod known;
 mod layers;
 mod list;

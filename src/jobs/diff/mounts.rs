@@ -13,7 +13,9 @@ use crate::sys::{Kind, ListBuffer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum MountPoint {
-    /// As `materialize` leaves it.
+    /// It is empty, and `exec` left it so for a mount.
+    Unused,
+    /// It is empty: as `materialize` leaves it, or as a run leaves a copy that it has emptied.
     Empty,
     /// It has every name that the mount has at its top, so it may be a copy.
     Filled,
@@ -51,11 +53,16 @@ fn judge(
     recorded: Option<MountPoints>,
 ) -> Option<MountPoint> {
     let (own, below) = manifest.subtree(target).split_first()?;
+    let empty = match recorded {
+        Some(MountPoints::UpperLayers) => MountPoint::Unused,
+        Some(MountPoints::Copies) => MountPoint::Other,
+        None => MountPoint::Empty,
+    };
     if let Some(file) = own.file() {
         let (dir, name) = cursor.parent_of(target).ok()?;
         let found = dir.stat_child(name).ok().filter(|stat| stat.identity.kind() == Kind::File)?;
         let is_mount_point = found.identity.size == 0 && file.size > 0;
-        return Some(if is_mount_point { MountPoint::Empty } else { MountPoint::Filled });
+        return Some(if is_mount_point { empty } else { MountPoint::Filled });
     }
     let (mut names, mut listed) = (0, 0);
     let count = |name: Name, _, _| {
@@ -67,7 +74,7 @@ fn judge(
     Some(match recorded {
         Some(MountPoints::UpperLayers) if names > 0 => MountPoint::UpperLayer,
         _ if has_every_name => MountPoint::Filled,
-        Some(MountPoints::UpperLayers) | None if names == 0 => MountPoint::Empty,
+        _ if names == 0 => empty,
         _ => MountPoint::Other,
     })
 }

@@ -7,10 +7,10 @@ use super::kept::Kept;
 use super::mounts::{self, MountPoint};
 use super::side::{self, Side};
 use super::{Compared, Diff, rehash, select};
-use crate::base::{Control, RelPath, Result};
+use crate::base::{Control, RelPath, Result, text};
 use crate::live::HashOnly;
 use crate::model::{self, Algorithm, Difference, Entry, Field, Manifest, Placed, Root};
-use crate::select::Selection;
+use crate::select::{Selection, exclude_pattern};
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
@@ -52,7 +52,7 @@ impl Trees {
         let mut upper_layers = Vec::new();
         if let Some(((_, manifest), directory)) = listed.zip(directory) {
             for (target, state) in mounts::look_at(manifest, directory, diff.store.as_ref())? {
-                if trees.passes_over(target, state, purpose) {
+                if trees.passes_over(manifest, target, state, purpose) {
                     left_out.push(target.clone());
                     upper_layers.extend((state == MountPoint::UpperLayer).then_some(target));
                 }
@@ -105,7 +105,13 @@ impl Trees {
     }
 
     /// Whether to leave a mount point out of the comparison. If so, this notes what it holds.
-    fn passes_over(&mut self, target: &RelPath, state: MountPoint, purpose: Purpose) -> bool {
+    fn passes_over(
+        &mut self,
+        manifest: &Manifest,
+        target: &RelPath,
+        state: MountPoint,
+        purpose: Purpose,
+    ) -> bool {
         if self.entries.iter().all(|selected| Entry::find(selected, target).is_none()) {
             return false;
         }
@@ -113,8 +119,16 @@ impl Trees {
         match (state, purpose) {
             (MountPoint::Filled, _) | (MountPoint::Other, Purpose::List) => return false,
             (MountPoint::UpperLayer | MountPoint::Other, _) => mounts_changed.push(owned(target)),
-            (MountPoint::Empty, Purpose::Patch(_)) => {}
-            (MountPoint::Empty, Purpose::List) => {
+            (MountPoint::Empty | MountPoint::Unused, Purpose::Patch(_)) => {}
+            // Programs that were written for format 1 rely on this to find an emptied copy.
+            (MountPoint::Empty, Purpose::List) if manifest.is_format_one() => {
+                let pattern = text::shell_word(&exclude_pattern(target)).to_string();
+                warnings.push(format!(
+                    "{target} is empty; if it is only a mount point, add --exclude {pattern}"
+                ));
+                return false;
+            }
+            (MountPoint::Empty | MountPoint::Unused, Purpose::List) => {
                 warnings.push(format!("{target} is an empty mount point, so it was not compared"));
             }
         }

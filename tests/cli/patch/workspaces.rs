@@ -100,3 +100,29 @@ fn an_upper_layer_is_one_difference() {
     assert_eq!(world.run("diff t work --patch").ok()["mounts_changed"], json!(["deps"]));
     world.run("diff t work --exclude deps --exclude z").ok();
 }
+
+#[test]
+fn beside_format_1_an_emptied_copy_of_a_mount_differs() {
+    let world = World::new().with_sample();
+    world.run("capture src data.txt --mount bin -o snap --no-sync").ok();
+    world.sh("$STILLFRAME materialize snap work --copy-mounts; rm work/bin/run");
+    world.run("diff snap work").fails(1, "differs").naming(&["bin/run"]);
+    world.run("diff snap work --exclude /bin").ok();
+}
+
+#[test]
+fn a_repository_around_the_workspace_hides_nothing_unless_it_holds_it() {
+    // It ignores the whole workspace; or the workspace had a repository of its own.
+    for (rule, flags) in [("*", ""), ("new", "--git head")] {
+        let world = World::new().with_sample();
+        world.sh(&format!(
+            "(cd src; echo '*.log' > .gitignore; git init -q; git add .; git commit -qm first)
+            $STILLFRAME capture src {flags} -o snap --no-sync; $STILLFRAME materialize snap work
+            git init -q; echo '{rule}' > .gitignore
+            cd work; touch new x.log; rm -rf .git"
+        ));
+        for line in ["diff snap work --gitignore", "verify snap --tree work --gitignore"] {
+            world.run(line).fails(1, "differs").naming(&["new"]);
+        }
+    }
+}
