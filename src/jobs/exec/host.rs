@@ -1,6 +1,7 @@
 //! Decides what a command sees of this machine: nothing but what is listed, and never a secret.
 
 use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::secrets::{self, Secret};
@@ -9,7 +10,7 @@ use crate::base::{Code, Context, Error, Result, text};
 use crate::fs::paths;
 use crate::snapshot::Snapshot;
 use crate::store::Store;
-use crate::sys::{self, Inode};
+use crate::sys::{self, Inode, process};
 
 /// Shown read-only where they exist. `resolv.conf` is often a link into `/run`.
 const SYSTEM: [&str; 12] = [
@@ -126,10 +127,12 @@ impl Builder {
     /// such as `~/.npmrc` works once it is allowed.
     fn add_private(&mut self, workdir: &Path) -> PathBuf {
         let is_usable = |home: &PathBuf| {
-            let is_taken = |real: &Path| {
-                real.starts_with(workdir) || self.view.mounts().any(|(at, _)| at.starts_with(real))
-            };
-            home.is_absolute() && home.is_dir() && paths::resolve(home).is_ok_and(|r| !is_taken(&r))
+            let Ok(real) = home.canonicalize() else { return false };
+            let is_ours = real.metadata().is_ok_and(|found| found.uid() == process::user());
+            // A system account's home can be `/` or `/bin`, which must not be covered.
+            let is_the_systems = self.view.mounts().any(|(at, _)| at.starts_with(&real))
+                || (self.is_bound(&real) && !is_ours);
+            home.is_absolute() && real.is_dir() && !is_the_systems && !real.starts_with(workdir)
         };
         let home = paths::from_env("HOME").filter(is_usable).unwrap_or_else(|| SPARE_HOME.into());
         for path in TEMPORARY.iter().map(Path::new).chain([&*home]) {

@@ -144,6 +144,21 @@ fn a_single_file_is_bound_or_copied() {
     assert_eq!(sh(&world, "snap work --writable-mounts", "cat code.txt"), "code\nmore\n");
 }
 
+#[test]
+fn the_whole_tree_can_be_a_mount_and_any_path_a_workspace() {
+    let Some(world) = prepared(World::new()) else { return };
+    world.write("task.yaml", "id: t\nrepo: src\nsandbox_dependencies: [.]\n");
+    capture(&world, "t");
+    // An overlay's options are separated by these characters.
+    let line = "t a,b:c\\d=e";
+    assert_eq!(sh(&world, line, "test ! -w .; cat code.txt"), "code\n");
+    let writable = format!("{line} --writable-mounts");
+    assert_eq!(json(&world, &writable, "echo more >> code.txt").ok()["mount_mode"], "overlay");
+    assert_eq!(sh(&world, &writable, "cat code.txt"), "code\nmore\n");
+    json(&world, line, "true").fails(125, "mounts_changed");
+    assert_eq!(sh(&world, &format!("{line} --reset"), "cat code.txt"), "code\n");
+}
+
 /// Checks a whole attempt in `dir`, where no overlay is to be had for `reason`.
 fn check_copies(world: &World, dir: &str, path: &str, reason: &str) {
     let run = |flags: &str, script: &str| {

@@ -25,6 +25,19 @@ fn only_the_workspace_and_private_folders_can_be_written() {
 }
 
 #[test]
+fn a_home_that_cannot_be_private_is_replaced() {
+    let Some(world) = prepared(World::unprivileged()) else { return };
+    for home in ["/", "/bin", "/absent", "relative"] {
+        let mut run = command(&world, "t work", "touch ~/new; echo ~");
+        run.env("HOME", home).env("STILLFRAME_STORE", store(&world, ""));
+        assert_eq!(
+            run.env("XDG_CONFIG_HOME", world.path("home/.config")).succeeds(),
+            "/tmp/home\n"
+        );
+    }
+}
+
+#[test]
 fn allowed_paths_are_shown_as_they_were_named() {
     for_both_users(|world| {
         world.write("data/in.txt", "in\n");
