@@ -109,8 +109,9 @@ fn the_workspace_the_snapshot_and_the_layer_are_held_while_the_command_runs() {
     world.run("restore t work").fails(3, "in_use");
     world.run("rm t").fails(3, "in_use");
     // Even a layer whose snapshots are all gone stays while it is in use.
+    let layers = names(&store(&world, "layers"));
     world.sh("rm home/.local/share/stillframe/layers/*/snapshots/*; $STILLFRAME gc");
     child.stdin.take().unwrap().write_all(b"\n").unwrap();
     assert_eq!(child.wait_with_output().unwrap().stdout, b"dep\n");
-    assert_eq!(names(&store(&world, "layers")).len(), 1);
+    assert_eq!(names(&store(&world, "layers")), layers);
 }
