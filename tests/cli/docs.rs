@@ -61,10 +61,17 @@ fn run(page: &Path) -> usize {
     let text = fs::read_to_string(page).unwrap();
     let needs = text.lines().filter_map(|line| comment(line, "needs"));
     let steps = steps(&text);
-    if steps.is_empty() || !needs.flat_map(str::split_whitespace).all(has) {
+    let needs: Vec<_> = needs.flat_map(str::split_whitespace).collect();
+    if steps.is_empty() || !needs.iter().copied().all(has) {
         return 0;
     }
-    let world = World::under(Path::new("/var/tmp"));
+    // A page with a sandbox shows overlays, for which the world must not be on one.
+    let parent = Path::new("/var/tmp");
+    let world = match needs.contains(&"bwrap") {
+        true => World::stamping_under(parent),
+        false => Some(World::under(parent)),
+    };
+    let Some(world) = world else { return 0 };
     symlink(world.binary(), &world.path("bin/stillframe"));
     let mut script = String::from("umask 022; world=$PWD; PATH=$world/bin:$PATH; cd src\n");
     script.push_str("trap 'kill $(jobs -p) 2>/dev/null' EXIT\n");

@@ -14,8 +14,12 @@ use crate::support::*;
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// A world whose tag `t` has a file, and the mount `lib/deps` with a scratch directory.
-fn prepared(world: World) -> Option<World> {
-    has("bwrap").then_some(())?;
+fn prepared(world: Option<World>) -> Option<World> {
+    let world = world.filter(|_| has("bwrap"))?;
+    if !Command::new("bwrap").arg("--help").succeeds().contains("--overlay-src") {
+        skip("this version of bubblewrap has no overlays");
+        return None;
+    }
     world.write("src/code.txt", "code\n");
     world.write("src/lib/deps/pkg/index.js", "dep\n");
     let task = "id: t\nrepo: src\nsandbox_copy: [code.txt]\n\
@@ -31,7 +35,7 @@ fn capture(world: &World, tag: &str) {
 
 /// One world for the user who runs the tests, and one for a user who is not root.
 fn for_both_users(test: impl Fn(&World)) {
-    [World::new, World::unprivileged]
+    [World::stamping, World::stamping_unprivileged]
         .iter()
         .filter_map(|new| prepared(new()))
         .for_each(|w| test(&w));

@@ -54,7 +54,7 @@ fn changes_stay_in_the_workspace_and_are_never_hidden() {
 
 #[test]
 fn a_link_at_or_above_a_mount_point_is_refused() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     world.write("outside/deps/kept", "");
     let before = listing(&world.path("outside"));
     sh(&world, "t work", "mv lib moved; ln -s ../outside lib");
@@ -75,7 +75,7 @@ fn a_link_at_or_above_a_mount_point_is_refused() {
 
 #[test]
 fn damage_never_reaches_a_command() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let (stored, read) = (stored_file(&world), "cat lib/deps/pkg/index.js");
     // The cache knows both trees by now, and the damage keeps size, mode and mtime.
     sh(&world, "t work", read);
@@ -94,7 +94,7 @@ fn damage_never_reaches_a_command() {
 
 #[test]
 fn files_that_did_not_change_are_not_opened() {
-    let Some(world) = prepared(World::new()).filter(|_| has("strace")) else { return };
+    let Some(world) = prepared(World::stamping()).filter(|_| has("strace")) else { return };
     for flags in ["--reset", "--reset --writable-mounts"] {
         let opened = || {
             let exec = format!("$STILLFRAME exec t work {flags} -- /bin/true");
@@ -134,7 +134,7 @@ fn a_layer_is_shared_and_goes_with_its_last_snapshot() {
 
 #[test]
 fn a_single_file_is_bound_or_copied() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     world.run("capture src lib --mount code.txt -o snap").ok();
     assert_eq!(sh(&world, "snap work", "test ! -w code.txt; cat code.txt"), "code\n");
     assert_eq!(sh(&world, "snap work --writable-mounts", "cat code.txt"), "code\n");
@@ -146,7 +146,7 @@ fn a_single_file_is_bound_or_copied() {
 
 #[test]
 fn the_whole_tree_can_be_a_mount_and_any_path_a_workspace() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     world.write("task.yaml", "id: t\nrepo: src\nsandbox_dependencies: [.]\n");
     capture(&world, "t");
     // An overlay's options are separated by these characters.
@@ -179,7 +179,7 @@ fn check_copies(world: &World, dir: &str, path: &str, reason: &str) {
 
 #[test]
 fn mounts_are_copied_under_a_bubblewrap_without_overlays() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let old = wrapped_bubblewrap(&world, "[ $1 != --help ] || exit 0");
     check_copies(&world, "work", &old, "bubblewrap");
     assert!(!store(&world, "layers").exists());
@@ -192,7 +192,7 @@ fn mounts_are_copied_under_a_bubblewrap_without_overlays() {
 
 #[test]
 fn mounts_are_copied_where_the_workspace_cannot_hold_an_upper_layer() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let Some(_overlay) = Mounted::overlay(&world, "lower", "container") else { return };
     check_copies(&world, "container/work", SYSTEM_PATH, "overlayfs");
     let Some(_volume) = Mounted::tmpfs(&world, "volume", "4m") else { return };
@@ -201,7 +201,7 @@ fn mounts_are_copied_where_the_workspace_cannot_hold_an_upper_layer() {
 
 #[test]
 fn mounts_are_copied_where_the_overlay_is_refused() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let refuse = "if [ $1 = --args ] && grep -qze --overlay /proc/$$/fd/$2; then
                       echo 'bwrap: no such device' >&2; exit 1
                   fi";
@@ -210,7 +210,7 @@ fn mounts_are_copied_where_the_overlay_is_refused() {
 
 #[test]
 fn mounts_are_copied_where_the_workspaces_parent_is_read_only() {
-    let Some(world) = prepared(World::unprivileged()) else { return };
+    let Some(world) = prepared(World::stamping_unprivileged()) else { return };
     world.sh("mkdir -p shut/work; chmod 555 shut");
     check_copies(&world, "shut/work", SYSTEM_PATH, "work directory");
 }

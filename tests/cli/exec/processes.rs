@@ -57,7 +57,7 @@ fn no_process_outlives_our_sigkill_and_the_workspace_is_locked_until_then() {
 /// Bubblewrap's own `--die-with-parent` takes effect only late in its start.
 #[test]
 fn a_sandbox_that_is_still_starting_dies_with_us_too() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let mut run = command(&world, "t work", "true");
     run.env("PATH", wrapped_bubblewrap(&world, "setsid sleep 60 & echo ready; wait"));
     let mut child = started(run);
@@ -68,7 +68,7 @@ fn a_sandbox_that_is_still_starting_dies_with_us_too() {
 
 #[test]
 fn signals_reach_the_command_which_decides_how_we_end() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let end = |script: &str, signal| {
         let mut child = started(command(&world, "t work", script));
         kill_process(Pid::from_child(&child), signal).unwrap();
@@ -85,7 +85,7 @@ fn signals_reach_the_command_which_decides_how_we_end() {
 
 #[test]
 fn the_terminal_is_not_the_commands_but_its_interrupt_key_works() {
-    let Some(world) = prepared(World::new()).filter(|_| has("script")) else { return };
+    let Some(world) = prepared(World::stamping()).filter(|_| has("script")) else { return };
     // A process can type into a terminal only if that is its controlling one.
     let script = "test -t 0 || exit 1; (: < /dev/tty) 2> /dev/null && exit 2
                   trap 'exit 7' INT; sh -c 'echo ready; exec sleep 60'; exit 3";
@@ -102,7 +102,7 @@ fn the_terminal_is_not_the_commands_but_its_interrupt_key_works() {
 
 #[test]
 fn the_workspace_the_snapshot_and_the_layer_are_held_while_the_command_runs() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let script = "echo ready; read line; cat lib/deps/pkg/index.js";
     let mut child = started(command(&world, "t work --writable-mounts", script));
     json(&world, "t work --reset", "true").fails(125, "in_use");

@@ -26,7 +26,7 @@ fn only_the_workspace_and_private_folders_can_be_written() {
 
 #[test]
 fn a_home_that_cannot_be_private_is_replaced() {
-    let Some(world) = prepared(World::unprivileged()) else { return };
+    let Some(world) = prepared(World::stamping_unprivileged()) else { return };
     for home in ["/", "/bin", "/absent", "relative"] {
         let mut run = command(&world, "t work", "touch ~/new; echo ~");
         run.env("HOME", home).env("STILLFRAME_STORE", store(&world, ""));
@@ -98,7 +98,7 @@ fn secrets_are_masked_below_a_visible_path() {
 
 #[test]
 fn a_secret_is_masked_in_a_bind_mount_of_its_parent_too() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     with_secrets(&world);
     let Some(_alias) = Mounted::bind(&world, "all", "alias") else { return };
     let search = "grep -rlsE 'SECRET|^public' ../alias";

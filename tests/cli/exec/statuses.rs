@@ -15,7 +15,7 @@ fn direct(world: &World, words: &str) -> Outcome {
 
 #[test]
 fn the_status_is_the_commands() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     for (script, status) in
         [("exit 1", 1), ("exit 127", 127), ("exit 255", 255), ("kill -9 $$", 137)]
     {
@@ -27,7 +27,7 @@ fn the_status_is_the_commands() {
 
 #[test]
 fn streams_pass_through_and_json_keeps_stdout() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let run = |flag| {
         world.sh(&format!(
             "PATH={SYSTEM_PATH}; $STILLFRAME exec t work {flag} -- sh -c 'cat; echo err >&2' <<< in 2> stderr"
@@ -42,7 +42,7 @@ fn streams_pass_through_and_json_keeps_stdout() {
 
 #[test]
 fn our_own_failures_are_125() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     for line in ["exec t work", "exec t work --bogus -- true", "--threads 0 exec t work -- true"] {
         world.run(line).fails(125, "usage");
         assert_eq!(world.stillframe(line.split(' ')).output().unwrap().status.code(), Some(125));
@@ -58,7 +58,7 @@ fn our_own_failures_are_125() {
 
 #[test]
 fn a_command_that_cannot_start_is_126_or_127() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     direct(&world, "-- absent").fails(127, "command_not_found");
     direct(&world, "-- ./code.txt").fails(126, "command_not_executable");
     direct(&world, "-- ./lib").fails(126, "command_not_executable");
@@ -66,7 +66,7 @@ fn a_command_that_cannot_start_is_126_or_127() {
 
 #[test]
 fn a_program_out_of_sight_names_the_flag_that_shows_it() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let tool = world.write("tools/bin/tool", "#!/bin/sh\nexit 9\n");
     chmod(&tool, 0o755);
     let flag = format!("--allow-read {}", world.path("tools").display());
@@ -83,7 +83,7 @@ fn a_program_out_of_sight_names_the_flag_that_shows_it() {
 
 #[test]
 fn a_link_out_of_sight_names_the_flag_that_mends_it() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     symlink(world.write("python/bin/python3", ""), &world.path("src/lib/deps/python"));
     symlink(world.path("src/code.txt"), &world.path("src/lib/deps/editable"));
     symlink("/usr/bin/env", &world.path("src/lib/deps/env"));
@@ -100,7 +100,7 @@ fn a_link_out_of_sight_names_the_flag_that_mends_it() {
 
 #[test]
 fn without_a_sandbox_the_error_names_the_way_that_works() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let run = |path: &str| command(&world, "--json t work", "true").env("PATH", path).outcome();
     run("/absent").fails(125, "cannot_confine").saying("restore --copy-mounts");
     world.assert_nothing_at("work");
@@ -114,12 +114,13 @@ fn without_a_sandbox_the_error_names_the_way_that_works() {
     };
     let outcome = contained("--disable-userns");
     outcome.fails(125, "cannot_confine").saying("namespace").saying("restore --copy-mounts");
-    contained("--cap-add CAP_SETFCAP").ok();
+    // Containers leave root this capability, without which it cannot map itself.
+    contained(if is_root() { "--cap-add CAP_SETFCAP" } else { "" }).ok();
 }
 
 #[test]
 fn the_library_runs_a_command_with_its_own_streams_and_variables() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     let store = Store::new(store(&world, "")).unwrap();
     let snapshot = store.open_tag(&"t".parse().unwrap()).unwrap();
     let mut trust = Trust::default();

@@ -25,7 +25,7 @@ fn an_attempt_goes_on_until_a_reset_which_leaves_nothing_of_it() {
 
 #[test]
 fn any_other_directory_is_refused_and_untouched() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     world.write("precious/thesis.txt", "years of work");
     world.run("materialize t copy").ok();
     for dir in ["precious", "copy", "src"] {
@@ -40,7 +40,7 @@ fn any_other_directory_is_refused_and_untouched() {
 
 #[test]
 fn a_refused_directory_keeps_even_a_mode_that_shuts_its_owner_out() {
-    let Some(world) = prepared(World::unprivileged()) else { return };
+    let Some(world) = prepared(World::stamping_unprivileged()) else { return };
     world.write("shut/thesis.txt", "years of work");
     chmod(&world.path("shut"), 0o100);
     json(&world, "t shut", "true").fails(125, "not_a_workspace");
@@ -49,7 +49,7 @@ fn a_refused_directory_keeps_even_a_mode_that_shuts_its_owner_out() {
 
 #[test]
 fn a_later_directory_with_the_same_path_and_inode_number_is_no_workspace() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     // On a file system of its own, nothing else takes the freed number first.
     let Some(_disk) = Mounted::image(&world, "disk", 16, "mkfs.ext4 -q") else { return };
     let inode = || world.path("disk/work").metadata().unwrap().ino();
@@ -64,7 +64,7 @@ fn a_later_directory_with_the_same_path_and_inode_number_is_no_workspace() {
 
 #[test]
 fn the_record_outlasts_the_cache_and_goes_with_its_directory() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     sh(&world, "t work", "echo edited > code.txt");
     fs::remove_dir_all(store(&world, "cache")).unwrap();
     world.run("gc").ok();
@@ -76,7 +76,7 @@ fn the_record_outlasts_the_cache_and_goes_with_its_directory() {
 
 #[test]
 fn another_users_record_counts_for_nothing() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     if !is_root() {
         return skip("giving a file away needs root");
     }
@@ -87,7 +87,7 @@ fn another_users_record_counts_for_nothing() {
 
 #[test]
 fn another_snapshot_needs_a_reset() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     sh(&world, "t work", "true");
     world.write("src/code.txt", "other\n");
     capture(&world, "u");
@@ -98,7 +98,7 @@ fn another_snapshot_needs_a_reset() {
 
 #[test]
 fn a_reset_that_failed_is_done_again_before_anything_runs() {
-    let Some(world) = prepared(World::new()) else { return };
+    let Some(world) = prepared(World::stamping()) else { return };
     sh(&world, "t work", "echo edited > code.txt");
     let path = world.run("verify t").ok()["path"].as_str().unwrap().to_owned();
     let stored = std::path::Path::new(&path).join("tree/code.txt");

@@ -45,12 +45,21 @@ impl World {
     /// A world where stamps are proof, and which can hold an overlay's upper layer. In a
     /// container the build is on an overlay itself, so this takes a volume of its own.
     pub fn stamping() -> Option<Self> {
-        let outer = Self::new();
+        Self::stamping_under(Path::new(env!("CARGO_TARGET_TMPDIR")))
+    }
+
+    /// Both [`Self::stamping`] and [`Self::unprivileged`].
+    pub fn stamping_unprivileged() -> Option<Self> {
+        Self::stamping_under(Path::new("/var/tmp")).map(Self::without_privilege)
+    }
+
+    pub fn stamping_under(parent: &Path) -> Option<Self> {
+        let outer = Self::under(parent);
         let kind = outer.command("stat").args(["--file-system", "--format=%T", "."]).succeeds();
         if ["ext2/ext3", "xfs", "btrfs"].contains(&kind.trim()) {
             return Some(outer);
         }
-        let mounted = Mounted::image(&outer, "volume", 64, "mkfs.ext4 -q -I 256")?;
+        let mounted = Mounted::image(&outer, "volume", 512, "mkfs.ext4 -q -I 256")?;
         let mut world = Self::under(&mounted.0);
         world.volume = Some((mounted, Box::new(outer)));
         Some(world)
@@ -68,17 +77,20 @@ impl World {
 
     /// A world whose commands do not run as root, and own all its files when they start.
     pub fn unprivileged() -> Self {
-        let mut world = Self::under(Path::new("/var/tmp"));
+        Self::under(Path::new("/var/tmp")).without_privilege()
+    }
+
+    fn without_privilege(mut self) -> Self {
         if is_root() {
             // The build may be in a folder that only root can enter. `cp` holds
             // the copy open for writing, so that no fork of ours does.
             Command::new("cp")
                 .arg(env!("CARGO_BIN_EXE_stillframe"))
-                .arg(world.path("stillframe"))
+                .arg(self.path("stillframe"))
                 .succeeds();
-            world.user = Some(NOBODY);
+            self.user = Some(NOBODY);
         }
-        world
+        self
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
