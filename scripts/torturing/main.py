@@ -28,6 +28,7 @@ from . import (
     pause_kill,
     peers,
     rest,
+    restore,
     volumes,
 )
 from .findings import Findings
@@ -50,6 +51,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "full-disk": full_disk.run,
     "inject": inject.run,
     "materialize": materialize.run,
+    "restore": restore.run,
     "converge": converge.run,
 }
 # These measure rather than check, so a brief run leaves them out.

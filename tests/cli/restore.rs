@@ -232,6 +232,57 @@ fn an_upper_layer_is_removed_with_its_attributes_and_listed() {
 }
 
 #[test]
+fn only_a_reset_removes_the_other_attributes_of_directories() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
+    if !has("bwrap") {
+        return;
+    }
+    let world = World::new().with_sample();
+    world.capture();
+    world.sh("$STILLFRAME exec snap work -- true");
+    let (bin, name) = (world.path("work/bin"), format!("user.{}", "long".repeat(62)));
+    if ["user.note", &name]
+        .iter()
+        .any(|name| setxattr(&bin, *name, b"y", XattrFlags::empty()).is_err())
+    {
+        return skip("this file system has no extended attributes");
+    }
+    let is_there = || getxattr(&bin, &name, &mut [0u8; 8][..]).is_ok();
+    world.run("restore snap work").ok();
+    assert!(is_there());
+    world.sh("$STILLFRAME exec snap work --reset -- true");
+    assert!(!is_there());
+}
+
+#[test]
+fn a_checkout_gets_the_time_of_delivery_and_its_git_is_reset() {
+    if !has("git") {
+        return;
+    }
+    let world = World::new().with_sample();
+    world.sh("cd src; git init -q; git add .; git commit -qm one");
+    world.run("capture src --checkout -o snap").ok();
+    world.run("restore snap work").ok();
+    let (head, delivered) = (world.sh("git -C work rev-parse HEAD"), mtime(&world, "work/bin/run"));
+    world.sh("cd work; echo two > data.txt; git commit -qam two; touch .git/hooked built");
+    let (before, built) = (listing(&world.path("work")), mtime(&world, "work/built"));
+
+    let done = world.run("restore snap work --gitignore").ok();
+    assert_eq!(world.sh("cd work; git rev-parse HEAD; git status --porcelain"), head);
+    assert_eq!(world.sh("git -C work fsck --unreachable; find work -name hooked"), "");
+    world.run(&format!("restore {} work", undo_of(&done))).ok();
+    assert_eq!(listing(&world.path("work")), before);
+
+    world.run("restore snap work").ok();
+    assert!(mtime(&world, "work/data.txt") >= built);
+    assert_eq!(mtime(&world, "work/bin/run"), delivered);
+    for when in ["2001-01-01", "tomorrow"] {
+        set_mtime(&world.path("work/bin/run"), when);
+        assert_eq!(changes(&world.run("restore snap work").ok()), ["modified bin/run mtime"]);
+    }
+}
+
+#[test]
 fn hidden_files_are_restored_one_by_one() {
     let world = World::new().with_sample();
     world.write("oracles/t1/hidden_test", "hidden");
@@ -296,7 +347,10 @@ fn what_a_killed_restore_left_outside_the_scope_is_cleared_up() {
     world.sh(
         "cd work; mkdir -p .stillframe-1111111111111111.restore/new; chmod 5755 bin; rm bin/run",
     );
+    world.sh("mkdir -p work/.stillframe-2222222222222222.restore/mine");
+    let mine = world.path("work/.stillframe-2222222222222222.restore/mine");
     run_as_is(&world, "restore snap work --only bin/run").ok();
+    fs::remove_dir(&mine).and_then(|()| fs::remove_dir(mine.parent().unwrap())).unwrap();
     assert_eq!((mode(&world.path("work/bin")), names(&world.path("work/bin")).len()), (0o555, 1));
     world.assert_no_staging();
 }

@@ -25,7 +25,7 @@ pub(super) enum Scope<'a> {
 
 /// What must be at one path.
 pub(super) enum Want {
-    /// This entry. A file without an mtime may have any, and is written with the present one.
+    /// This entry. A file without an mtime must have the time at which it was delivered.
     Entry(Node),
     /// This empty directory or file.
     MountPoint(Node),

@@ -21,6 +21,8 @@ mod locked;
 mod plan;
 mod stage;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod undo;
 
 use std::ffi::OsString;

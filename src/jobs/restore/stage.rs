@@ -15,6 +15,8 @@ use crate::sys::{Dir, ListBuffer, clock};
 
 /// No other job's sweep takes a name that ends in this.
 const SUFFIX: &str = ".restore";
+/// The only name in the hidden folder.
+const NEW: Name = Name::literal("new");
 
 pub(super) struct Staged<'a> {
     /// Holds each new entry at the path that it will have. Directories are still writable.
@@ -30,7 +32,7 @@ pub(super) fn stage<'a>(job: &Job, plan: &Plan, top: &'a OutputDir) -> Result<St
     if job.is_reset() {
         folder.dir.drop_inherited_acls();
     }
-    let (dir, umask) = folder.create_dir(Name::literal("new"))?;
+    let (dir, umask) = folder.create_dir(NEW)?;
     let (shown, modes) = (&*job.dir.path, Modes::Thawed);
     let tree = Tree { dir: &dir, shown, moved: None, modes, umask, flusher: None, control };
     let entries = new_entries(job, plan);
@@ -73,11 +75,19 @@ pub(super) fn sweep(job: &Job, modes: &DirModes) {
         found.extend(StagingName::before_suffix(name, SUFFIX).map(|id| id.with_suffix(SUFFIX)));
     });
     for name in found.iter().map(StagingName::as_name) {
-        if job.manifest.entry(&name.into()).is_none() {
+        if job.manifest.entry(&name.into()).is_none() && is_laid_out_as_ours(top, name) {
             modes.open_up(top, &RelPath::root(), Need::Writing);
             let _ = fs::remove(top, name, job.control.threads());
         }
     }
+}
+
+fn is_laid_out_as_ours(top: &Dir, folder: Name) -> bool {
+    let mut has_other = false;
+    let listed = top.open_dir(folder).and_then(|folder| {
+        folder.list(&mut ListBuffer::default(), |name, _, _| has_other |= name != NEW)
+    });
+    listed.is_ok() && !has_other
 }
 
 /// An empty file needs no source, and a mount point has none.

@@ -14,11 +14,15 @@ use crate::fs::{self, Cursor, Input, Reader};
 use crate::live::{KnownFiles, Learned, Learner};
 use crate::model::{Field, FileNode, Hash, Node, Placed};
 use crate::select::{DOT_GIT, exclude_pattern};
-use crate::sys::{Dir, Kind, ListBuffer, OsError, Stat};
+use crate::sys::{Dir, Identity, Kind, ListBuffer, OsError, Stat};
 
 /// Paths take memory in proportion to the square of a tree's depth, so an added
 /// directory with a longer path is not entered.
 pub(super) const MAX_PATH_BYTES: usize = 16 << 10;
+
+/// A file that got the time of its delivery has an mtime near its ctime. If they are
+/// further apart than this, someone has set the mtime since.
+const MAX_DELIVERY_SECONDS: u64 = 3600;
 
 /// The entries of a wide directory are shared among threads in batches of this size.
 const BATCH: usize = 4 * pool::BATCH;
@@ -144,8 +148,10 @@ impl<'a> Surveyor<'a, '_> {
     ) -> Result<Vec<Child>> {
         let (job, rows) = (self.job, &self.job.goal.rows);
         let listed = Row::children(rows, below);
-        if additions == Additions::Unseen {
+        if additions == Additions::Unseen || path.is_root() {
             self.note_if_left_writable(dir, path);
+        }
+        if additions == Additions::Unseen {
             return Ok(listed.map(Child::Row).collect());
         }
         let may_be_layer = job.is_reset() || additions == Additions::InMountPoint;
@@ -164,7 +170,7 @@ impl<'a> Surveyor<'a, '_> {
         Ok(pairs(listed, found, order).map(child).collect())
     }
 
-    /// A directory outside the scope has no row to say what its mode was before a
+    /// No row says what mode the top, or a directory outside the scope, had before a
     /// killed job made it writable. But that job has marked the mode itself.
     fn note_if_left_writable(&self, dir: &Dir, path: &RelPath) {
         let before = dir.stat().ok().and_then(|stat| fs::unlifted(stat.identity.mode & 0o7777));
@@ -380,7 +386,11 @@ impl<'a> Surveyor<'a, '_> {
 
     fn differing_attributes(&self, wanted: &FileNode, found: &Stat) -> impl Iterator<Item = Field> {
         let is_whole = self.job.times == Times::Exact;
-        let has_other_time = wanted.mtime.is_some_and(|mtime| mtime != found.identity.mtime);
+        let Identity { mtime, ctime, .. } = found.identity;
+        let has_other_time = match wanted.mtime {
+            Some(listed) => mtime != listed,
+            None => mtime.seconds.abs_diff(ctime.seconds) > MAX_DELIVERY_SECONDS,
+        };
         let verdicts = [
             (Field::Mode, found.identity.mode & 0o7777 != wanted.mode),
             (Field::Mtime, is_whole && has_other_time),

@@ -119,6 +119,21 @@ fn the_schema_accepts_both_snapshots_and_refuses_others() {
 }
 
 #[test]
+fn the_golden_undo_is_what_a_restore_writes_and_fits_the_schema() {
+    let world = World::new();
+    world.sh("umask 022; mkdir work; echo new > src/made; echo mine | tee work/mine work/a.log
+        touch -d @1000000000 work/mine");
+    world.capture();
+    let undo = world.run("restore snap work --exclude *.log").ok()["undo"].clone();
+    let folder = world.run(&format!("verify {}", undo.as_str().unwrap())).ok()["path"].clone();
+    let written = world.read(format!("{}/manifest.json", folder.as_str().unwrap()));
+    assert_eq!(written, fs::read_to_string(golden("snapshot-2/undo.json")).unwrap());
+    let Some(is_valid) = schema_judge(&world, "manifest-2.schema.json") else { return };
+    world.write("bad.json", written.replace("\"made\"", "\"../made\""));
+    assert!(is_valid(golden("snapshot-2/undo.json").to_str().unwrap()) && !is_valid("bad.json"));
+}
+
+#[test]
 fn nested_mounts_get_mount_points_and_committed_files_the_time_of_delivery() {
     let world = unpacked();
     let before = world.write("older-build-output", "").metadata().unwrap().modified().unwrap();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 
-/// The names of the sample's files, `f0` and so on, that a restore opened to read.
+/// The names of the `.dat` files that a restore read, in the workspace or anywhere else.
 fn files_read(world: &World, dir: &str) -> (Vec<String>, Value) {
     let mut strace = world.command("strace");
     strace.args(["-f", "-y", "-o", "trace", "-e", "trace=read,pread64,mmap,copy_file_range"]);
@@ -40,7 +40,6 @@ fn on_xfs_no_unchanged_file_is_read_and_what_is_read_is_remembered() {
     let world = World::new();
     let Some(_disk) = Mounted::image(&world, "disk", 320, "mkfs.xfs -q") else { return };
     if has("strace") {
-        // The store must be beside the snapshot, or the undo could not link its files.
         reads_only_what_changed(&world, "disk/work");
         assert_eq!(files_read(&world, "disk/work").0, [""; 0]);
     }
