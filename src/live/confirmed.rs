@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use super::{Evidence, Live};
-use crate::base::{RelPath, text};
+use crate::base::{Name, RelPath, text};
+use crate::fs::Cursor;
 use crate::live::survey::{Content, Record};
 use crate::model::{Git, Totals};
 use crate::select::DOT_GIT;
+use crate::sys::{Kind, ListBuffer};
 
 pub(crate) struct Confirmed<'a> {
     pub(super) live: &'a Live,
@@ -72,9 +74,9 @@ impl Confirmed<'_> {
 
     pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings: Vec<_> = self.live.git.warning().into_iter().cloned().collect();
-        let mut warn = |paths: Vec<RelPath>, what: &str| {
-            warnings
-                .extend(paths.iter().take(text::SCREENFUL).map(|path| format!("{path} {what}")));
+        let mut warn = |paths: Vec<RelPath>, what: &str, detail: &dyn Fn(&RelPath) -> String| {
+            let shown = paths.iter().take(text::SCREENFUL);
+            warnings.extend(shown.map(|path| format!("{path} {what}{}", detail(path))));
             if let Some(more @ 1..) = paths.len().checked_sub(text::SCREENFUL) {
                 warnings.push(format!("each of {more} more paths {what}"));
             }
@@ -95,11 +97,28 @@ impl Confirmed<'_> {
             }
         }
         let escaping = self.live.escaping_links().into_iter().map(|(path, _)| path);
-        warn(escaping.collect(), "is a link that leads out of the tree");
-        warn(nested, "belongs to a nested repository, and was left out");
-        warn(special, "holds a FIFO, socket or device, which was left out");
-        warn(mount_points, "is on another file system, and was left empty");
+        let (nothing, names) =
+            (&|_: &RelPath| String::new(), &|at: &RelPath| self.special_files(at));
+        warn(escaping.collect(), "is a link that leads out of the tree", nothing);
+        warn(nested, "belongs to a nested repository, and was left out", nothing);
+        warn(special, "holds a FIFO, socket or device, which was left out", names);
+        warn(mount_points, "is on another file system, and was left empty", nothing);
         warnings.extend(self.live.selection_warnings());
         warnings
+    }
+
+    /// Ends a warning with the special files that `directory` has now, since its record
+    /// keeps no name that was left out.
+    fn special_files(&self, directory: &RelPath) -> String {
+        let (mut cursor, mut found) = (Cursor::new(&self.live.survey.plan.top), Vec::new());
+        let note = |name: Name, kind, _| {
+            if kind == Kind::Special && found.len() < text::SCREENFUL {
+                found.push(directory.child(name).to_string());
+            }
+        };
+        let dir = cursor.enter(directory.borrowed());
+        let _ = dir.and_then(|dir| dir.list(&mut ListBuffer::default(), note));
+        found.sort();
+        if found.is_empty() { String::new() } else { format!(": {}", found.join(", ")) }
     }
 }

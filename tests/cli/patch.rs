@@ -158,7 +158,7 @@ fn what_git_cannot_apply_is_passed_over_with_a_warning() {
     assert_warns(&result, &["execute bit", "\"dir\", \"private\""]);
     assert_warns(&result, &["empty directory", "\"empty\""]);
     assert_warns(&result, &["nested/.git", "nested repository"]);
-    assert_warns(&result, &["\"dir\" holds a FIFO"]);
+    assert_warns(&result, &["\"dir\" holds a FIFO", "\"dir/pipe\""]);
 }
 
 #[test]
