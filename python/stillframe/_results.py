@@ -113,6 +113,8 @@ class Stored(Totals):
     tags: tuple[str, ...] = ()
     source: Path | None = None
     """The root that it was last captured from, if that is known."""
+    undo: bool = False
+    """Whether a restore stored it, to put back what was in `source`."""
 
 
 @dataclass(frozen=True, kw_only=True)

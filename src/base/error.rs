@@ -47,8 +47,6 @@ pub enum Code {
     InvalidArchive,
     /// A contract is malformed.
     InvalidContract,
-    /// A tag's file in a store is malformed.
-    InvalidTag,
     /// A file is in a format version that this release does not know.
     UnsupportedVersion,
 
@@ -95,22 +93,6 @@ pub enum Code {
     CannotConfine,
     /// The format asked for cannot carry a name.
     UnsupportedName,
-    /// A snapshot cannot be removed while a tag names it.
-    Tagged,
-    /// The directory to restore is a system folder, or holds the user's home.
-    UnsafeDirectory,
-    /// The directory holds files, and is not a workspace that `exec` made.
-    NotAWorkspace,
-    /// The workspace holds an attempt on another snapshot.
-    WrongSnapshot,
-    /// A run has changed a mount, and the next one would not see that.
-    MountsChanged,
-    /// A commit has an entry that cannot be written safely, such as `..` or `.git`.
-    UnsafeTree,
-    /// An object, a submodule or Git LFS content of a commit is not on this machine.
-    MissingContent,
-    /// A made `.git` would hold the content of a hidden file.
-    HiddenContent,
 
     /// The system failed in some other way.
     Io,
@@ -121,6 +103,25 @@ pub enum Code {
     /// The job was cancelled through its [`Control`](crate::base::Control).
     Interrupted,
 
+    // New codes go at the end, since a program may have cast the others to numbers.
+    /// A tag's file in a store is malformed.
+    InvalidTag,
+    /// A snapshot cannot be removed while a tag names it.
+    Tagged,
+    /// A commit has an entry that cannot be written safely, such as `..` or `.git`.
+    UnsafeTree,
+    /// An object, a submodule or Git LFS content of a commit is not on this machine.
+    MissingContent,
+    /// A made `.git` would hold the content of a hidden file.
+    HiddenContent,
+    /// The directory to restore is a system folder, or holds the user's home.
+    UnsafeDirectory,
+    /// The directory holds files, and is not a workspace that `exec` made.
+    NotAWorkspace,
+    /// The workspace holds an attempt on another snapshot.
+    WrongSnapshot,
+    /// A run has changed a mount, and the next one would not see that.
+    MountsChanged,
     /// The command was found in the sandbox, but could not be run.
     CommandNotExecutable,
     /// The sandbox has no such command, or lacks its interpreter.
