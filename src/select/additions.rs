@@ -99,10 +99,17 @@ impl AdditionRules {
         }
         match &self.shown {
             Shown::Tracked(tracked) => !RelPath::span(tracked, path).is_empty(),
-            Shown::NotIgnored(ignores) => !path.descent().any(|step| {
-                let is_named = self.roots.iter().any(|root| root.is_within(&step));
-                !is_named && ignores.matches(&step, is_directory || step != *path)
-            }),
+            Shown::NotIgnored(ignores) => {
+                let is_ignored = |step: &RelPath| {
+                    let is_named = self.roots.iter().any(|root| root.is_within(step));
+                    !is_named && ignores.matches(step, is_directory || step != path)
+                };
+                // A parent that is an addition has passed this test, with all above it.
+                match path.parent().is_some_and(|at| RelPath::find(&self.listed, &at).is_some()) {
+                    true => !path.descent().any(|step| is_ignored(&step)),
+                    false => !is_ignored(path),
+                }
+            }
         }
     }
 }

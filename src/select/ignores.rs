@@ -12,14 +12,17 @@ pub(crate) struct Ignores {
     outer: Repository,
     /// Each directory's `.gitignore`.
     files: HashMap<RelPath, Patterns>,
+    /// The length of the longest key of `files`, past which a deep path needs no search.
+    longest: usize,
 }
 
 impl Ignores {
     pub(crate) fn new(outer: Repository) -> Self {
-        Self { outer, files: HashMap::new() }
+        Self { outer, files: HashMap::new(), longest: 0 }
     }
 
     pub(crate) fn add(&mut self, directory: RelPath, text: &[u8]) {
+        self.longest = self.longest.max(directory.as_bytes().len());
         self.files.insert(directory, Patterns::from_file(text, self.outer.fold_case));
     }
 
@@ -34,7 +37,9 @@ impl Ignores {
         let in_file = |directory: RelPath| {
             verdict(self.files.get(&directory)?, &directory, path, is_directory)
         };
-        let inner = std::iter::successors(path.parent(), RelPath::parent).find_map(in_file);
+        let is_in_reach = |at: &RelPath| at != path && at.as_bytes().len() <= self.longest;
+        let deepest = path.descent().take_while(is_in_reach).last().unwrap_or_default();
+        let inner = std::iter::successors(Some(deepest), RelPath::parent).find_map(in_file);
         let outer = || self.outer.verdict(&self.outer.prefix.join(path.borrowed()), is_directory);
         inner.or_else(outer) == Some(true)
     }
