@@ -276,7 +276,7 @@ fn a_checkout_gets_the_time_of_delivery_and_its_git_is_reset() {
     world.run("restore snap work").ok();
     assert!(mtime(&world, "work/data.txt") >= built);
     assert_eq!(mtime(&world, "work/bin/run"), delivered);
-    for when in ["2001-01-01", "tomorrow"] {
+    for when in ["2001-01-01", "10 minutes"] {
         set_mtime(&world.path("work/bin/run"), when);
         assert_eq!(changes(&world.run("restore snap work").ok()), ["modified bin/run mtime"]);
     }

@@ -3,7 +3,7 @@
 //!
 //! Whatever would stop the restore is refused here, while nothing has been changed.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::access::{self, DirModes, Need};
 use super::goal::{Row, Want};
@@ -20,9 +20,9 @@ use crate::sys::{Dir, Identity, Kind, ListBuffer, OsError, Stat};
 /// directory with a longer path is not entered.
 pub(super) const MAX_PATH_BYTES: usize = 16 << 10;
 
-/// A file that got the time of its delivery has an mtime near its ctime. If they are
-/// further apart than this, someone has set the mtime since.
-const MAX_DELIVERY_SECONDS: u64 = 3600;
+/// A file that got the time of its delivery has a ctime this many seconds after its mtime.
+/// Otherwise someone has set the mtime since. A coarse ctime may lag by a tick.
+const DELIVERY_SECONDS: RangeInclusive<i64> = -2..=3600;
 
 /// The entries of a wide directory are shared among threads in batches of this size.
 const BATCH: usize = 4 * pool::BATCH;
@@ -389,7 +389,7 @@ impl<'a> Surveyor<'a, '_> {
         let Identity { mtime, ctime, .. } = found.identity;
         let has_other_time = match wanted.mtime {
             Some(listed) => mtime != listed,
-            None => mtime.seconds.abs_diff(ctime.seconds) > MAX_DELIVERY_SECONDS,
+            None => !DELIVERY_SECONDS.contains(&ctime.seconds.saturating_sub(mtime.seconds)),
         };
         let verdicts = [
             (Field::Mode, found.identity.mode & 0o7777 != wanted.mode),
