@@ -34,7 +34,7 @@ pub fn manifest(bytes: &[u8]) {
 /// No signature holds for two manifests.
 pub fn signature(bytes: &[u8]) {
     static SIGNED: std::sync::LazyLock<Manifest> = std::sync::LazyLock::new(|| {
-        let golden = include_bytes!("../manifests/snapshot-1/manifest.json");
+        let golden = include_bytes!("../../manifests/snapshot-1/manifest.json");
         Manifest::parse(golden, origin()).unwrap()
     });
     if Signature::check(bytes, &SIGNED, SIGNED.id()).is_ok() {
