@@ -37,7 +37,7 @@ class Scene:
         return ["capture", self.source, "--store", self.place / "store", *flags]
 
     def snapshots(self) -> set[Path]:
-        return {*self.place.glob("out"), *self.place.glob("store/*/" + "[0-9a-f]" * 64)}
+        return {*self.place.glob("out"), *self.place.glob("store/snapshots/" + "[0-9a-f]" * 64)}
 
     def judge(self, outcome: Outcome, sabotage: str) -> bool:
         """Checks that there is a whole snapshot or none, and tells which."""
