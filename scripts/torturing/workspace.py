@@ -68,7 +68,7 @@ class Workspace:
         elif outcome.status != 0 and not (state == "new" and not outcome.json):
             # The exception is a run that did its job, and then could not print its result.
             problems += self.check_originals(found, outcome, kept)
-        problems += self.finish(kept, was_whole=state == "new")
+        problems += self.finish(kept, outcome, was_whole=state == "new")
         if problems:
             self.tally.fault(f"{sabotage}: {'; '.join(problems)}. The first run had {outcome}")
 
@@ -102,7 +102,7 @@ class Workspace:
             kept |= below(str(top), found)
         return problems
 
-    def finish(self, kept: Tree, was_whole: bool) -> list[str]:
+    def finish(self, kept: Tree, first: Outcome, was_whole: bool) -> list[str]:
         """Runs `materialize` again, which must deliver all, sweep, and leave `kept` alone."""
         outcome = self.rig.run(self.materialize)
         # A whole tree is refused by a folder that is full, even of that very tree.
@@ -112,8 +112,11 @@ class Workspace:
         found, wanted = trees.read(self.place), self.after | kept
         if wrong := sorted(path for path, _ in wanted.items() - found.items()):
             return [f"after the second run, {wrong[0]} is missing or wrong"]
-        if extra := sorted(found.keys() - wanted.keys()):
-            return [f"the second run left {extra[0]}"]
+        for path in sorted(found.keys() - wanted.keys()):
+            # A run that could neither roll back nor delete has named the copies that it left.
+            notes = (f'/{name}\\" is only a copy'.encode() for name in Path(path).parts)
+            if not (kept and any(note in first.stdout for note in notes)):
+                return [f"the second run left {path}"]
         return []
 
 

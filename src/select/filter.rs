@@ -131,7 +131,7 @@ impl Filter {
         let (from_top, mut token) = (self.repository.prefix.join(path.borrowed()), 0);
         // A submodule or nested repository is not bound by the rules around it.
         if !path.is_root()
-            && dir.stat_child(DOT_GIT).is_ok()
+            && dir.stat_child(DOT_GIT).err() != Some(OsError::NotFound)
             && let Some(nested) = self.nested.get(dir, path, &self.selection)?
         {
             (scope.ignores, scope.ignored) = (nested.rules.levels(&from_top), false);

@@ -10,12 +10,12 @@
 use super::cache::{Cache, Cached, Durability};
 use super::folders::FolderName;
 use super::reuse::{Observed, ReuseRule, observe_missing};
-use crate::base::{Control, Name, RelPath, Result, pool};
+use crate::base::{Control, Error, Name, RelPath, Result, pool};
 use crate::fs::{Cursor, Tree};
 use crate::live::Live;
 use crate::model::{Entry, Manifest};
 use crate::snapshot::{Contents, Snapshot};
-use crate::sys::Dir;
+use crate::sys::{Dir, OsError};
 
 pub(crate) struct PreviousSnapshot {
     pub(super) name: FolderName,
@@ -109,9 +109,15 @@ pub(super) fn link_missing(
                 && writer.with_parent(path, link).is_ok()
             {
                 *seen = found;
-            } else if writer.with_parent(path, Dir::stat_child).is_err() {
+                continue;
+            }
+            match writer.with_parent(path, Dir::stat_child) {
+                Ok(_) => {}
                 // The file breaks the rule or has too many links, or the volume has none.
-                Contents::new(from, &theirs, manifest, control).copy(path, file, writer)?;
+                Err(OsError::NotFound) => {
+                    Contents::new(from, &theirs, manifest, control).copy(path, file, writer)?;
+                }
+                Err(cause) => return Err(Error::io("stat", tree.shown.join(path), cause)),
             }
         }
         control.check()

@@ -27,7 +27,7 @@ pub(crate) fn points_out(dir: &Dir, path: &RelPath, kind: Kind) -> Result<bool> 
         read => read.cannot("read", path),
     };
     let text = || unless_changed(dir.open_file(name).and_then(|f| f.read_whole(MAX_POINTER_BYTES)));
-    let has = |sibling| dir.stat_child(sibling).is_ok();
+    let has = |sibling| dir.stat_child(sibling).err() != Some(OsError::NotFound);
     let leads_out = |from: &RelPath, pointer: &[u8]| {
         !links::escaping(&[(from.clone(), pointer.trim_ascii())].into()).is_empty()
     };

@@ -167,3 +167,32 @@ fn a_scope_that_contradicts_its_entries_is_invalid() {
         world.run("restore bad work --allow-unsigned").fails(2, "invalid_manifest").saying(words);
     }
 }
+
+#[test]
+fn a_failing_store_is_not_reported_as_a_damaged_snapshot() {
+    if !has("strace") {
+        return;
+    }
+    let world = workspace();
+    let start = "rm -rf home/.local; mkdir -p work/new; echo x > work/new/file";
+    world.sh(start);
+    let mut strace = world.command("strace");
+    strace.args(["-fo", "trace", "-e", "trace=newfstatat"]);
+    strace.arg(world.binary()).args("--json --threads 1 restore snap work".split(' '));
+    strace.outcome().ok();
+    let trace = world.read("trace");
+    let stats: Vec<_> = trace.lines().filter(|line| line.contains("newfstatat(")).collect();
+    let of_file = (1..=stats.len()).filter(|nth| stats[nth - 1].contains(", \"file\""));
+
+    let mut failures = 0;
+    for nth in of_file {
+        world.sh(&format!("$STILLFRAME gc --keep 0; {start}"));
+        let mut strace = world.command("strace");
+        strace.args(["-fo", "trace", "-e", &format!("inject=newfstatat:error=EIO:when={nth}")]);
+        strace.arg(world.binary()).args("--json --threads 1 restore snap work".split(' '));
+        let outcome = strace.outcome();
+        assert!(matches!(outcome.status, Some(0 | 5)), "{outcome:?}");
+        failures += usize::from(outcome.status == Some(5));
+    }
+    assert!(failures >= 2, "{trace}");
+}
