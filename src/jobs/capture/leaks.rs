@@ -172,7 +172,7 @@ fn mentions(text: &[u8], path: &Workdir) -> bool {
             && !text[..at].last().is_some_and(continues)
             && !text.get(at + path.len()).is_some_and(is_in_name)
     };
-    (0..text.len()).any(is_whole)
+    (0..text.len()).any(|at| text[at] == b'/' && is_whole(at))
 }
 
 /// Warns of mounts that are of no use by themselves, as a package's
