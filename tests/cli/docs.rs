@@ -6,6 +6,8 @@
 //! `file=PATH` is written to that path. `<!-- needs: PROGRAM... -->` names what a
 //! page needs, and `<!-- setup: COMMAND -->` is a command that readers do not see.
 
+mod links;
+
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
@@ -43,17 +45,9 @@ fn every_command_does_what_its_page_says() {
     assert!(commands > 0);
 }
 
-#[test]
-fn every_link_leads_to_a_file() {
-    for page in pages() {
-        let text = fs::read_to_string(&page).unwrap();
-        let prose = text.split("```").step_by(2);
-        for link in prose.flat_map(|prose| prose.split("](").skip(1)) {
-            let file = link.split([')', '#']).next().unwrap();
-            let exists = file.contains("://") || page.parent().unwrap().join(file).exists();
-            assert!(exists, "{}: {file}", page.display());
-        }
-    }
+/// The text outside a page's code blocks.
+fn prose(text: &str) -> String {
+    text.split("```").step_by(2).collect()
 }
 
 /// Gives the number of commands that were checked.
