@@ -1,5 +1,7 @@
 //! Names in JSON: a string, or `{"hex":"…"}` where the bytes are not UTF-8.
 
+mod stream;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -8,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+pub(crate) use self::stream::Stream;
 use crate::base::{RelPath, text};
 
 /// A name, path or link text as JSON carries it.
@@ -99,6 +102,18 @@ where
     T: Deserialize<'de>,
 {
     T::deserialize(deserializer).map(Some)
+}
+
+/// A parser's complaint without its middle, which may quote any amount of input.
+pub(crate) fn shortened(words: impl fmt::Display) -> String {
+    const KEPT_AT_EACH_END: usize = 200;
+    let mut words = words.to_string();
+    let head_end = words.char_indices().nth(KEPT_AT_EACH_END).map(|(at, _)| at);
+    let tail_start = words.char_indices().nth_back(KEPT_AT_EACH_END).map(|(at, _)| at);
+    if let Some((from, to)) = head_end.zip(tail_start).filter(|(from, to)| from < to) {
+        words.replace_range(from..to, "…");
+    }
+    words
 }
 
 /// Reads a string through `parse` without allocating.

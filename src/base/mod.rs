@@ -1,6 +1,7 @@
 //! What every layer uses: checked names, the error type, cancellation, threads,
 //! text and time.
 
+mod cancellable;
 mod control;
 mod error;
 pub(crate) mod json;
@@ -12,6 +13,7 @@ pub(crate) mod seam;
 pub(crate) mod text;
 mod time;
 
+pub(crate) use cancellable::{Cancellable, read_failure};
 pub(crate) use control::{CAUGHT_SIGNAL, reach as seam};
 pub use control::{Control, Progress};
 pub(crate) use error::{Attachment, Context};

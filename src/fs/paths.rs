@@ -83,6 +83,14 @@ pub(crate) fn create_dirs(resolved: &Path, mode: u32, made: &mut Vec<PathBuf>) -
     Ok(dir)
 }
 
+/// Opens a file that the user named, or stdin for `-`.
+pub(crate) fn open_input(path: &Path) -> Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(fs::File::open(path).map_err(|cause| Error::input("read", path, cause))?))
+}
+
 /// The bytes of a file that the user named, or of stdin for `-`.
 pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let too_large =

@@ -1,6 +1,7 @@
 //! What the targets in `fuzz/` call. Each gives a reader any bytes, and panics
 //! if what it accepts breaks the reader's promise.
 
+use std::io::{self, Read};
 use std::path::Path;
 
 use crate::base::Control;
@@ -18,17 +19,26 @@ fn origin() -> &'static Path {
     Path::new("input")
 }
 
-/// A manifest that is read has canonical bytes that read as the same manifest,
-/// and the reader of lines accepts nothing that the general one would not.
+/// Gives its bytes one at a time, so that every value is cut at every place.
+struct Trickle<'a>(&'a [u8]);
+
+impl Read for Trickle<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.by_ref().take(1).read(buffer)
+    }
+}
+
+/// A manifest that is read has canonical bytes that read as the same manifest. The
+/// answer does not depend on how the input is cut, and so not on the short cut for lines.
 pub fn manifest(bytes: &[u8]) {
-    let (general, streamed) =
-        (Manifest::parse_claims(bytes, origin()), Manifest::stream_claims(bytes));
-    assert!(streamed.is_none() || streamed.as_ref() == general.as_ref().ok());
-    let Ok(manifest) = general else { return };
+    let read = |input: &mut dyn Read| Manifest::read_claims(input, origin(), Limits::NONE).ok();
+    let whole = read(&mut &*bytes);
+    assert_eq!(whole, read(&mut Trickle(bytes)));
+    let Some(manifest) = whole else { return };
     let _ = manifest.check_digests(origin());
     let mut canonical = Vec::new();
     manifest.write_to(&mut canonical).unwrap();
-    assert_eq!(Manifest::parse_claims(&canonical, origin()).unwrap(), manifest);
+    assert_eq!(read(&mut &*canonical), Some(manifest));
 }
 
 /// No signature holds for two manifests.

@@ -1,13 +1,13 @@
 //! A manifest: the roots and entries of a tree, and what git said of it.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Algorithm, Digest, Entry, Id, Node, Placed, Role, Root, Undo, Workdir};
+use super::{Algorithm, Digest, Entry, Id, Limits, Node, Placed, Role, Root, Undo, Workdir};
 use super::{decode, digest, encode};
-use crate::base::{RelPath, Result, first_overlap, json};
+use crate::base::{Cancellable, Control, RelPath, Result, first_overlap, json, read_failure};
 
 /// A manifest is written in the first format that can describe it, so that
 /// each tree has one id, whichever release captured it.
@@ -88,9 +88,7 @@ impl Totals {
 impl Manifest {
     /// Reads a manifest in any JSON spelling. `origin` names it in errors.
     pub fn parse(bytes: &[u8], origin: &Path) -> Result<Self> {
-        let manifest = Self::parse_claims(bytes, origin)?;
-        manifest.check_digests(origin)?;
-        Ok(manifest)
+        Self::read(bytes, origin)
     }
 
     /// The digest of the whole tree, without a `.git` that was made for it.
@@ -126,15 +124,22 @@ impl Manifest {
         encode::write(self, &mut out)
     }
 
-    /// Leaves the digests unchecked, so that an edited manifest can be
-    /// reported as a bad signature first.
-    pub(crate) fn parse_claims(bytes: &[u8], origin: &Path) -> Result<Self> {
-        decode::parse(bytes, origin)
+    /// As [`Self::parse`], from a stream.
+    pub(crate) fn read(input: impl Read, origin: &Path) -> Result<Self> {
+        let manifest = Self::read_claims(input, origin, Limits::NONE)?;
+        manifest.check_digests(origin).map(|()| manifest)
     }
 
-    /// As [`Self::parse_claims`] in less memory, if the bytes are canonical.
-    pub(crate) fn stream_claims(input: impl io::BufRead) -> Option<Self> {
-        decode::parse_lines(input)
+    /// Leaves the digests unchecked, so that an edited manifest can be
+    /// reported as a bad signature first. A signal ends the reading.
+    pub(crate) fn read_claims(input: impl Read, origin: &Path, limits: Limits) -> Result<Self> {
+        decode::read(Cancellable { input, origin, control: &Control::new() }, origin, limits)
+    }
+
+    /// Whether `input` is meant as a manifest, even a damaged or a newer one.
+    pub(crate) fn is_meant(input: impl Read, origin: &Path) -> Result<bool> {
+        decode::names_format(Cancellable { input, origin, control: &Control::new() })
+            .map_err(|cause| read_failure(origin, cause))
     }
 
     pub(crate) fn check_digests(&self, origin: &Path) -> Result<()> {

@@ -10,8 +10,7 @@ use super::{Digest, Placed};
 use crate::base::RelPath;
 
 /// The order of these fields is the order of the canonical bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Root {
     pub(crate) source: RelPath,
     pub(crate) target: RelPath,
@@ -19,7 +18,7 @@ pub(crate) struct Root {
     /// Covers this root's own entries, without the roots nested in it.
     pub(crate) digest: Digest,
     /// Relative to the target.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) scratch: Vec<RelPath>,
 }
 

@@ -6,8 +6,7 @@ use super::{Entry, Manifest, Placed};
 use crate::base::{RelPath, json};
 
 /// The order of these fields is the order of the canonical bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Undo {
     /// The paths at which there was nothing, in order. One that holds another was
     /// made only as a parent, so it is removed only if nothing else is in it.
@@ -56,9 +55,6 @@ impl Undo {
         }
         let entries = &manifest.entries;
         for paths in [&self.absent, &self.kept] {
-            if let Some(pair) = paths.windows(2).find(|pair| pair[0] >= pair[1]) {
-                return Err(format!("{} is repeated or out of order in its undo", pair[1]));
-            }
             for path in paths {
                 // A file or link that holds `path` would be the last entry before it.
                 let last = entries[..Entry::span(entries, path).start].last();

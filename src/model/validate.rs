@@ -4,8 +4,8 @@
 use super::{Entry, Format, Manifest, Node, Overlap, Placed, Role, Root};
 use crate::base::{RelPath, first_overlap};
 
+/// What is left to check once each entry and root has been checked against the one before.
 pub(super) fn shape(manifest: &Manifest, claimed: Format) -> Result<(), String> {
-    tree(&manifest.entries)?;
     format(manifest, claimed)?;
     roots(manifest)?;
     manifest.undo.iter().try_for_each(|undo| undo.validate(manifest))?;
@@ -22,25 +22,36 @@ pub(super) fn shape(manifest: &Manifest, claimed: Format) -> Result<(), String> 
     }
 }
 
-fn tree(entries: &[Entry]) -> Result<(), String> {
-    let root = RelPath::root();
-    let mut previous = &root;
-    let mut open = vec![&root];
-    for entry in entries {
-        let path = &entry.path;
-        let Some((parent, _)) = path.split_last().filter(|_| path > previous) else {
-            return Err(format!("{path} is repeated or out of order"));
-        };
-        while open.pop_if(|directory| directory.borrowed() != parent).is_some() {}
-        if open.is_empty() {
-            return Err(format!("the parent of {path} is not a listed directory"));
-        }
-        if entry.is_directory() {
-            open.push(path);
-        }
-        previous = path;
+/// Whether `entry` may follow `previous`, given that all before it were checked too.
+pub(super) fn next_entry(previous: Option<&Entry>, entry: &Entry) -> Result<(), String> {
+    let path = &entry.path;
+    let is_in_order = previous.is_none_or(|previous| previous.path < *path);
+    let Some((parent, _)) = path.split_last().filter(|_| is_in_order) else {
+        return Err(format!("{path} is repeated or out of order"));
+    };
+    // The order is depth first, so the parent is the previous entry or lies above it.
+    // All that lies above a checked entry is a listed directory.
+    let is_open = |previous: &Entry| match previous.path.as_bytes().strip_prefix(parent.as_bytes())
+    {
+        Some([]) => previous.is_directory(),
+        Some([b'/', ..]) => true,
+        _ => false,
+    };
+    if parent.as_bytes().is_empty() || previous.is_some_and(is_open) {
+        return Ok(());
     }
-    Ok(())
+    Err(format!("the parent of {path} is not a listed directory"))
+}
+
+pub(super) fn next_root(previous: Option<&Root>, root: &Root) -> Result<(), String> {
+    let Some(previous) = previous else { return Ok(()) };
+    if previous.target > root.target {
+        return Err("its roots are out of order".to_owned());
+    }
+    match Overlap::find([previous, root].into_iter().map(|root| (&root.target, root.role))) {
+        Some(overlap) => Err(format!("the root at {} {overlap}", overlap.inner)),
+        None => Ok(()),
+    }
 }
 
 /// A manifest has one spelling, so it must claim the first format that suffices.
@@ -61,12 +72,6 @@ fn format(manifest: &Manifest, claimed: Format) -> Result<(), String> {
 
 pub(super) fn roots(manifest: &Manifest) -> Result<(), String> {
     let Manifest { roots, entries, .. } = manifest;
-    if !roots.is_sorted_by_key(|root| &root.target) {
-        return Err("its roots are out of order".to_owned());
-    }
-    if let Some(overlap) = Overlap::find(roots.iter().map(|root| (&root.target, root.role))) {
-        return Err(format!("the root at {} {overlap}", overlap.inner));
-    }
     roots.iter().try_for_each(|each| root(manifest, each))?;
     // Between one outermost root's entries and the next's lie only the next's parents.
     let mut covered = 0;

@@ -7,7 +7,6 @@ mod outputs;
 mod remove;
 mod sign;
 
-use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -22,7 +21,7 @@ pub use self::sign::{Key, Signing, Trust};
 pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature, Signer, config_dir};
 use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, text};
 use crate::fs::{self, paths};
-use crate::model::{Difference, Digest, Id, MAX_MANIFEST_BYTES, Manifest, Totals};
+use crate::model::{Difference, Digest, Id, Limits, MAX_MANIFEST_BYTES, Manifest, Totals};
 use crate::sys::{Dir, File, Kind, Lock, OsError};
 
 /// How long to wait for a removal, which holds its lock only until it renames the folder.
@@ -187,25 +186,15 @@ impl Snapshot {
 
     /// Reads the manifest without checking its digests.
     pub(crate) fn unchecked_manifest(&self) -> Result<Manifest> {
-        let streamed = self.open_file(MANIFEST, MAX_MANIFEST_BYTES).ok().and_then(|file| {
-            Manifest::stream_claims(BufReader::with_capacity(
-                64 << 10,
-                (&file).take(MAX_MANIFEST_BYTES),
-            ))
-        });
-        match streamed {
-            Some(manifest) => Ok(manifest),
-            None => Manifest::parse_claims(&self.manifest_bytes()?, &self.path.join(MANIFEST)),
-        }
-    }
-
-    fn manifest_bytes(&self) -> Result<Vec<u8>> {
-        let bytes = self.read(MANIFEST, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
-        bytes.ok_or_else(|| not_a_snapshot(&self.path, "it has no manifest.json"))
+        let file = self.open_part(MANIFEST, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
+        let file = file.ok_or_else(|| not_a_snapshot(&self.path, "it has no manifest.json"))?;
+        Manifest::read_claims(&file, &self.path.join(MANIFEST), Limits::NONE)
     }
 
     pub(crate) fn signature(&self) -> Result<Option<Vec<u8>>> {
-        self.read(SIGNATURE, MAX_SIGNATURE_BYTES, Code::BadSignature)
+        let file = self.open_part(SIGNATURE, MAX_SIGNATURE_BYTES, Code::BadSignature)?;
+        let bytes = file.map(|file| file.read_whole(MAX_SIGNATURE_BYTES)).transpose();
+        bytes.cannot("read", self.path.join(SIGNATURE))
     }
 
     pub(crate) fn tree(&self) -> Result<Dir> {
@@ -233,9 +222,10 @@ impl Snapshot {
         }
     }
 
-    fn read(&self, name: Name, limit: u64, invalid: Code) -> Result<Option<Vec<u8>>> {
+    /// As [`Self::open_file`], with `invalid` as the code for what is refused.
+    fn open_part(&self, name: Name, limit: u64, invalid: Code) -> Result<Option<File>> {
         let path = self.path.join(name);
-        match self.open_file(name, limit).and_then(|file| file.read_whole(limit)) {
+        match self.open_file(name, limit) {
             Err(OsError::NotFound) => Ok(None),
             Err(OsError::WrongKind | OsError::IsALink) => {
                 Err(Error::about(invalid, path, "is not a regular file"))
@@ -243,7 +233,7 @@ impl Snapshot {
             Err(OsError::TooLarge) => {
                 Err(Error::about(invalid, path, format!("is over {limit} bytes")))
             }
-            read => read.map(Some).cannot("read", path),
+            opened => opened.map(Some).cannot("read", path),
         }
     }
 }

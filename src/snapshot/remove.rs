@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{MANIFEST, SIGNATURE, TREE, not_a_snapshot};
 use crate::base::{Context, Control, Error, Name, Result, json, text};
 use crate::fs::{self, StagingName, paths};
-use crate::model::MAX_MANIFEST_BYTES;
+use crate::model::Manifest;
 use crate::sys::{Dir, Kind, ListBuffer, Lock, OsError, process};
 
 /// A snapshot that is gone.
@@ -103,13 +103,12 @@ fn recognise(dir: &Dir, path: &Path) -> Result<()> {
     if let Some(name) = other_entry {
         return Err(not_a_snapshot(path, &format!("it holds {name}")));
     }
-    let manifest = dir.open_file(MANIFEST).and_then(|file| file.read_whole(MAX_MANIFEST_BYTES));
-    let manifest = match manifest {
-        Err(OsError::NotFound | OsError::TooLarge | OsError::WrongKind) => Vec::new(),
-        manifest => manifest.cannot("read", path.join(MANIFEST))?,
-    };
     // The manifest is not parsed, so that a damaged or newer snapshot can be removed too.
-    let is_ours = text::decode(&manifest).is_ok_and(|text| text.contains("\"stillframe-manifest"));
+    let origin = path.join(MANIFEST);
+    let is_ours = match dir.open_file(MANIFEST) {
+        Err(OsError::NotFound | OsError::WrongKind) => false,
+        file => Manifest::is_meant(&file.cannot("read", &origin)?, &origin)?,
+    };
     match (is_ours, has_tree) {
         (true, true) => Ok(()),
         (false, _) => Err(not_a_snapshot(path, "it has no stillframe manifest")),

@@ -1,5 +1,6 @@
 //! The manifest format: its golden file, its digests, its schema and its reader.
 
+mod endless;
 mod second;
 
 use std::fs;

@@ -12,7 +12,7 @@ use std::path::Path;
 use tar::{EntryType, Header};
 
 use super::{compression, invalid};
-use crate::base::{Control, Error, Result, text};
+use crate::base::{Cancellable, Control, Error, Result, text};
 
 const BLOCK: usize = 512;
 /// The most that one long name or set of PAX records may hold.
@@ -53,6 +53,7 @@ struct Extended {
 pub(crate) struct Members<'a> {
     input: Box<dyn Read + 'a>,
     pub(crate) origin: &'a Path,
+    control: &'a Control,
     is_at_start: bool,
 }
 
@@ -64,7 +65,7 @@ impl<'a> Members<'a> {
     ) -> Result<Self> {
         let input = compression::decode(Cancellable { input, origin, control })
             .map_err(|cause| failure(origin, cause))?;
-        Ok(Self { input, origin, is_at_start: true })
+        Ok(Self { input, origin, control, is_at_start: true })
     }
 
     /// The next member, or nothing once the stream has properly ended. A member's
@@ -113,6 +114,11 @@ impl<'a> Members<'a> {
             return Err(failure(self.origin, io::ErrorKind::UnexpectedEof.into()));
         }
         self.end_content(size).map(|()| bytes)
+    }
+
+    /// A member's content as a stream.
+    pub(crate) fn reader(&mut self, size: u64) -> Content<'_, 'a> {
+        Content { members: self, left: size }
     }
 
     /// Part of a member's content. [`Self::end_content`] follows the last.
@@ -229,26 +235,26 @@ fn failure(origin: &Path, cause: io::Error) -> Error {
     })
 }
 
-/// The input, whose reads end when the job is cancelled. Without this,
-/// `read_exact` and the decoders would read again after a signal.
-struct Cancellable<'a> {
-    input: &'a mut dyn Read,
-    origin: &'a Path,
-    control: &'a Control,
+/// The content of one member. [`Members::end_content`] follows its last byte.
+pub(crate) struct Content<'m, 'a> {
+    members: &'m mut Members<'a>,
+    left: u64,
 }
 
-impl Read for Cancellable<'_> {
+impl Read for Content<'_, '_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            self.control.check().map_err(io::Error::other)?;
-            match self.input.read(buffer) {
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-                Err(cause) => {
-                    let unread = |cause| Error::input("read", self.origin, cause);
-                    return Err(io::Error::other(cause.downcast().unwrap_or_else(unread)));
-                }
-                count => return count,
-            }
+        let (origin, length) = (self.members.origin, self.left.min(buffer.len() as u64) as usize);
+        if length == 0 {
+            return Ok(0);
         }
+        // A little input can expand to gigabytes, so the check on the input is not enough.
+        self.members.control.check().map_err(io::Error::other)?;
+        let read = match self.members.input.read(&mut buffer[..length]) {
+            Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
+            read => read,
+        };
+        let count = read.map_err(|cause| io::Error::other(failure(origin, cause)))?;
+        self.left -= count as u64;
+        Ok(count)
     }
 }

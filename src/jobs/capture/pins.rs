@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::base::{Code, Error, RelPath, Result, text};
 use crate::fs::paths;
 use crate::live::Asset;
-use crate::model::{self, Algorithm, Digest, Entry, Field, MAX_MANIFEST_BYTES, Manifest};
+use crate::model::{self, Algorithm, Digest, Entry, Field, Manifest};
 use crate::model::{Placed, Root};
 use crate::snapshot::Snapshot;
 
@@ -33,8 +33,7 @@ impl Expect {
         } else if text.is_dir() {
             Snapshot::open(text)?.manifest().map(Self::Manifest)
         } else {
-            let bytes = paths::read_input(text, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
-            Manifest::parse(&bytes, text).map(Self::Manifest)
+            Manifest::read(paths::open_input(text)?, text).map(Self::Manifest)
         }
     }
 

@@ -9,7 +9,7 @@ use crate::jobs::diff::select;
 use crate::jobs::materialize::Materialize;
 use crate::jobs::scan::{self, Scanned};
 use crate::live::{Baseline, Source};
-use crate::model::{Algorithm, Entry, Limits, MAX_MANIFEST_BYTES, Manifest};
+use crate::model::{Algorithm, Entry, Limits, Manifest};
 use crate::select::Selection;
 use crate::snapshot::{Snapshot, Trust};
 use crate::sys::{self, Dir, ListBuffer};
@@ -65,8 +65,7 @@ impl<'a> Sandbox<'a> {
 
     /// The state in a manifest that an earlier scan wrote.
     pub(super) fn read_scan(&mut self, file: &Path) -> Result<Vec<Entry>> {
-        let bytes = paths::read_input(file, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
-        let manifest = Manifest::parse(&bytes, file)?;
+        let manifest = Manifest::read(paths::open_input(file)?, file)?;
         if manifest.algorithm() != Algorithm::Sha256 {
             let problem =
                 format!("is hashed with {}, and contracts use sha256", manifest.algorithm());

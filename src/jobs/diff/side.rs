@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Code, Context, Error, Result, text};
 use crate::fs::paths;
-use crate::model::{Algorithm, MAX_MANIFEST_BYTES, Manifest};
+use crate::model::{Algorithm, Manifest};
 use crate::snapshot::{MANIFEST, SIGNATURE, Snapshot, TREE};
 use crate::sys::{Dir, Kind, ListBuffer};
 
@@ -28,8 +28,8 @@ impl Side {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         if path == Path::new("-") || !path.is_dir() {
-            let bytes = paths::read_input(path, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
-            let manifest = Manifest::parse(&bytes, path).map_err(|error| match error.code() {
+            let input = paths::open_input(path)?;
+            let manifest = Manifest::read(input, path).map_err(|error| match error.code() {
                 Code::InvalidManifest => {
                     error.with_hint("name a directory, a snapshot, or a manifest made by scan")
                 }
@@ -132,7 +132,6 @@ fn is_snapshot(path: &Path) -> Result<bool> {
     }
     // Other programs have a manifest.json too. Only the format's name is looked for,
     // so that a damaged manifest of ours is reported and not compared as a plain file.
-    let bytes = dir.open_file(MANIFEST).and_then(|file| file.read_whole(MAX_MANIFEST_BYTES));
-    let bytes = bytes.cannot("read", path.join(MANIFEST))?;
-    Ok(text::decode(&bytes).is_ok_and(|text| text.contains("\"stillframe-manifest")))
+    let origin = path.join(MANIFEST);
+    Manifest::is_meant(&dir.open_file(MANIFEST).cannot("read", &origin)?, &origin)
 }

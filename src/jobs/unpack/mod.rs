@@ -11,9 +11,9 @@ use tar::EntryType;
 
 use self::intake::Intake;
 use crate::base::{Code, Control, Error, Name, Result};
-use crate::formats::oci::{Image, Layers};
+use crate::formats::oci::{Image, Layers, Measured};
 use crate::formats::tar::{Member, Members, invalid};
-use crate::model::{Algorithm, Limits, MAX_MANIFEST_BYTES, Manifest};
+use crate::model::{Limits, MAX_MANIFEST_BYTES, Manifest};
 use crate::snapshot::{Draft, MANIFEST, MAX_SIGNATURE_BYTES, SIGNATURE, Summary, Trust, Trusted};
 use crate::snapshot::{Signer, refuse_unsound};
 use crate::store::{Destination, NewSnapshot, Store, Tag};
@@ -117,18 +117,21 @@ impl Unpack {
     fn head(&self, members: &mut Members) -> Result<(Head, Option<Member>)> {
         let origin = members.origin;
         let first = members.next()?;
-        let Some(bytes) = small_file(first.as_ref(), MANIFEST, MAX_MANIFEST_BYTES, members)? else {
+        let Some(size) = size_of_file(first.as_ref(), MANIFEST, MAX_MANIFEST_BYTES, origin)? else {
             return Err(invalid(origin, "holds no snapshot: it does not start with manifest.json"));
         };
-        let manifest = Manifest::parse_claims(&bytes, &origin.join(MANIFEST))?;
+        let mut text = Measured::new(members.reader(size));
+        let manifest = Manifest::read_claims(&mut text, &origin.join(MANIFEST), self.limits)?;
+        let (as_sent, _) = text.take_measure();
+        members.end_content(size)?;
         let mut next = members.next()?;
-        let signature = small_file(next.as_ref(), SIGNATURE, MAX_SIGNATURE_BYTES, members)?;
+        let signature = size_of_file(next.as_ref(), SIGNATURE, MAX_SIGNATURE_BYTES, origin)?;
+        let signature = signature.map(|size| members.content(size)).transpose()?;
         let trusted = Trusted::new(manifest, signature.as_deref(), origin, &self.trust)?;
         refuse_unsound(signature.as_deref(), &trusted)?;
-        if Algorithm::Sha256.hash(&bytes) != trusted.summary.id.0 {
+        if as_sent.hash != trusted.summary.id.0 {
             return Err(invalid(origin, "holds a manifest that is not in its canonical form"));
         }
-        refuse_excess(&trusted, self.limits, origin)?;
         if signature.is_some() {
             next = members.next()?;
         }
@@ -174,35 +177,17 @@ impl Unpack {
     }
 }
 
-/// The content of `member`, if it is the file `name`.
-fn small_file(
+/// The size of `member`, if it is the file `name`.
+fn size_of_file(
     member: Option<&Member>,
     name: Name,
     limit: u64,
-    members: &mut Members,
-) -> Result<Option<Vec<u8>>> {
+    origin: &Path,
+) -> Result<Option<u64>> {
     match member.filter(|found| found.name == name.as_bytes() && found.kind == EntryType::Regular) {
         Some(member) if member.size > limit => {
-            Err(invalid(members.origin, format!("holds {member} with over {limit} bytes")))
+            Err(invalid(origin, format!("holds {member} with over {limit} bytes")))
         }
-        member => member.map(|member| members.content(member.size)).transpose(),
+        member => Ok(member.map(|member| member.size)),
     }
-}
-
-fn refuse_excess(trusted: &Trusted, limits: Limits, origin: &Path) -> Result<()> {
-    let Limits { max_bytes, max_entries, max_path_bytes } = limits;
-    let (entries, bytes) = (&trusted.manifest.entries, trusted.summary.totals.bytes);
-    let too_long = entries.iter().find(|entry| entry.path.as_bytes().len() > max_path_bytes);
-    Err(if entries.len() as u64 > max_entries {
-        let problem = format!("lists {} entries, which is over {max_entries}", entries.len());
-        Error::about(Code::EntryLimit, origin, problem).with_hint("raise --max-entries")
-    } else if bytes > max_bytes {
-        let problem = format!("lists {bytes} bytes, which is over {max_bytes}");
-        Error::about(Code::ByteLimit, origin, problem).with_hint("raise --max-bytes")
-    } else if let Some(entry) = too_long {
-        let problem = format!("is longer than {max_path_bytes} bytes");
-        Error::about(Code::PathLimit, &entry.path, problem).with_hint("raise --max-path-bytes")
-    } else {
-        return Ok(());
-    })
 }

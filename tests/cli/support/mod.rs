@@ -1,9 +1,11 @@
 //! What the tests share: a private world with the real binary in it.
 
+mod capped;
 mod machine;
 mod tree;
 mod world;
 
+pub use capped::{brief, capped};
 pub use machine::{Mounted, has, is_root, skip};
 pub use tree::{chmod, is_frozen_tree, listing, mode, names, set_mtime, symlink, tamper, write};
 pub(crate) use world::args;

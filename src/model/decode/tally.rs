@@ -1,0 +1,90 @@
+//! Holds a manifest to its limits while it is read.
+
+use std::fmt;
+use std::path::Path;
+
+use crate::base::{Code, Error, RelPath, Result, json};
+use crate::model::{Entry, Limits, Root};
+
+/// A path that is not an entry's may be this long under any limit.
+const USUAL_PATH_BYTES: usize = 4096;
+
+/// Each list may be as long as the limit on entries.
+#[derive(Clone, Copy)]
+pub(super) enum List {
+    Entries,
+    Roots,
+    /// Those of all roots together.
+    Scratch,
+    Absent,
+    Kept,
+}
+
+impl fmt::Display for List {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Entries => "entries",
+            Self::Roots => "roots",
+            Self::Scratch => "scratch paths",
+            Self::Absent => "undo's absent paths",
+            Self::Kept => "undo's kept paths",
+        })
+    }
+}
+
+pub(super) struct Tally<'a> {
+    origin: &'a Path,
+    limits: Limits,
+    /// For each [`List`].
+    counts: [u64; 5],
+    bytes: u64,
+}
+
+impl<'a> Tally<'a> {
+    pub(super) fn new(origin: &'a Path, limits: Limits) -> Self {
+        Self { origin, limits, counts: [0; 5], bytes: 0 }
+    }
+
+    pub(super) fn add_entry(&mut self, entry: &Entry) -> Result<()> {
+        self.count(List::Entries)?;
+        self.bytes = self.bytes.saturating_add(entry.file().map_or(0, |file| file.size));
+        if self.bytes > self.limits.max_bytes {
+            let problem = format!("lists over {} bytes", self.limits.max_bytes);
+            let error = Error::about(Code::ByteLimit, self.origin, problem);
+            return Err(error.with_hint("raise --max-bytes"));
+        }
+        self.measure(&entry.path, self.limits.max_path_bytes)
+    }
+
+    pub(super) fn add_root(&mut self, root: &Root) -> Result<()> {
+        self.measure(&root.source, self.limits.max_path_bytes.max(USUAL_PATH_BYTES))?;
+        // Every root has an entry, but for the one at the top.
+        if root.target.is_root() { Ok(()) } else { self.add_path(List::Roots, &root.target) }
+    }
+
+    pub(super) fn add_path(&mut self, list: List, path: &RelPath) -> Result<()> {
+        self.count(list)?;
+        self.measure(path, self.limits.max_path_bytes.max(USUAL_PATH_BYTES))
+    }
+
+    fn count(&mut self, list: List) -> Result<()> {
+        self.counts[list as usize] += 1;
+        if self.counts[list as usize] <= self.limits.max_entries {
+            return Ok(());
+        }
+        let problem = format!("has more than {} items in its {list}", self.limits.max_entries);
+        Err(Error::about(Code::EntryLimit, self.origin, problem).with_hint("raise --max-entries"))
+    }
+
+    fn measure(&self, path: &RelPath, limit: usize) -> Result<()> {
+        let length = path.as_bytes().len();
+        if length <= limit {
+            return Ok(());
+        }
+        let message = format!("{} is longer than {limit} bytes", json::shortened(path));
+        // A path of megabytes would swamp the report.
+        let named = if length <= 4 * USUAL_PATH_BYTES { path.as_ref() } else { self.origin };
+        let error = Error::new(Code::PathLimit, message).with_paths([named]);
+        Err(error.with_hint("raise --max-path-bytes"))
+    }
+}
