@@ -7,7 +7,7 @@ use stillframe::{Effect, Ran, Result, Run, escape};
 
 use super::console::{Console, GREEN, RED, Text};
 use super::context::Context;
-use super::options::TrustArgs;
+use super::options::{LimitArgs, TrustArgs};
 use super::units;
 
 const EXAMPLES: &str = "\
@@ -53,12 +53,15 @@ pub struct Args {
     command: Vec<OsString>,
     #[command(flatten)]
     trust: TrustArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
         let snapshot = self.from.as_deref().map(|from| context.snapshot(from)).transpose()?;
         let mut job = Run::new(&self.sandbox, &self.contract).update(self.update);
+        job = job.limits(self.limits.limits());
         job = self.leftover.iter().fold(job, Run::leftover);
         job = self.exclude.iter().fold(job, Run::exclude);
         job = self.before.iter().fold(job, Run::before);

@@ -16,7 +16,7 @@ use self::sandbox::Sandbox;
 use crate::base::{Code, Context, Control, Error, Result, text};
 use crate::formats::contract::{self, Action, Contract, Effect, Leftovers, Rules};
 use crate::fs::{self, Existing, Output, paths};
-use crate::model::{Entry, MAX_MANIFEST_BYTES, Placed};
+use crate::model::{Entry, Limits, MAX_MANIFEST_BYTES, Placed};
 use crate::snapshot::{Snapshot, Trust};
 
 /// Runs a command once in a sandbox, and compares its effects with a contract.
@@ -39,6 +39,7 @@ pub struct Run<'a> {
     /// The other paths that a confined command may write.
     confine: Option<Vec<PathBuf>>,
     start: Start<'a>,
+    limits: Option<Limits>,
 }
 
 /// Where the sandbox's earlier state comes from.
@@ -53,7 +54,8 @@ impl<'a> Run<'a> {
     /// Checks the directory `sandbox`, as it is, against the file `contract`.
     pub fn new(sandbox: impl Into<PathBuf>, contract: impl Into<PathBuf>) -> Self {
         let (sandbox, contract, rules) = (sandbox.into(), contract.into(), Rules::default());
-        Self { sandbox, contract, update: false, rules, confine: None, start: Start::AsItIs }
+        let start = Start::AsItIs;
+        Self { sandbox, contract, update: false, rules, confine: None, start, limits: None }
     }
 
     /// Records the contract. Patterns that it has already are kept.
@@ -88,6 +90,12 @@ impl<'a> Run<'a> {
         Self { start: Start::Scanned(manifest.into()), ..self }
     }
 
+    /// Sets the most that the sandbox may hold, before the command and after it.
+    /// Unset, there is no limit.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits: Some(limits), ..self }
+    }
+
     /// Runs `command` in the sandbox under umask 022. Its streams may not be
     /// [`piped`](std::process::Stdio::piped), since nothing would read them.
     ///
@@ -107,7 +115,8 @@ impl<'a> Run<'a> {
             warnings = sandbox::fill(&self.sandbox, snapshot, trust, control)?;
         }
 
-        let mut sandbox = Sandbox::open(&self.sandbox, &rules.exclude, control)?;
+        let limits = self.limits.unwrap_or(Limits::NONE);
+        let mut sandbox = Sandbox::open(&self.sandbox, &rules.exclude, limits, control)?;
         let place = paths::resolve(&self.contract)?;
         sandbox.ignore(&place)?;
         let before = match &self.start {

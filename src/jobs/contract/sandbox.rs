@@ -27,11 +27,17 @@ pub(super) struct Sandbox<'a> {
 }
 
 impl<'a> Sandbox<'a> {
-    pub(super) fn open(path: &Path, exclude: &[OsString], control: &'a Control) -> Result<Self> {
+    pub(super) fn open(
+        path: &Path,
+        exclude: &[OsString],
+        limits: Limits,
+        control: &'a Control,
+    ) -> Result<Self> {
         paths::open_dir(path)?;
         let path = paths::resolve(path)?;
         let selection = Selection { exclude: exclude.to_vec(), ..Selection::default() };
-        let source = Source::new(&path).selection(selection).limits(Limits::NONE);
+        // The command may write a `.git` on which git would hang.
+        let source = Source::new(&path).selection(selection).limits(limits).without_git();
         Ok(Self {
             path,
             source,
@@ -50,7 +56,7 @@ impl<'a> Sandbox<'a> {
     }
 
     pub(super) fn scan(&mut self) -> Result<Vec<Entry>> {
-        // Opened anew: the command may have moved HEAD, or replaced the folder itself.
+        // Opened anew: the command may have replaced the folder itself.
         let mut live = self.source.open(Algorithm::Sha256, self.control)?;
         if let Some(baseline) = self.baseline.take() {
             live.resume(baseline);

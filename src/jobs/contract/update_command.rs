@@ -6,6 +6,7 @@ use std::process::Command;
 
 use super::{Run, Start};
 use crate::base::text;
+use crate::model::Limits;
 
 impl Run<'_> {
     /// The same run with `--update`, as a shell would read it.
@@ -42,6 +43,16 @@ impl Run<'_> {
                 if trust.allow_unsigned {
                     flag("allow-unsigned", None);
                 }
+            }
+        }
+        let (limits, usual) = (self.limits.unwrap_or_default(), Limits::default());
+        for (name, value, usual) in [
+            ("max-bytes", limits.max_bytes, usual.max_bytes),
+            ("max-entries", limits.max_entries, usual.max_entries),
+            ("max-path-bytes", limits.max_path_bytes as u64, usual.max_path_bytes as u64),
+        ] {
+            if value != usual {
+                flag(name, Some(value.to_string().as_ref()));
             }
         }
         flag("", None);
