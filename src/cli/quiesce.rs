@@ -5,7 +5,7 @@ use stillframe::{Quiesce, Result};
 
 use super::console::Text;
 use super::context::Context;
-use super::options::{Paths, SelectArgs, StillArgs};
+use super::options::{LimitArgs, Paths, SelectArgs, StillArgs};
 use super::units;
 
 /// Check that a tree is at rest, without copying it
@@ -21,6 +21,8 @@ pub struct Args {
     select: SelectArgs,
     #[command(flatten)]
     still: StillArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 impl Args {
@@ -30,8 +32,8 @@ impl Args {
             .source()
             .selection(self.select.selection())
             .stillness(self.still.stillness());
-        let quiet = context
-            .showing("watching", |control| Quiesce::new(source).gap(self.gap).run(control))?;
+        let job = Quiesce::new(source).gap(self.gap).limits(self.limits.limits());
+        let quiet = context.showing("watching", |control| job.run(control))?;
         let summary = format!("at rest for {:?}: {}", self.gap, units::totals(&quiet.totals));
         Ok(context
             .console

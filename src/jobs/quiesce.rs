@@ -45,6 +45,12 @@ impl Quiesce {
         Self { gap, ..self }
     }
 
+    /// Sets the most that the tree may hold. Only the bytes that must be read count.
+    /// Unset, there is no limit.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { source: self.source.limits(limits), ..self }
+    }
+
     /// A tree that is not at rest gives an error whose code [is busy](crate::base::Code::is_busy).
     pub fn run(&self, control: &Control) -> Result<Quiescent> {
         self.source.with_matches(control, |source| self.run_expanded(source, control))

@@ -3,8 +3,8 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Refusal, Refused};
-use crate::base::RelPath;
+use super::{Purpose, Refusal, Refused};
+use crate::base::{Code, Error, RelPath, Result};
 use crate::model::Limits;
 use crate::sys::{Identity, Kind};
 
@@ -34,12 +34,27 @@ pub(super) struct Budget {
     bytes: AtomicU64,
     /// The first limit to be passed, and where.
     overflow: OnceLock<(Refusal, RelPath)>,
+    /// A check for rest reads few files or none, so its limit is on the bytes that it reads.
+    max_read_bytes: Option<u64>,
+    read_bytes: AtomicU64,
 }
 
 impl Budget {
-    pub(super) fn new(limits: Limits) -> Self {
-        let (entries, bytes, overflow) = Default::default();
-        Self { limits, entries, bytes, overflow }
+    pub(super) fn new(mut limits: Limits, purpose: Purpose) -> Self {
+        let max_read_bytes =
+            (purpose == Purpose::Rest).then(|| std::mem::replace(&mut limits.max_bytes, u64::MAX));
+        let (entries, bytes, overflow, read_bytes) = Default::default();
+        Self { limits, entries, bytes, overflow, max_read_bytes, read_bytes }
+    }
+
+    /// Counts a file that is about to be read.
+    pub(super) fn charge_reading(&self, size: u64, path: &RelPath) -> Result<()> {
+        let Some(most) = self.max_read_bytes else { return Ok(()) };
+        let sum = |before: u64| before.checked_add(size).filter(|&sum| sum <= most);
+        self.read_bytes.fetch_update(Relaxed, Relaxed, sum).map(drop).map_err(|_| {
+            Error::about(Code::ByteLimit, path, format!("takes the reading past {most} bytes"))
+                .with_hint("raise --max-bytes, or leave it out with --exclude")
+        })
     }
 
     /// Counts `amount`, and tells whether everything so far fits.

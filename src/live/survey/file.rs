@@ -171,6 +171,9 @@ impl<S: Sink> Worker<'_, S> {
         };
         seam!(plan.control, Probed, path);
 
+        if read != Read::Probe && (read != Read::Take || basis == Evidence::Reread) {
+            self.pass.budget.charge_reading(identity.size, path)?;
+        }
         let input = Input { file: &file, stat: &stat, path };
         let hash = match (read, visit.root().target_of(path)) {
             (Read::Probe, _) => return Ok(Outcome::Skipped),

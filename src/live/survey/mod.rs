@@ -103,7 +103,7 @@ impl Survey {
     ) -> Result<Report> {
         let (plan, records, watches) = (&self.plan, &self.records[..], &self.watches);
         let (is_disturbed, is_refused, slow_write_backs) = Default::default();
-        let budget = Budget::new(plan.limits);
+        let budget = Budget::new(plan.limits, plan.purpose);
         let pass = Pass {
             plan,
             round,
