@@ -1,7 +1,7 @@
 //! One opaque error. Programs read its [`Code`]; the wording may improve.
 
 use std::any::Any;
-use std::panic::RefUnwindSafe;
+use std::panic::{AssertUnwindSafe, RefUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -160,7 +160,9 @@ impl Code {
 
 /// What went wrong, to which paths, and what to do about it.
 ///
-/// Serialises as the `error` object of `--json`.
+/// Serialises as the `error` object of `--json`. The message and the hint each lose
+/// their middle past 16 KiB. If a system call failed, the message includes the reason,
+/// and [`source`](std::error::Error::source) gives it as an [`io::Error`].
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
 pub struct Error(Box<Detail>);
@@ -176,6 +178,9 @@ struct Detail {
     /// A value of a higher layer, such as the differences that a comparison found.
     #[serde(skip)]
     attachment: Option<Arc<dyn Attachment>>,
+    /// It is only ever read, so a panic cannot leave it half changed.
+    #[serde(skip)]
+    source: Option<Arc<AssertUnwindSafe<io::Error>>>,
 }
 
 /// These bounds keep [`Error`] printable, and usable across threads and panics.
@@ -184,8 +189,8 @@ pub(crate) trait Attachment: Any + fmt::Debug + Send + Sync + RefUnwindSafe {}
 impl Error {
     /// An error of the caller's own, to report alongside this crate's.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        let (message, paths) = (message.into(), Vec::new());
-        Self(Box::new(Detail { code, message, paths, hint: None, attachment: None }))
+        let (message, paths) = (text::bounded(&message.into()), Vec::new());
+        Self(Box::new(Detail { code, message, paths, hint: None, attachment: None, source: None }))
     }
 
     /// The stable reason.
@@ -193,7 +198,8 @@ impl Error {
         self.0.code
     }
 
-    /// Every path at fault. Those inside a tree are relative to it.
+    /// Every path at fault. Those inside a tree are relative to it. A path of over
+    /// 16 KiB is left out.
     pub fn paths(&self) -> &[PathBuf] {
         &self.0.paths
     }
@@ -221,7 +227,9 @@ impl Error {
             _ => (Code::Io, None),
         };
         let message = format!("cannot {action} {}: {cause}", text::quote(&path));
-        hint.into_iter().fold(Self::new(code, message).with_paths([path]), Self::with_hint)
+        let mut error = Self::new(code, message).with_paths([path]);
+        error.0.source = Some(Arc::new(AssertUnwindSafe(cause)));
+        hint.into_iter().fold(error, Self::with_hint)
     }
 
     /// As [`Self::io`] for a path that the user named, whose absence is bad input.
@@ -242,12 +250,15 @@ impl Error {
     }
 
     pub(crate) fn with_paths(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
-        self.0.paths.extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        // A path that was cut would name another entry, so a long one is dropped.
+        let fits = |path: &Path| path.as_os_str().len() <= text::MAX_MESSAGE_BYTES;
+        let paths = paths.into_iter().filter(|path| fits(path.as_ref()));
+        self.0.paths.extend(paths.map(|path| path.as_ref().to_owned()));
         self
     }
 
     pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
-        self.0.hint = Some(hint.into());
+        self.0.hint = Some(text::bounded(&hint.into()));
         self
     }
 
@@ -267,7 +278,11 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.0.source.as_ref()?.0)
+    }
+}
 
 /// Names the path in a failed system call, and formats only on failure.
 pub(crate) trait Context<T> {

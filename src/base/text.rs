@@ -1,12 +1,22 @@
 //! Bytes as text: names are escaped on the way out, files decoded on the way in.
+//!
+//! Input gets into a message only through [`quote`], [`brief`], [`one_line`] and
+//! [`shell_word`]. Each cuts the middle out of what is long, so no message grows
+//! with its input. [`escape`] cuts nothing, and is for results.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// How many offenders a message lists before it counts the rest.
 pub(crate) const SCREENFUL: usize = 20;
+
+/// A name, or another program's line, is shown whole up to this length.
+const MAX_QUOTED_BYTES: usize = 1024;
+/// A message, a hint or a word to paste is shown whole up to this length.
+pub(super) const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
 /// A path as text that is safe to print on a terminal.
 ///
@@ -28,24 +38,48 @@ pub fn escape(path: impl AsRef<Path>) -> String {
     text
 }
 
+/// `bytes` whole if there are at most `most`, and otherwise only their start and end.
+fn shorten(bytes: &[u8], most: usize, show: impl Fn(&[u8]) -> String) -> String {
+    if bytes.len() <= most {
+        return show(bytes);
+    }
+    // A UTF-8 character has at most three bytes that continue it.
+    let boundary = |at: usize| (at..at + 3).find(|&i| bytes[i] & 0xc0 != 0x80).unwrap_or(at + 3);
+    let (head, tail) = (boundary(most / 8), boundary(bytes.len() - most / 8));
+    format!("{}[… {} bytes …]{}", show(&bytes[..head]), tail - head, show(&bytes[tail..]))
+}
+
+/// A message or a hint, cut if it is too long.
+pub(crate) fn bounded(text: &str) -> String {
+    shorten(text.as_bytes(), MAX_MESSAGE_BYTES, |part| String::from_utf8_lossy(part).into_owned())
+}
+
+/// As [`escape`], for a message.
+pub(crate) fn brief(path: impl AsRef<Path>) -> String {
+    let bytes = path.as_ref().as_os_str().as_bytes();
+    shorten(bytes, MAX_QUOTED_BYTES, |part| escape(OsStr::from_bytes(part)))
+}
+
 pub(crate) fn quote(path: impl AsRef<Path>) -> String {
-    format!("\"{}\"", escape(path).replace('"', "\\\""))
+    format!("\"{}\"", brief(path).replace('"', "\\\""))
 }
 
 /// Another program's words, on one line and without control characters.
 pub(crate) fn one_line(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(bytes);
-    let line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-    line.trim().replace(char::is_control, "?")
+    let mut lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    let line = lines.find(|line| !line.is_empty()).unwrap_or_default();
+    shorten(line, MAX_QUOTED_BYTES, |part| {
+        String::from_utf8_lossy(part).replace(char::is_control, "?")
+    })
 }
 
 /// A word that a POSIX shell reads back as `word`, for commands in hints.
 pub(crate) fn shell_word(word: &str) -> Cow<'_, str> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "/._-+:@,=".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
+    if (1..=MAX_MESSAGE_BYTES).contains(&word.len()) && word.chars().all(plain) {
         word.into()
     } else {
-        format!("'{}'", word.replace('\'', "'\\''")).into()
+        format!("'{}'", bounded(word).replace('\'', "'\\''")).into()
     }
 }
 
@@ -59,7 +93,7 @@ pub(crate) fn listing(heading: &str, items: impl ExactSizeIterator<Item = String
     if count > SCREENFUL {
         shown.push(format!("and {} more", count - SCREENFUL));
     }
-    format!("{count} {heading}:\n  {}", shown.join("\n  "))
+    bounded(&format!("{count} {heading}:\n  {}", shown.join("\n  ")))
 }
 
 pub(crate) fn to_hex(bytes: &[u8]) -> String {
@@ -115,14 +149,27 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
 
 #[cfg(test)]
 mod tests {
-    use std::ffi::OsStr;
-
     use super::*;
 
     #[test]
     fn nothing_in_a_name_reaches_the_terminal_raw() {
         let name = OsStr::from_bytes(b"a\n\x1b[31m\\\xff\"\xe2\x80\xae\xc3\xa9");
         assert_eq!(quote(name), r#""a\n\u{1b}[31m\\\xff\"\u{202e}é""#);
+    }
+
+    #[test]
+    fn long_input_keeps_only_its_ends() {
+        for filler in ["a", "é", "€", "𝄞", "\u{1b}", "'"] {
+            let long = format!("start{}end", filler.repeat(100_000));
+            for shown in [quote(&long), one_line(long.as_bytes()), shell_word(&long).into_owned()] {
+                let is_cut = shown.len() < 20_000 && shown.contains(" bytes …]");
+                assert!(is_cut && shown.contains("start") && shown.contains("end"), "{filler}");
+                assert!(!shown.contains("\\x") && !shown.contains('\u{fffd}'), "{filler}");
+            }
+        }
+        let longest = "a".repeat(MAX_QUOTED_BYTES);
+        assert_eq!(brief(&longest), longest);
+        assert_eq!(brief(longest + "a"), format!("{0}[… 769 bytes …]{0}", "a".repeat(128)));
     }
 
     #[test]

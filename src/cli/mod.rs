@@ -121,7 +121,8 @@ fn usage(error: &clap::Error) -> ExitCode {
         let first = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         Console::json_only().fail(&Error::new(Code::Usage, first.trim_end()));
     } else {
-        console::to_stderr(text.trim_end());
+        // An error bounds its message, and clap's can hold a whole argument.
+        console::to_stderr(&Error::new(Code::Usage, text.trim_end()).to_string());
     }
     ExitCode::from(if is_exec { exec::OWN_FAILURE } else { Code::Usage.exit_status() })
 }

@@ -36,7 +36,7 @@ struct Named<'v> {
 
 pub(super) fn invalid(file: &Path, line: Option<u64>, problem: impl Display) -> Error {
     let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-    Error::new(Code::InvalidTask, format!("{}{line}: {problem}", text::escape(file)))
+    Error::new(Code::InvalidTask, format!("{}{line}: {problem}", text::brief(file)))
         .with_paths([file])
 }
 
@@ -207,7 +207,7 @@ impl Interpreter<'_> {
             if let Some(index) = keys.iter().position(|known| known == name) {
                 found[index] = Some(value);
             } else if let Some(meant) = keys.iter().find(|known| is_near_miss(name, known)) {
-                let (file, line, name) = (text::escape(self.file), key.line, text::quote(name));
+                let (file, line, name) = (text::brief(self.file), key.line, text::quote(name));
                 let warning =
                     format!("{file}:{line}: the key {name} is ignored; did you mean \"{meant}\"?");
                 if self.warnings.len() < text::SCREENFUL && !self.warnings.contains(&warning) {
