@@ -88,6 +88,18 @@ impl Console {
         self.finish(&(), Text { stdout, ..Text::default() }, Some(error))
     }
 
+    /// As [`Self::finish`], for a `finding` that is the answer asked for and no mistake.
+    /// It sets the exit status, and people read it as a summary.
+    pub fn answer(&self, result: &impl Serialize, text: Text, finding: Option<&Error>) -> ExitCode {
+        let Some(finding) = finding.filter(|_| !self.json) else {
+            return self.finish(result, text, finding);
+        };
+        match self.succeed(result, Text { summary: finding.to_string(), ..text }) {
+            ExitCode::SUCCESS => ExitCode::from(finding.code().exit_status()),
+            failure => failure,
+        }
+    }
+
     /// Prints a job's outcome, which may be a failure with a result of its own.
     pub fn finish(&self, result: &impl Serialize, text: Text, error: Option<&Error>) -> ExitCode {
         if self.pipe_closed.load(Relaxed) {

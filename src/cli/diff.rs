@@ -81,7 +81,7 @@ impl Args {
             summary: "no differences".to_owned(),
             warnings: &compared.warnings,
         };
-        Ok(context.console.finish(&compared, text, compared.check().err().as_ref()))
+        Ok(context.console.answer(&compared, text, compared.check().err().as_ref()))
     }
 
     fn print_patch(
