@@ -244,6 +244,12 @@ impl Error {
         Self::io(action, path, cause).with_code(code).with_hint("check the path")
     }
 
+    /// Says on which line of which file the fault is.
+    pub(crate) fn at(mut self, file: impl AsRef<Path>, line: impl fmt::Display) -> Self {
+        self.0.message = text::bounded(&format!("{}:{line}: {self}", text::brief(&file)));
+        self.with_paths([file])
+    }
+
     pub(crate) fn with_code(mut self, code: Code) -> Self {
         self.0.code = code;
         self

@@ -62,7 +62,7 @@ impl Selection {
         } else {
             let trees: Vec<_> = snapshot_tree.into_iter().chain([&top]).collect();
             let outer = outer_rules(&top, &resolved, manifest, control)?;
-            Shown::NotIgnored(listed_ignores(outer, manifest, &trees))
+            Shown::NotIgnored(listed_ignores(outer, manifest, &trees)?)
         };
         Ok(self.showing(shown, manifest))
     }
@@ -76,9 +76,9 @@ impl Selection {
         snapshot_tree: &Dir,
         control: &Control,
     ) -> Result<Self> {
-        let mut ignores = listed_ignores(git::user_rules(control)?, manifest, &[snapshot_tree]);
+        let mut ignores = listed_ignores(git::user_rules(control)?, manifest, &[snapshot_tree])?;
         for mount in manifest.roots.iter().filter(|root| root.role == Role::Mount) {
-            ignores.spare(&mount.target);
+            ignores.spare(&mount.target)?;
         }
         Ok(self.showing(Shown::NotIgnored(ignores), manifest))
     }
@@ -136,7 +136,8 @@ fn outer_rules(
 }
 
 /// Adds the manifest's ignore files, each from the first of `trees` that has it unchanged.
-fn listed_ignores(mut outer: Repository, manifest: &Manifest, trees: &[&Dir]) -> Ignores {
+fn listed_ignores(mut outer: Repository, manifest: &Manifest, trees: &[&Dir]) -> Result<Ignores> {
+    const INFO_EXCLUDE: &str = ".git/info/exclude";
     let mut cursors: Vec<_> = trees.iter().map(|tree| Cursor::new(tree)).collect();
     let mut read = |entry: &Entry| {
         let file = entry.file().filter(|file| file.size <= MAX_IGNORE_FILE_BYTES)?;
@@ -148,15 +149,16 @@ fn listed_ignores(mut outer: Repository, manifest: &Manifest, trees: &[&Dir]) ->
         // A file that is lost may have let any path back in, so nothing is hidden below it.
         Some(unchanged.unwrap_or_else(|| b"!*".to_vec()))
     };
-    let info_exclude = manifest.entries.iter().find(|e| e.path.as_bytes() == b".git/info/exclude");
+    let info_exclude =
+        manifest.entries.iter().find(|e| e.path.as_bytes() == INFO_EXCLUDE.as_bytes());
     if let Some(text) = info_exclude.and_then(&mut read) {
-        outer.add_ignore_file(outer.prefix.clone(), &text);
+        outer.add_ignore_file(outer.prefix.clone(), &text, Path::new(INFO_EXCLUDE))?;
     }
     let mut ignores = Ignores::new(outer);
     for entry in manifest.entries.iter().filter(|entry| entry.path.name() == Some(IGNORE_FILE)) {
         if let Some(text) = read(entry) {
-            ignores.add(entry.path.parent().unwrap_or_default(), &text);
+            ignores.add(entry.path.parent().unwrap_or_default(), &text)?;
         }
     }
-    ignores
+    Ok(ignores)
 }

@@ -10,14 +10,19 @@ use crate::base::{RelPath, text};
 use crate::fs::{Cursor, paths};
 use crate::sys::Dir;
 
+/// Advice is sought only where it is cheap: in short patterns, and in a list's first negations.
+const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_NEGATIONS: usize = 100;
+
 impl Filter {
     /// Warnings about the exclusions of a walk over `roots` in the directory `top`.
     pub(crate) fn warnings(&self, top: &Dir, roots: &[Arc<RootPlan>]) -> Vec<String> {
-        let globs = self.selection.exclude.iter();
+        let globs = self.selection.exclude.iter().filter(|glob| glob.len() <= MAX_PATTERN_BYTES);
         let mut warnings: Vec<_> = globs.filter_map(|glob| misplaced(glob, top)).collect();
         let is_named = |path: &RelPath| roots.iter().any(|root| root.source.is_within(path));
         warnings.extend(idle_negations(&self.excludes, is_named));
         warnings.extend(roots.iter().flat_map(|root| idle_negations(&root.excludes, |_| false)));
+        warnings.truncate(text::SCREENFUL);
         warnings
     }
 }
@@ -85,5 +90,6 @@ fn idle_negations(patterns: &Patterns, is_named: impl Fn(&RelPath) -> bool) -> V
             text::shell_word(&format!("{}/*", exclude_pattern(&excluded)))
         ))
     };
-    patterns.negations().filter_map(warning).collect()
+    let short = patterns.negations().filter(|pattern| pattern.len() <= MAX_PATTERN_BYTES);
+    short.take(MAX_NEGATIONS).filter_map(warning).collect()
 }

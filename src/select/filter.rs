@@ -2,6 +2,7 @@
 //! the rules apply to what lies below it.
 
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::git::{NestedRepositories, NestedRepository};
@@ -32,8 +33,14 @@ pub(crate) struct Repository {
 
 impl Repository {
     /// Adds the strongest ignore file so far. `directory` is relative to the top of the worktree.
-    pub(super) fn add_ignore_file(&mut self, directory: RelPath, text: &[u8]) {
-        self.ignores.push((directory, Patterns::from_file(text, self.fold_case)));
+    pub(super) fn add_ignore_file(
+        &mut self,
+        directory: RelPath,
+        text: &[u8],
+        file: &Path,
+    ) -> Result<()> {
+        self.ignores.push((directory, Patterns::from_file(text, self.fold_case, file)?));
+        Ok(())
     }
 
     /// Every ignore file, weakest first, each with its directory below `top`.
@@ -151,7 +158,8 @@ impl Filter {
             found => found.cannot("read", path.child(IGNORE_FILE))?,
         };
         let repository = scope.nested.as_ref().map_or(&*self.repository, |nested| &nested.rules);
-        let level = Arc::new((from_top, Patterns::from_file(&text, repository.fold_case)));
+        let rules = Patterns::from_file(&text, repository.fold_case, path.child(IGNORE_FILE))?;
+        let level = Arc::new((from_top, rules));
         scope.ignores = scope.ignores.iter().cloned().chain([level]).collect();
         // The mtime shows a file that was changed and then changed back.
         let hash = blake3::hash(&[&seen.mtime.as_nanos().to_le_bytes(), &text[..]].concat());

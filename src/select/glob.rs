@@ -67,8 +67,12 @@ fn has_wildcard(text: &[u8]) -> bool {
 
 /// The positions, in order, that `name` leads to from those in `reached`.
 fn step(pattern: &[Name], reached: &[usize], name: Name) -> Vec<usize> {
-    let mut next = Vec::new();
+    let (mut next, mut untried) = (Vec::new(), 0);
     for &start in reached {
+        // The run of `**` from an earlier position has led through this one.
+        if start < untried {
+            continue;
+        }
         let mut at = start;
         // A `**` may take this name or none. At the end it must take one, as in git.
         while pattern[at] == ANY_DEPTH && at + 1 < pattern.len() {
@@ -82,8 +86,8 @@ fn step(pattern: &[Name], reached: &[usize], name: Name) -> Vec<usize> {
         ) {
             next.push(at + 1);
         }
+        untried = at + 1;
     }
-    next.sort_unstable();
     next.dedup();
     next
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Patterns, Repository};
-use crate::base::RelPath;
+use super::{IGNORE_FILE, Patterns, Repository};
+use crate::base::{RelPath, Result};
 
 /// Paths are relative to a root, which may lie below the top of its worktree.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -21,15 +21,17 @@ impl Ignores {
         Self { outer, files: HashMap::new(), longest: 0 }
     }
 
-    pub(crate) fn add(&mut self, directory: RelPath, text: &[u8]) {
+    pub(crate) fn add(&mut self, directory: RelPath, text: &[u8]) -> Result<()> {
+        let rules = Patterns::from_file(text, self.outer.fold_case, directory.child(IGNORE_FILE))?;
         self.longest = self.longest.max(directory.as_bytes().len());
-        self.files.insert(directory, Patterns::from_file(text, self.outer.fold_case));
+        self.files.insert(directory, rules);
+        Ok(())
     }
 
     /// Lets no rule ignore anything below `directory`.
-    pub(super) fn spare(&mut self, directory: &RelPath) {
+    pub(super) fn spare(&mut self, directory: &RelPath) -> Result<()> {
         self.files.retain(|inner, _| !inner.is_within(directory));
-        self.add(directory.clone(), b"!*");
+        self.add(directory.clone(), b"!*")
     }
 
     /// Whether a rule ignores `path` itself. The caller checks the directories above it.

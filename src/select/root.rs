@@ -15,7 +15,7 @@ pub(crate) struct RootPlan {
     pub(crate) symlinks: Symlinks,
     /// Relative to the source.
     pub(crate) excludes: Patterns,
-    /// Relative to the source. Whatever is there is left out.
+    /// Relative to the source, and in order. Whatever is there is left out.
     pub(crate) scratch: Vec<RelPath>,
     /// The source paths whose targets other roots fill, in order. They are left out.
     pub(crate) nested: Vec<RelPath>,
@@ -64,7 +64,8 @@ impl RootPlan {
         }
         let path = self.source.join(inside);
         self.excludes.excludes(inside.as_bytes(), is_directory) == Some(true)
-            || self.scratch.iter().any(|scratch| scratch.borrowed() == inside)
+            || (!self.scratch.is_empty()
+                && RelPath::find(&self.scratch, &inside.to_path()).is_some())
             || RelPath::find(&self.nested, &path).is_some()
             || self.hidden.covers(&path)
             || self.search.as_ref().is_some_and(|search| !search.takes(&path, is_directory))

@@ -36,7 +36,9 @@ pub(crate) struct Rules {
 
 impl Rules {
     pub(crate) fn check(&self) -> Result<()> {
-        Patterns::from_globs(&Vec::from_iter(self.exclude.iter().map(|glob| glob.as_bytes())))?;
+        for globs in [&self.exclude, &self.leftover] {
+            Patterns::from_globs(&Vec::from_iter(globs.iter().map(|glob| glob.as_bytes())))?;
+        }
         Leftovers::new(&self.leftover).map(drop)
     }
 }

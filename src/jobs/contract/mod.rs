@@ -125,7 +125,7 @@ impl<'a> Run<'a> {
         }?;
         let ending = execute::execute(command, &sandbox.path, landlock, control)?;
         let (after, leftovers) = (sandbox.scan()?, Leftovers::new(&rules.leftover)?);
-        let effects = observe::effects(&before, &after, &leftovers, &sandbox.path);
+        let effects = observe::effects(&before, &after, &leftovers, &sandbox.path, control)?;
         let found = Contract { ending, rules, effects };
 
         warnings.append(&mut sandbox.warnings);

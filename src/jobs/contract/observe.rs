@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::base::{Pair, RelPath, pairs};
+use crate::base::{Control, Pair, RelPath, Result, pairs};
 use crate::formats::contract::{Action, Effect, Leftovers};
 use crate::model::{Entry, Node, differing_fields};
 
@@ -17,7 +17,8 @@ pub(super) fn effects(
     after: &[Entry],
     leftovers: &Leftovers,
     sandbox: &Path,
-) -> Vec<Effect> {
+    control: &Control,
+) -> Result<Vec<Effect>> {
     let mut effects = Vec::new();
     // The leftover directories around the current entry, and what stands for each.
     let mut around: Vec<(&RelPath, RelPath)> = Vec::new();
@@ -28,6 +29,7 @@ pub(super) fn effects(
             Pair::Left(old) => (Action::Deleted, old),
             Pair::Right(new) => (Action::Created, new),
         };
+        control.check()?;
         let node = portable(&entry.node, sandbox);
         let mut effect = Effect::new(action, Entry { path: entry.path.clone(), node });
         if let (Action::Created, Some((parent, name))) = (action, entry.path.split_last()) {
@@ -49,7 +51,7 @@ pub(super) fn effects(
         kept.count += u64::from(is_alike);
         is_alike
     });
-    effects
+    Ok(effects)
 }
 
 /// The node without its mtime, and with the sandbox's path taken out of a link.

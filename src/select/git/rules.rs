@@ -47,7 +47,7 @@ impl Worktree {
             let file = self.top.join(&directory).join(IGNORE_FILE);
             // Git follows no link to an ignore file in the worktree.
             if !file.is_symlink() {
-                rules.add_ignore_file(directory, &read(&file)?);
+                rules.add_ignore_file(directory, &read(&file)?, &file)?;
             }
         }
         Ok(rules)
@@ -63,15 +63,18 @@ pub(crate) fn user_rules(control: &Control) -> Result<Repository> {
 pub(super) fn repository_rules(git: &Git) -> Result<Repository> {
     let mut rules = configured_rules(git)?;
     if let Some(file) = git.path(&["rev-parse", "--git-path", "info/exclude"])? {
-        rules.add_ignore_file(RelPath::root(), &read(&git.directory.join(file))?);
+        let file = git.directory.join(file);
+        rules.add_ignore_file(RelPath::root(), &read(&file)?, &file)?;
     }
     Ok(rules)
 }
 
 fn configured_rules(git: &Git) -> Result<Repository> {
     let fold_case = git.is_set("core.ignoreCase")?;
-    let text = global_ignore_file(git)?.map_or(Ok(Vec::new()), |file| read(&file))?;
-    let global_ignores = Patterns::from_file(&text, fold_case);
+    let global_ignores = match global_ignore_file(git)? {
+        Some(file) => Patterns::from_file(&read(&file)?, fold_case, &file)?,
+        None => Patterns::default(),
+    };
     Ok(Repository { global_ignores, fold_case, ..Repository::default() })
 }
 

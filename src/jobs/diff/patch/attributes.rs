@@ -30,7 +30,8 @@ pub(super) fn warning_for(
         let Blob::Loaded(rules) = blobs.version(&entry.path, Leaf::File(file))?.blob else {
             continue;
         };
-        let patterns = converting(&rules);
+        // Rules that are past the limits cost only this warning, and not the patch.
+        let Ok(patterns) = converting(&rules) else { continue };
         converted.extend(below.iter().map(Change::path).filter(|path| {
             let inside = path.below(&directory);
             inside.is_some_and(|inside| patterns.excludes(inside.as_bytes(), false) == Some(true))
@@ -44,7 +45,7 @@ pub(super) fn warning_for(
 }
 
 /// The patterns of the rules that set such an attribute.
-fn converting(rules: &[u8]) -> Patterns {
+fn converting(rules: &[u8]) -> Result<Patterns> {
     let converts = |word: &[u8]| {
         word == b"ident"
             || word.starts_with(b"filter=")
@@ -54,5 +55,5 @@ fn converting(rules: &[u8]) -> Patterns {
         let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         words.next().filter(|_| words.any(converts))
     });
-    Patterns::from_file(&patterns.collect::<Vec<_>>().join(&b'\n'), false)
+    Patterns::from_file(&patterns.collect::<Vec<_>>().join(&b'\n'), false, ATTRIBUTES_FILE)
 }

@@ -20,7 +20,7 @@ impl Checkout {
         // The live copy of a committed ignore file may have been changed since the capture.
         let mut ignores = Ignores::new(repository_rules(&self.git)?);
         for (directory, text) in self.rule_files(IGNORE_FILE)? {
-            ignores.add(directory, &text);
+            ignores.add(directory, &text)?;
         }
         let top = paths::open_dir(&self.git.directory)?;
         let (mut cursor, mut visited) = (Cursor::new(&top), HashSet::new());
@@ -30,15 +30,19 @@ impl Checkout {
             if ignored.as_ref().is_some_and(|above| path.is_within(above)) {
                 continue;
             }
-            ignored = path.descent().find(|step| {
+            ignored = None;
+            for step in path.descent() {
                 let directory = step.parent().unwrap_or_default();
                 if visited.insert(directory.clone())
                     && let Some(text) = self.local_ignore_file(&mut cursor, &directory)
                 {
-                    ignores.add(directory, &text);
+                    ignores.add(directory, &text)?;
                 }
-                ignores.matches(step, step != path)
-            });
+                if ignores.matches(&step, step != *path) {
+                    ignored = Some(step);
+                    break;
+                }
+            }
             untracked.extend(ignored.is_none().then(|| path.clone()));
         }
         Ok(untracked)
