@@ -2,6 +2,7 @@
 
 mod archives;
 mod attempts;
+mod bounds;
 mod capture;
 mod checkout;
 mod contracts;
