@@ -75,6 +75,9 @@ pub struct Args {
     /// Do not wait for the disk
     #[arg(long)]
     no_sync: bool,
+    /// Share no file with another stored snapshot, now or later
+    #[arg(long)]
+    no_share: bool,
     #[command(flatten)]
     select: SelectArgs,
     #[command(flatten)]
@@ -130,7 +133,10 @@ impl Args {
         if let Some(workdir) = &self.workdir {
             capture = capture.workdir(workdir);
         }
-        Ok(self.tags.iter().fold(capture.checkout(self.checkout), Capture::tag))
+        Ok(self
+            .tags
+            .iter()
+            .fold(capture.checkout(self.checkout).share(!self.no_share), Capture::tag))
     }
 }
 

@@ -14,11 +14,13 @@ use crate::sys::{self, Dir, Kind, ListBuffer, OsError, process};
 pub(super) const SNAPSHOTS: Name = Name::literal("snapshots");
 
 const UNSIGNED: &str = "unsigned";
+const UNSHARED: &str = ".unshared";
 /// How many hex digits stand for a signer in a folder's name.
 const SIGNER_DIGITS: usize = 16;
 
 /// `<id>` for the first folder of an id, and `<id>.<uid>.<signer>` for the others.
-/// Both can be worked out, so an insert never has to list the store.
+/// One that shares no file has the longer name and then `.unshared`.
+/// All can be worked out, so an insert never has to list the store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct FolderName {
     pub(super) id: Id,
@@ -37,11 +39,20 @@ impl FolderName {
         Self { id, text: format!("{}.{owner}.{signer}", id.0.to_hex()) }
     }
 
+    pub(super) fn unshared(id: Id, owner: u32, signer: Option<&str>) -> Self {
+        Self { id, text: Self::further(id, owner, signer).text + UNSHARED }
+    }
+
+    pub(super) fn is_unshared(&self) -> bool {
+        self.text.ends_with(UNSHARED)
+    }
+
     pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
         let text = str::from_utf8(bytes).ok()?;
         let is_hex = |digits: &str| digits.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
         let (digits, suffix) = text.split_at_checked(64).filter(|(digits, _)| is_hex(digits))?;
         if !suffix.is_empty() {
+            let suffix = suffix.strip_suffix(UNSHARED).unwrap_or(suffix);
             let (owner, signer) = suffix.strip_prefix('.')?.split_once('.')?;
             let is_signer = signer == UNSIGNED || (signer.len() == SIGNER_DIGITS && is_hex(signer));
             owner.parse::<u32>().ok().filter(|_| is_signer)?;
@@ -88,14 +99,16 @@ impl Folders {
     }
 
     /// The folder that stands for the id: the user's own that was returned, and so
-    /// checked, most recently, or else the first that the user can read.
+    /// checked, most recently, or else the first that the user can read. Unshared
+    /// folders come first, so that an id or a tag leads to the copy that was set apart.
     pub(super) fn preferred(&self, store: &Store) -> &Folder {
         let own = self.iter().filter(|folder| folder.owner == process::user());
         let is_readable = |folder: &&Folder| {
             store.peek(&folder.name).is_some_and(|snapshot| snapshot.tree().is_ok())
         };
-        own.min_by_key(|folder| Reverse(folder.captured_at))
-            .or_else(|| self.iter().find(is_readable))
+        let unshared = self.iter().filter(|folder| folder.name.is_unshared());
+        own.min_by_key(|folder| Reverse((folder.name.is_unshared(), folder.captured_at)))
+            .or_else(|| unshared.chain(self.iter()).find(is_readable))
             .unwrap_or(&self.0[0])
     }
 }
@@ -103,6 +116,11 @@ impl Folders {
 /// Whether this user may remove a snapshot or a tag that `owner` made.
 pub(super) fn may_remove(owner: u32) -> bool {
     [0, owner].contains(&process::user())
+}
+
+/// Whether a store has filed `snapshot` as one whose files are never linked.
+pub(super) fn is_unshared(snapshot: &Snapshot) -> bool {
+    Store::holding(snapshot.path()).is_some_and(|(_, name)| name.is_unshared())
 }
 
 pub(super) fn belongs_to_another(path: impl AsRef<Path>, owner: u32) -> Error {

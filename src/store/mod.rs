@@ -5,6 +5,7 @@
 //! ```text
 //! snapshots/<id>/                  a whole snapshot, which needs nothing else here
 //! snapshots/<id>.<uid>.<signer>/   the same snapshot, for another user or signer
+//! snapshots/<id>.<uid>.<signer>.unshared/   the same, with no file linked to another
 //! tags/<name>                      the id that a tag names, and its hidden twin's
 //! sources/<folder name>            the path that a folder was captured from
 //! layers/<key>.<uid>/              a mount with its source's modes, for overlays
@@ -15,6 +16,9 @@
 //! An id does not name the signer, so an id has a folder for each user and signer
 //! that asked for it. A signature is never replaced or removed. No user writes in
 //! another's folder or links another's files.
+//!
+//! An unshared folder has that name from the moment it is published, and no file is
+//! ever linked into or out of it. A shared folder never becomes one, so no lock is needed.
 //!
 //! # Locks
 //!

@@ -8,7 +8,7 @@
 //! before the source is read, so that a file which was touched is copied afresh.
 
 use super::cache::{Cache, Cached, Durability};
-use super::folders::FolderName;
+use super::folders::{FolderName, is_unshared};
 use super::reuse::{Observed, ReuseRule, observe_missing};
 use crate::base::{Control, Error, Name, RelPath, Result, pool};
 use crate::fs::{Cursor, Tree};
@@ -79,7 +79,7 @@ impl PreviousSnapshot {
         &self,
         manifest: &Manifest,
         tree: &Tree,
-        rule: &ReuseRule,
+        rule: Option<&ReuseRule>,
     ) -> Result<Vec<Option<Observed>>> {
         let mut seen = self.seen_of(&manifest.entries);
         link_missing(&self.snapshot, manifest, &mut seen, tree, rule).map(|()| seen)
@@ -89,13 +89,16 @@ impl PreviousSnapshot {
 /// Gives `tree` each file of `manifest` that it lacks, from the same path in `from`,
 /// whose content the caller vouches for. `seen` has a stat of each entry there, and
 /// is left with only those of the files that were linked.
+///
+/// Every file is copied if there is no `rule` for linking, or if `from` is unshared.
 pub(super) fn link_missing(
     from: &Snapshot,
     manifest: &Manifest,
     seen: &mut [Option<Observed>],
     tree: &Tree,
-    rule: &ReuseRule,
+    rule: Option<&ReuseRule>,
 ) -> Result<()> {
+    let rule = rule.filter(|_| !is_unshared(from));
     let (theirs, control) = (from.tree()?, tree.control);
     let runs = manifest.entries.chunks(pool::BATCH).zip(seen.chunks_mut(pool::BATCH));
     let start = || (Cursor::new(&theirs), tree.writer());
@@ -105,7 +108,7 @@ pub(super) fn link_missing(
             let Some(file) = entry.file() else { continue };
             let link =
                 |into: &Dir, name: Name| cursor.parent_of(path)?.0.hard_link(name, into, name);
-            if found.is_some_and(|found| rule.allows_file(&found, file))
+            if found.zip(rule).is_some_and(|(found, rule)| rule.allows_file(&found, file))
                 && writer.with_parent(path, link).is_ok()
             {
                 *seen = found;

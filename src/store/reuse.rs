@@ -40,14 +40,17 @@ pub(super) struct Observed {
     /// The twelve mode bits.
     mode: u16,
     kind: Kind,
+    /// Whether it is a file that has another name too.
+    pub(super) is_linked: bool,
 }
 
 impl From<Stat> for Observed {
-    fn from(Stat { identity, owner, .. }: Stat) -> Self {
+    fn from(Stat { identity, owner, links, .. }: Stat) -> Self {
         let kind = identity.kind();
         let stamp = if kind == Kind::File { identity.mtime } else { identity.ctime };
         let (inode, mode) = (identity.inode.number, (identity.mode & 0o7777) as u16);
-        Self { inode, size: identity.size, stamp, owner, mode, kind }
+        let is_linked = kind == Kind::File && links > 1;
+        Self { inode, size: identity.size, stamp, owner, mode, kind, is_linked }
     }
 }
 

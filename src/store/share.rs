@@ -46,7 +46,7 @@ impl Sharing<'_, '_> {
     ) -> Result<()> {
         fresh.retain(|file| file.node.size > 0);
         let mut budget = budget_for(&fresh);
-        for name in candidates {
+        for name in candidates.iter().filter(|name| !name.is_unshared()) {
             if fresh.is_empty() {
                 break;
             }

@@ -16,7 +16,7 @@ pub(super) fn supply(
     restored: &Snapshot,
     manifest: &Manifest,
     tree: &Tree,
-    rule: &ReuseRule,
+    rule: Option<&ReuseRule>,
 ) -> Result<Vec<Option<Observed>>> {
     let mut seen = vec![None; manifest.entries.len()];
     let path_of = |index: usize| &manifest.entries[index].path;

@@ -21,7 +21,8 @@ impl<'a> Usage<'a> {
 
     pub(super) fn add(&mut self, folders: &Folders) {
         let mut owners = HashSet::new();
-        for folder in folders.iter().filter(|folder| owners.insert(folder.owner)) {
+        let is_a_copy = |folder: &&Folder| folder.name.is_unshared() || owners.insert(folder.owner);
+        for folder in folders.iter().filter(is_a_copy) {
             self.bytes = self.bytes.saturating_add(self.new_bytes_in(folder).unwrap_or(0));
         }
     }
@@ -30,6 +31,9 @@ impl<'a> Usage<'a> {
     fn new_bytes_in(&mut self, folder: &Folder) -> Option<u64> {
         let snapshot = self.store.peek(&folder.name)?;
         let (manifest, tree) = (snapshot.manifest().ok()?, snapshot.tree().ok()?);
+        if folder.name.is_unshared() {
+            return Some(manifest.totals().bytes);
+        }
         let counted = self.counted.entry(folder.owner).or_default();
         let files = manifest.entries.iter().filter_map(|entry| Some((&entry.path, entry.file()?)));
         let new: Vec<_> = files.filter(|(_, file)| !counted.contains(&FileKey::of(file))).collect();

@@ -5,6 +5,7 @@ mod retention;
 mod scale;
 mod signers;
 mod tags;
+mod unshared;
 mod users;
 
 use std::fs;

@@ -29,6 +29,9 @@ use crate::snapshot::{Draft, Key, Signer, Signing, Snapshot, Summary};
 use crate::store::{Destination, Store, Tag};
 use crate::sys::{Dir, File, Kind};
 
+const UNSHARED_OUTSIDE_STORE: &str = "--no-share holds only in a store: this snapshot shares \
+    no file now, but the undo of a `restore` from it may link to its files";
+
 /// Makes a snapshot: a state that the whole tree had at one instant.
 #[derive(Clone, Debug)]
 pub struct Capture {
@@ -39,6 +42,7 @@ pub struct Capture {
     expect: Option<Expect>,
     times: bool,
     sync: bool,
+    share: bool,
     workdir: Option<PathBuf>,
     purpose: Purpose,
     checkout: bool,
@@ -104,6 +108,7 @@ impl Capture {
             expect: None,
             times: true,
             sync: true,
+            share: true,
             workdir: None,
             purpose: Purpose::Workspace,
             checkout: false,
@@ -142,6 +147,12 @@ impl Capture {
     /// snapshot that fails to verify.
     pub fn sync(self, sync: bool) -> Self {
         Self { sync, ..self }
+    }
+
+    /// With `false`, the stored snapshot shares no file with another, now or later. Root can
+    /// write to a read-only file, and would otherwise damage every snapshot that has it.
+    pub fn share(self, share: bool) -> Self {
+        Self { share, ..self }
     }
 
     /// Records the absolute path at which a workspace must appear, because its
@@ -309,6 +320,9 @@ impl Job<'_> {
         let mut warnings = confirmed.warnings();
         if matches!(self.options.purpose, Purpose::Workspace) {
             warnings.extend(self.workspace_warnings(&snapshot, manifest));
+        }
+        if !self.options.share && matches!(self.destination, Destination::Path(_)) {
+            warnings.push(UNSHARED_OUTSIDE_STORE.to_owned());
         }
         let workdir = manifest.workdir().map(PathBuf::from);
         let summary = Summary::new(manifest, id, snapshot.path().to_owned(), signer);

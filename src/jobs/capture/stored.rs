@@ -15,7 +15,8 @@ impl Job<'_> {
         let (confirmed, manifest) = self.copy(live, &draft)?;
         let mode = confirmed.openness(draft.stat()?.group);
         let (manifest, signer, source) = (&manifest, self.signer(), Some(&*root));
-        let new = NewSnapshot { manifest, signer, mode, widest_mode: mode, source, previous };
+        let (widest_mode, share) = (mode, self.options.share);
+        let new = NewSnapshot { manifest, signer, mode, widest_mode, share, source, previous };
         let mut stored = store.insert(draft, new)?;
         cache.save(&mut stored, manifest, &confirmed, self.control);
         Ok(self.result(stored.snapshot, &confirmed, manifest, stored.id, stored.reused))

@@ -257,6 +257,7 @@ impl Capture {
             signing: self.signing.clone(),
             times: self.times,
             sync: self.sync,
+            share: self.share,
             purpose: Purpose::Hidden { mounts },
             ..Self::new(source)
         }

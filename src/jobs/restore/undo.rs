@@ -113,7 +113,15 @@ pub(super) fn save(
     let manifest = &describe(job, plan, entries)?;
     let signer = key.as_ref().map_or(Signer::Nobody, Signer::Key);
     let (mode, source) = (FOLDER_MODE, Some(&*job.dir.path));
-    let new = NewSnapshot { manifest, signer, mode, widest_mode: mode, source, previous: None };
+    let new = NewSnapshot {
+        manifest,
+        signer,
+        mode,
+        widest_mode: mode,
+        share: true,
+        source,
+        previous: None,
+    };
     Ok(store.insert_undo(draft, new, job.snapshot)?.id)
 }
 

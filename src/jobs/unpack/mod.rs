@@ -164,7 +164,15 @@ impl Unpack {
             Destination::Path(path) => (draft.publish_at(path, manifest, mode, signer)?.0, false),
             Destination::Store(store) => {
                 let (source, previous) = (None, None);
-                let new = NewSnapshot { manifest, signer, mode, widest_mode, source, previous };
+                let new = NewSnapshot {
+                    manifest,
+                    signer,
+                    mode,
+                    widest_mode,
+                    share: true,
+                    source,
+                    previous,
+                };
                 let stored = store.insert(draft, new)?;
                 for tag in &self.tags {
                     warnings.extend(store.tag(tag, &stored.snapshot, control)?.warnings);

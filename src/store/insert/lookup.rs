@@ -38,6 +38,17 @@ pub(super) enum StoredSignature {
     Sound { bytes: Vec<u8>, fingerprint: String },
 }
 
+impl StoredSignature {
+    /// `signer` is a key's fingerprint, or `None` for no signature.
+    fn is_by(&self, signer: Option<&str>) -> bool {
+        match self {
+            Self::Absent => signer.is_none(),
+            Self::Damaged => false,
+            Self::Sound { fingerprint, .. } => signer == Some(fingerprint),
+        }
+    }
+}
+
 pub(super) struct Intact {
     pub(super) folder: OwnFolder,
     /// A stat of each manifest entry.
@@ -57,23 +68,42 @@ pub(super) enum Slot {
 }
 
 impl Insert<'_> {
-    /// Looks at the two names that the snapshot can have: the bare id, and the name
-    /// that is reserved for this user and signer.
+    /// An intact unshared folder also serves a caller who would share. That caller's
+    /// draft may hold links, so it never takes the unshared name.
     pub(super) fn look_up(&self) -> Result<Lookup> {
         let signer = self.new.signer.fingerprint(self.new.manifest, self.id);
-        let reserved = FolderName::further(self.id, self.rule.owner, signer.as_deref());
-        let is_as_asked = |stored: &StoredSignature| match stored {
-            StoredSignature::Absent => signer.is_none(),
-            StoredSignature::Damaged => false,
-            StoredSignature::Sound { fingerprint, .. } => signer.as_ref() == Some(fingerprint),
-        };
-        let at_reserved = match self.open_slot(&reserved)? {
-            Slot::Own(folder) if is_as_asked(&folder.signature) => {
-                return self.check(folder).map(Lookup::from);
-            }
-            Slot::Own(folder) => return Ok(Found::Damaged(folder).into()),
-            Slot::Taken { owner } => Err(self.in_the_way(&reserved, owner)),
-            Slot::Free => Ok(Found::Free(reserved)),
+        let signer = signer.as_deref();
+        let name = FolderName::unshared(self.id, self.rule.owner, signer);
+        let unshared = self.look_at_reserved(name, signer)?;
+        if !self.new.share {
+            return unshared.map(Lookup::from);
+        }
+        let shared = self.look_up_shared(signer)?;
+        Ok(match unshared {
+            Ok(found @ Found::Intact(_)) => Lookup { found, ..shared },
+            Ok(Found::Damaged(_)) => Lookup { has_damage: true, ..shared },
+            Ok(Found::Free(_)) | Err(_) => shared,
+        })
+    }
+
+    /// Looks at a name that only this user and signer may have. The inner error says
+    /// that something else has it.
+    fn look_at_reserved(&self, name: FolderName, signer: Option<&str>) -> Result<Result<Found>> {
+        Ok(match self.open_slot(&name)? {
+            Slot::Own(folder) if folder.signature.is_by(signer) => Ok(self.check(folder)?),
+            Slot::Own(folder) => Ok(Found::Damaged(folder)),
+            Slot::Taken { owner } => Err(self.in_the_way(&name, owner)),
+            Slot::Free => Ok(Found::Free(name)),
+        })
+    }
+
+    /// Looks at the two names that a shared folder can have: the bare id, and the name
+    /// that is reserved for this user and signer.
+    fn look_up_shared(&self, signer: Option<&str>) -> Result<Lookup> {
+        let reserved = FolderName::further(self.id, self.rule.owner, signer);
+        let at_reserved = match self.look_at_reserved(reserved, signer)? {
+            Ok(found @ (Found::Intact(_) | Found::Damaged(_))) => return Ok(found.into()),
+            free_or_taken => free_or_taken,
         };
 
         let first = FolderName::first(self.id);
@@ -84,7 +114,7 @@ impl Insert<'_> {
         };
         if folder.signature == StoredSignature::Damaged {
             return Ok(Found::Damaged(folder).into());
-        } else if is_as_asked(&folder.signature) {
+        } else if folder.signature.is_by(signer) {
             return self.check(folder).map(Lookup::from);
         }
         let may_sign = folder.signature == StoredSignature::Absent && self.may_add_signature()?;
@@ -154,6 +184,7 @@ impl Insert<'_> {
 
     /// A folder is intact if it has our manifest's bytes, each entry passes the rule for
     /// reuse, and the tree is either untouched since we wrote it or has the listed hashes.
+    /// An unshared folder is damaged too if someone has linked one of its files.
     pub(super) fn check(&self, folder: OwnFolder) -> Result<Found> {
         let (snapshot, manifest, control) = (&folder.snapshot, self.new.manifest, self.control);
         let Some(tree) = snapshot.tree().ok().filter(|_| self.has_our_manifest(snapshot)) else {
@@ -167,7 +198,9 @@ impl Insert<'_> {
         let passes_rule = entries.iter().zip(&seen).all(|(entry, found)| {
             found.as_ref().is_some_and(|found| self.rule.allows(found, entry))
         });
+        let is_linked = || seen.iter().flatten().any(|found| found.is_linked);
         let is_intact = passes_rule
+            && !(folder.name.is_unshared() && is_linked())
             && (untouched.is_some()
                 || snapshot::check(snapshot, manifest, &RelPath::root(), true, control).is_ok());
         control.check()?;

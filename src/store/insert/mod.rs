@@ -1,9 +1,9 @@
 //! The one way into a store, for a capture and an unpack alike.
 //!
 //! A snapshot is *already stored* if the store has an intact folder of its id that
-//! is ours and is signed as the caller asked. Otherwise the draft is completed with
-//! stored files, sealed, and published: under a free name, or in the place of our
-//! own damaged folder.
+//! is ours, is signed as the caller asked, and is unshared if the caller asked for
+//! that. Otherwise the draft is completed with stored files, sealed, and published:
+//! under a free name, or in the place of our own damaged folder.
 
 mod lookup;
 mod repair;
@@ -34,6 +34,8 @@ pub(crate) struct NewSnapshot<'a> {
     pub(crate) mode: u32,
     /// A folder that is already stored loses the mode bits that are not in this.
     pub(crate) widest_mode: u32,
+    /// Whether its files may be links to those of other snapshots, now or later.
+    pub(crate) share: bool,
     /// The live tree that it was captured from.
     pub(crate) source: Option<&'a Path>,
     /// Has the files that the draft lacks.
@@ -111,7 +113,7 @@ impl Store {
 
         let mut lookup = job.look_up()?;
         if let Found::Intact(intact) = lookup.found {
-            match job.reuse(intact)? {
+            match job.reuse(intact, lookup.has_damage)? {
                 Some(inserted) => return Ok(inserted),
                 None => lookup = job.look_up()?,
             }
@@ -123,7 +125,7 @@ impl Store {
         for _ in 0..ATTEMPTS {
             let Lookup { found, has_intact_sibling, has_damage } = lookup;
             let published = match found {
-                Found::Intact(intact) => match job.reuse(intact)? {
+                Found::Intact(intact) => match job.reuse(intact, has_damage)? {
                     Some(inserted) => return Ok(inserted),
                     None => None,
                 },
@@ -159,12 +161,16 @@ impl Insert<'_> {
     /// Links the files that the draft lacks, and shares those that it has. Returns
     /// the stats of the linked files, so that the cache needs no second one.
     fn complete(&self, tree: &Tree) -> Result<Vec<Option<Observed>>> {
-        let NewSnapshot { manifest, previous, .. } = &self.new;
+        let NewSnapshot { manifest, previous, share, .. } = &self.new;
+        let rule = share.then_some(&self.rule);
         let linked = match (previous, self.restored) {
-            (Some(previous), _) => previous.supply(manifest, tree, &self.rule)?,
-            (None, Some(restored)) => undos::supply(restored, manifest, tree, &self.rule)?,
+            (Some(previous), _) => previous.supply(manifest, tree, rule)?,
+            (None, Some(restored)) => undos::supply(restored, manifest, tree, rule)?,
             (None, None) => vec![None; manifest.entries.len()],
         };
+        if !share {
+            return Ok(linked);
+        }
         let unlinked = manifest.entries.iter().zip(&linked).filter(|(_, seen)| seen.is_none());
         let fresh = unlinked
             .filter_map(|(entry, _)| Some(FreshFile { path: &entry.path, node: entry.file()? }));
@@ -181,7 +187,7 @@ impl Insert<'_> {
     }
 
     /// Returns `None` if another process has signed or replaced the folder meanwhile.
-    fn reuse(&self, intact: Intact) -> Result<Option<Inserted>> {
+    fn reuse(&self, intact: Intact, has_damaged_sibling: bool) -> Result<Option<Inserted>> {
         let Intact { folder, seen, cached, needs_signature } = intact;
         if needs_signature && !self.add_signature(&folder)? {
             return Ok(None);
@@ -197,6 +203,9 @@ impl Insert<'_> {
         if self.sync && durability != Durability::Synced {
             dir.sync_volume().cannot("sync", path)?;
             durability = Durability::Synced;
+        }
+        if has_damaged_sibling {
+            self.repair_siblings(&folder.snapshot, &folder.name);
         }
         // This fails in a read-only store, from which `gc` removes nothing anyway.
         let _ = dir.touch();

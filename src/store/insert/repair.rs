@@ -54,7 +54,7 @@ impl Insert<'_> {
         Ok(Some((damaged.name, snapshot)))
     }
 
-    /// Our folders of one id share their files, and so their damage. This rebuilds the
+    /// Our folders of one id may share their files, and so their damage. This rebuilds the
     /// others from `good`, each with its own signature. The job has succeeded by now,
     /// so a folder that cannot be rebuilt is left as it is.
     pub(super) fn repair_siblings(&self, good: &Snapshot, good_name: &FolderName) {
@@ -77,7 +77,8 @@ impl Insert<'_> {
         let draft = Draft::begin(self.rule.snapshots, path, self.sync, self.control)?;
         let mut seen = vec![None; manifest.entries.len()];
         observe_missing(&good.tree()?, &mut seen, |at| &manifest.entries[at].path, self.control)?;
-        link_missing(good, manifest, &mut seen, &draft.tree(), &self.rule)?;
+        let rule = (!name.is_unshared()).then_some(&self.rule);
+        link_missing(good, manifest, &mut seen, &draft.tree(), rule)?;
         let sealed = draft.add_manifest(manifest)?.seal(mode, signature)?;
         self.replace(damaged, &sealed).map(drop)
     }
