@@ -67,5 +67,6 @@ pub use jobs::verify::{Verified, Verify};
 pub use live::{Evidence, Source, Stillness};
 pub use model::{Algorithm, Change, Difference, Digest, Field, Id, Limits, Manifest, Totals};
 pub use select::{Selection, Symlinks};
+pub use snapshot::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use snapshot::{Key, Removed, Signing, Snapshot, Summary, Trust};
 pub use store::{Collected, Destination, Retention, Store, Stored, Tag, TagPattern, Tagged};

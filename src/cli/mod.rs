@@ -21,6 +21,7 @@ mod rm;
 mod run;
 mod scan;
 mod tag;
+mod trust;
 mod units;
 mod unpack;
 mod verify;
@@ -70,6 +71,7 @@ enum Command {
     Gc(gc::Args),
     Rm(rm::Args),
     Key(key::Args),
+    Trust(trust::Args),
     Completions(completions::Args),
     Man(man::Args),
 }
@@ -104,6 +106,7 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Gc(args) => args.run(context),
         Command::Rm(args) => args.run(context),
         Command::Key(args) => args.run(context),
+        Command::Trust(args) => args.run(context),
     }
 }
 

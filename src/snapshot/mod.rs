@@ -17,6 +17,7 @@ pub(crate) use self::contents::Contents;
 pub(crate) use self::draft::{Draft, MANIFEST, SIGNATURE, Sealed, TREE};
 pub(crate) use self::remove::Removal;
 pub use self::remove::Removed;
+pub use self::sign::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use self::sign::{Key, Signing, Trust};
 pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature, Signer, config_dir};
 use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, text};
@@ -175,8 +176,9 @@ impl Snapshot {
         let mut signatures: Vec<_> = [&own].into_iter().chain(&self.other_signatures).collect();
         // Signatures go first, so that `pack` keeps one wherever it can.
         signatures.sort_by_key(|signature| signature.is_none());
-        let check = |signature: &Option<Vec<u8>>| {
-            let signer = trust.check(manifest, id, signature.as_deref(), &origin)?;
+        let mut judge = trust.judge();
+        let mut check = |signature: &Option<Vec<u8>>| {
+            let signer = judge.check(manifest, id, signature.as_deref(), &origin)?;
             Ok((signer, signature.clone()))
         };
         check(signatures[0]).or_else(|error: Error| {

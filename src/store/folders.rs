@@ -32,7 +32,7 @@ impl FolderName {
         Self { id, text: id.0.to_hex() }
     }
 
-    /// `signer` is a key's fingerprint.
+    /// `signer` is a key's fingerprint, or its certificate.
     pub(super) fn further(id: Id, owner: u32, signer: Option<&str>) -> Self {
         let digits = signer.map(|signer| Algorithm::Sha256.hash(signer.as_bytes()).to_hex());
         let signer = digits.as_ref().map_or(UNSIGNED, |digits| &digits[..SIGNER_DIGITS]);

@@ -1,13 +1,15 @@
 //! Signing keys.
 
+use std::ffi::OsStr;
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey};
+use ssh_key::{HashAlg, LineEnding, PrivateKey};
 
-use super::{
-    MAX_KEY_FILE_BYTES, NAMESPACE, Signature, config_dir, exists, first_use, keygen, tidy,
-};
+use super::public_key::PublicKey;
+use super::{MAX_KEY_FILE_BYTES, NAMESPACE, Signature, config_dir, exists, first_use, keygen};
+use super::{is_private_key, read_key_file, refuse_fifo, tidy};
 use crate::base::{Code, Error, Result};
 use crate::fs::paths;
 use crate::model::{Algorithm, Hash, Id, Manifest};
@@ -21,7 +23,8 @@ pub enum Signing {
     /// With `$STILLFRAME_KEY`, or else the user's own key, made on first use.
     #[default]
     Default,
-    /// With an OpenSSH private key, or the public half of one that an agent holds.
+    /// With an OpenSSH private key. A public key or a certificate stands for its private
+    /// key, which is in an agent or in the file beside it.
     Key(PathBuf),
     /// Not at all.
     Unsigned,
@@ -43,6 +46,7 @@ impl Signing {
         let will_be_made = *self == Self::Default && self.named().is_none();
         let own = own.filter(|path| will_be_made || exists(path).unwrap_or(true));
         let named = [self.named(), paths::from_env("STILLFRAME_KEY")].into_iter().flatten();
+        let named = named.flat_map(|path| [private_key_beside(&path), Some(path)]).flatten();
         own.into_iter().chain(named.filter(|path| may_be_secret(path))).collect()
     }
 
@@ -60,6 +64,13 @@ impl Signing {
     }
 }
 
+/// Where `ssh-keygen` looks for the private key of a public key or a certificate.
+fn private_key_beside(path: &Path) -> Option<PathBuf> {
+    let name = path.as_os_str().as_bytes();
+    let stem = name.strip_suffix(b"-cert.pub").or(name.strip_suffix(b".pub"))?;
+    Some(OsStr::from_bytes(stem).into())
+}
+
 /// A public key stands for one in an agent, and is no secret. A file that cannot be
 /// examined may be one. A pipe is not read, since it gives its key only once.
 fn may_be_secret(path: &Path) -> bool {
@@ -70,10 +81,6 @@ fn may_be_secret(path: &Path) -> bool {
         Ok(_) => false,
         Err(_) => exists(path).unwrap_or(true),
     }
-}
-
-fn is_private_key(bytes: &[u8]) -> bool {
-    tidy(bytes).contains("PRIVATE KEY")
 }
 
 fn secret_hash(path: &Path, algorithm: Algorithm) -> Option<Hash> {
@@ -92,12 +99,16 @@ pub struct Key {
 impl Key {
     /// The public key, as a line for `--signer` or `authorized_keys`.
     pub fn public_key(&self) -> String {
-        self.public.to_string()
+        self.public.line()
     }
 
     /// The fingerprint, as `ssh-keygen -l` prints it.
     pub fn fingerprint(&self) -> String {
-        self.public.fingerprint(HashAlg::Sha256).to_string()
+        self.public.fingerprint()
+    }
+
+    pub(super) fn identity(&self) -> String {
+        self.public.identity()
     }
 
     /// The key at `$STILLFRAME_KEY`, or else the user's own, which is made on first use.
@@ -110,28 +121,27 @@ impl Key {
             Error::new(Code::InvalidKey, problem).with_hint(HINT)
         })?;
         first_use::ensure_key(&config).map_err(|error| error.with_hint(HINT))?;
-        Self::read(&config.join(first_use::KEY))
+        let path = config.join(first_use::KEY);
+        refuse_fifo(&path).and_then(|()| Self::read(&path))
     }
 
-    /// Reads an OpenSSH private key, or the public half of one that an agent holds.
+    /// Reads an OpenSSH private key, or a public key or a certificate that stands for one.
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = paths::read_input(path, MAX_KEY_FILE_BYTES, Code::InvalidKey);
-        let text = tidy(&bytes.map_err(|error| error.with_hint(HINT))?);
-        let (mut public, private) = match PrivateKey::from_openssh(&text) {
+        let text = tidy(&read_key_file(path).map_err(|error| error.with_hint(HINT))?);
+        let (public, private) = match PrivateKey::from_openssh(&text) {
             Ok(key) => {
                 let needs_keygen =
                     key.is_encrypted() || key.algorithm().as_str().starts_with("sk-");
-                (key.public_key().clone(), (!needs_keygen).then_some(key))
+                (PublicKey(key.public_key().key_data().clone()), (!needs_keygen).then_some(key))
             }
             Err(_) => {
-                let public = PublicKey::from_openssh(text.trim_end()).map_err(|_| {
+                let public = PublicKey::parse(&text).ok_or_else(|| {
                     Error::about(Code::InvalidKey, path, "is not an OpenSSH key")
                         .with_hint("make one with `ssh-keygen -t ed25519`, or convert a PEM key with `ssh-keygen -p`")
                 })?;
                 (public, None)
             }
         };
-        public.set_comment("");
         Ok(Self { path: path.to_owned(), public, private })
     }
 
@@ -153,8 +163,7 @@ impl Key {
     }
 
     fn has_signed(&self, signature: &[u8], manifest: &Manifest, id: Id) -> bool {
-        Signature::check(signature, manifest, id)
-            .is_ok_and(|signature| signature.is_by(&self.public))
+        Signature::check(signature, manifest, id).is_ok_and(|sound| sound.key == self.public)
     }
 }
 

@@ -3,8 +3,9 @@
 use std::io;
 
 use sha2::Digest;
-use ssh_key::{HashAlg, PublicKey, SshSig};
+use ssh_key::{HashAlg, SshSig};
 
+use super::public_key::PublicKey;
 use super::{NAMESPACE, tidy};
 use crate::base::text;
 use crate::model::{Id, Manifest};
@@ -36,18 +37,26 @@ impl Signature {
                 hasher.0.finalize().to_vec()
             }
         };
-        let key = PublicKey::from(parsed.public_key().clone());
-        key.verify_prehash(NAMESPACE, &prehash, &parsed)
+        let key = PublicKey(parsed.public_key().clone());
+        let parsed = match key.certificate() {
+            None => parsed,
+            Some(certificate) => {
+                certificate.verify_signature().map_err(|_| "has a certificate that was altered")?;
+                // The crate verifies only with a bare key. The signed bytes do not include it.
+                let (hash, signature) = (parsed.hash_alg(), parsed.signature().clone());
+                SshSig::new(key.bare().clone(), NAMESPACE, hash, signature)
+                    .map_err(|cause| cause.to_string())?
+            }
+        };
+        ssh_key::PublicKey::from(key.bare().clone())
+            .verify_prehash(NAMESPACE, &prehash, &parsed)
             .map_err(|_| "does not match the manifest")?;
         Ok(Self { key, text })
     }
 
-    pub(crate) fn fingerprint(&self) -> String {
-        self.key.fingerprint(HashAlg::Sha256).to_string()
-    }
-
-    pub(super) fn is_by(&self, key: &PublicKey) -> bool {
-        self.key.key_data() == key.key_data()
+    /// Equal for two signatures only if every list of signers judges them alike.
+    pub(crate) fn identity(&self) -> String {
+        self.key.identity()
     }
 }
 

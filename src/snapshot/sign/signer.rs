@@ -23,13 +23,13 @@ impl Signer<'_> {
         }
     }
 
-    /// The fingerprint of the key. Unlike signing, this never asks for a passphrase.
-    pub(crate) fn fingerprint(self, manifest: &Manifest, id: Id) -> Option<String> {
+    /// The [`Signature::identity`] that signing would give. This never asks for a passphrase.
+    pub(crate) fn identity(self, manifest: &Manifest, id: Id) -> Option<String> {
         match self {
             Self::Nobody => None,
-            Self::Key(key) => Some(key.fingerprint()),
+            Self::Key(key) => Some(key.identity()),
             Self::Trusted(bytes) | Self::Unchecked(bytes) => {
-                Signature::check(bytes, manifest, id).ok().map(|sound| sound.fingerprint())
+                Signature::check(bytes, manifest, id).ok().map(|sound| sound.identity())
             }
         }
     }

@@ -3,11 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
-use ssh_key::PublicKey;
-
-use super::{MAX_KEY_FILE_BYTES, Signature, config_dir, exists, first_use, keygen, tidy};
-use crate::base::{Code, Context, Error, Result, text};
-use crate::fs::paths;
+use super::public_key::PublicKey;
+use super::verdict::{self, Verdict};
+use super::{Signature, own_list, read_key_file, read_own_list, text_of};
+use crate::base::{Code, Error, Result, text};
 use crate::model::{Id, Manifest};
 
 /// What makes a snapshot acceptable. By default, a signature by a key in the
@@ -25,9 +24,15 @@ pub struct Trust {
     pub allow_unsigned: bool,
 }
 
+/// Applies a [`Trust`] to signatures. It reads each file once, since one may be a pipe.
+pub(crate) struct Judge<'a> {
+    trust: &'a Trust,
+    named_keys: Option<Result<Vec<PublicKey>>>,
+    list: Option<Result<Vec<u8>>>,
+}
+
 impl Trust {
-    /// Gives the fingerprint of the signer, if one was checked and is trusted.
-    /// `origin` names the signature, or its absence, in errors.
+    /// As [`Judge::check`], for a single signature.
     pub(crate) fn check(
         &self,
         manifest: &Manifest,
@@ -35,21 +40,83 @@ impl Trust {
         signature: Option<&[u8]>,
         origin: &Path,
     ) -> Result<Option<String>> {
-        if let Some(pinned) = self.id {
+        self.judge().check(manifest, id, signature, origin)
+    }
+
+    pub(crate) fn judge(&self) -> Judge<'_> {
+        Judge { trust: self, named_keys: None, list: None }
+    }
+
+    fn uses_own_list(&self) -> bool {
+        self.signers.is_empty() && self.allowed_signers.is_none()
+    }
+
+    fn named_keys(&self) -> Result<Vec<PublicKey>> {
+        let files = self.signers.iter().map(|path| PublicKey::read_all(path));
+        Ok(files.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn list_path(&self) -> Option<PathBuf> {
+        self.allowed_signers.clone().or_else(|| own_list().filter(|_| self.uses_own_list()))
+    }
+
+    fn unknown_signer(&self, key: &PublicKey, verdict: Verdict, origin: &Path) -> Error {
+        let mut problem = format!("is by {}, which is not trusted", key.fingerprint());
+        let list = text::quote(self.list_path().unwrap_or_default());
+        let add = match &self.allowed_signers {
+            Some(_) => format!("`stillframe trust add NAME KEY.pub --allowed-signers {list}`"),
+            None if self.uses_own_list() => "`stillframe trust add NAME KEY.pub`".to_owned(),
+            None => "`stillframe trust add NAME KEY.pub` and leave out --signer".to_owned(),
+        };
+        let hint = match (verdict, key.authority()) {
+            (Verdict::Nameless { line }, _) => format!(
+                "line {line} of {list} has a key but no name: write \"NAME KEY\" there, \
+                 or pass a bare public key with --signer"
+            ),
+            (Verdict::Refused { line, reason }, _) => {
+                problem += &format!(": line {line} of {list} does not accept it: {reason}");
+                format!("have it signed again, or change that line, or run {add}")
+            }
+            (_, Some(authority)) => format!(
+                "it has a certificate from {}: list that key as \"NAME cert-authority KEY\", or \
+                 get the certificate from its owner, then pass it with --signer, or run {add}",
+                authority.fingerprint()
+            ),
+            (_, None) => format!(
+                "get the public key from its owner (`stillframe key`), \
+                 then pass it with --signer, or run {add}"
+            ),
+        };
+        Error::about(Code::UnknownSigner, origin, problem).with_hint(hint)
+    }
+}
+
+impl Judge<'_> {
+    /// Gives the fingerprint of the signer, if one was checked and is trusted.
+    /// `origin` names the signature, or its absence, in errors.
+    pub(crate) fn check(
+        &mut self,
+        manifest: &Manifest,
+        id: Id,
+        signature: Option<&[u8]>,
+        origin: &Path,
+    ) -> Result<Option<String>> {
+        let trust = self.trust;
+        if let Some(pinned) = trust.id {
             check_id(pinned, manifest, id)?;
-            if self.uses_own_list() {
+            if trust.uses_own_list() {
                 return Ok(None);
             }
         }
-        let named_keys =
-            self.signers.iter().map(|path| public_keys(path)).collect::<Result<Vec<_>>>()?;
+        let named_keys = self.named_keys.get_or_insert_with(|| trust.named_keys());
+        let named_keys = named_keys.as_ref().map_err(Error::clone)?;
         let signature = match signature {
             Some(bytes) => Signature::check(bytes, manifest, id).map_err(|problem| {
                 Error::about(Code::BadSignature, origin, problem).with_hint(
                     "the snapshot was altered or damaged: do not use it, and get a fresh copy",
                 )
             })?,
-            None if self.allow_unsigned => return Ok(None),
+            None if trust.allow_unsigned => return Ok(None),
             None => {
                 return Err(Error::about(
                     Code::Unsigned,
@@ -59,22 +126,22 @@ impl Trust {
                 .with_hint("pin it with --id, or accept it with --allow-unsigned"));
             }
         };
-        let own_list = config_dir().map(|config| config.join(first_use::ALLOWED_SIGNERS));
-        let own_list = match own_list.filter(|_| self.uses_own_list()) {
-            Some(path) if exists(&path).cannot("stat", &path)? => Some(path),
-            _ => None,
+        // A key that is named is trusted in its own right, whatever certificate it has.
+        let verdict = match named_keys.iter().any(|key| key.bare() == signature.key.bare()) {
+            true => Verdict::Allowed,
+            false => self.ask_list(&signature, manifest)?,
         };
-        let is_named = named_keys.iter().flatten().any(|key| signature.is_by(key));
-        match self.allowed_signers.as_ref().or(own_list.as_ref()) {
-            _ if is_named => {}
-            Some(list) if lists(list, &signature, manifest)? => {}
-            _ => return Err(unknown_signer(&signature, origin)),
+        match verdict {
+            Verdict::Allowed => Ok(Some(signature.key.fingerprint())),
+            refusal => Err(trust.unknown_signer(&signature.key, refusal, origin)),
         }
-        Ok(Some(signature.fingerprint()))
     }
 
-    fn uses_own_list(&self) -> bool {
-        self.signers.is_empty() && self.allowed_signers.is_none()
+    fn ask_list(&mut self, signature: &Signature, manifest: &Manifest) -> Result<Verdict> {
+        let Some(path) = self.trust.list_path() else { return Ok(Verdict::NotListed) };
+        let read = if self.trust.uses_own_list() { read_own_list } else { read_key_file };
+        let bytes = self.list.get_or_insert_with(|| read(&path)).as_ref().map_err(Error::clone)?;
+        verdict::judge(&text_of(bytes), &path, signature, manifest)
     }
 }
 
@@ -88,60 +155,4 @@ fn check_id(pinned: Id, manifest: &Manifest, id: Id) -> Result<()> {
     };
     Err(Error::new(Code::UnexpectedDigest, problem)
         .with_hint("--id takes the id that capture reported"))
-}
-
-fn unknown_signer(signature: &Signature, origin: &Path) -> Error {
-    let problem = format!("is by {}, which is not trusted", signature.fingerprint());
-    let list = config_dir().unwrap_or_default().join(first_use::ALLOWED_SIGNERS);
-    Error::about(Code::UnknownSigner, origin, problem).with_hint(format!(
-        "get the public key from its owner (`stillframe key`), then pass it with --signer \
-         or add it to {} as \"NAME KEY\"",
-        text::quote(list)
-    ))
-}
-
-/// The lines that are not comments.
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().filter(|line| !line.starts_with('#'))
-}
-
-/// Reads `TYPE BASE64 [COMMENT]`, with any white space between.
-fn public_key<'a>(mut words: impl Iterator<Item = &'a str>) -> Option<PublicKey> {
-    PublicKey::from_openssh(&format!("{} {}", words.next()?, words.next()?)).ok()
-}
-
-fn public_keys(path: &Path) -> Result<Vec<PublicKey>> {
-    let text = tidy(&paths::read_input(path, MAX_KEY_FILE_BYTES, Code::InvalidKey)?);
-    let keys: Option<Vec<_>> =
-        lines(&text).map(|line| public_key(line.split_whitespace())).collect();
-    keys.filter(|keys| !keys.is_empty()).ok_or_else(|| {
-        Error::about(Code::InvalidKey, path, "is not an OpenSSH public key")
-            .with_hint("--signer takes what `stillframe key` prints; --allowed-signers takes lines of \"NAME KEY\"")
-    })
-}
-
-/// Whether the list at `path` allows the signature. Lines with options go to `ssh-keygen`.
-fn lists(path: &Path, signature: &Signature, manifest: &Manifest) -> Result<bool> {
-    let text = tidy(&paths::read_input(path, MAX_KEY_FILE_BYTES, Code::InvalidKey)?);
-    let signer = signature.key.to_string();
-    let encoded_key = signer.split(' ').nth(1).unwrap_or_default();
-    let mut principals = Vec::new();
-    for line in lines(&text) {
-        let mut words = line.split_whitespace();
-        let names = words.next().unwrap_or_default();
-        match public_key(words).filter(|_| !names.contains(['!', '"'])) {
-            Some(key) if signature.is_by(&key) => return Ok(true),
-            None if line.contains(encoded_key)
-                || line.to_lowercase().contains("cert-authority") =>
-            {
-                principals.extend(names.trim_matches('"').split(','));
-            }
-            _ => {}
-        }
-    }
-    if principals.is_empty() {
-        return Ok(false);
-    }
-    keygen::allows(&text, &principals, signature, manifest)
-        .cannot("run ssh-keygen for the options in", path)
 }

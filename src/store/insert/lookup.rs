@@ -35,16 +35,16 @@ pub(super) struct OwnFolder {
 pub(super) enum StoredSignature {
     Absent,
     Damaged,
-    Sound { bytes: Vec<u8>, fingerprint: String },
+    Sound { bytes: Vec<u8>, identity: String },
 }
 
 impl StoredSignature {
-    /// `signer` is a key's fingerprint, or `None` for no signature.
+    /// `signer` is a [`Signature::identity`], or `None` for no signature.
     fn is_by(&self, signer: Option<&str>) -> bool {
         match self {
             Self::Absent => signer.is_none(),
             Self::Damaged => false,
-            Self::Sound { fingerprint, .. } => signer == Some(fingerprint),
+            Self::Sound { identity, .. } => signer == Some(identity),
         }
     }
 }
@@ -71,7 +71,7 @@ impl Insert<'_> {
     /// An intact unshared folder also serves a caller who would share. That caller's
     /// draft may hold links, so it never takes the unshared name.
     pub(super) fn look_up(&self) -> Result<Lookup> {
-        let signer = self.new.signer.fingerprint(self.new.manifest, self.id);
+        let signer = self.new.signer.identity(self.new.manifest, self.id);
         let signer = signer.as_deref();
         let name = FolderName::unshared(self.id, self.rule.owner, signer);
         let unshared = self.look_at_reserved(name, signer)?;
@@ -171,7 +171,7 @@ impl Insert<'_> {
         Ok(match snapshot.signature() {
             Ok(None) => StoredSignature::Absent,
             Ok(Some(bytes)) => match Signature::check(&bytes, self.new.manifest, self.id) {
-                Ok(sound) => StoredSignature::Sound { fingerprint: sound.fingerprint(), bytes },
+                Ok(sound) => StoredSignature::Sound { identity: sound.identity(), bytes },
                 Err(_) => StoredSignature::Damaged,
             },
             Err(error) if matches!(error.code(), Code::BadSignature | Code::PermissionDenied) => {
