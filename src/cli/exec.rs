@@ -8,6 +8,7 @@ use stillframe::{Code, Error, Exec, Executed, Result};
 
 use super::console::Text;
 use super::context::Context;
+use super::environment::EnvironmentArgs;
 use super::options::TrustArgs;
 
 /// As `env` and `timeout` do, this leaves the usual statuses to the command.
@@ -55,6 +56,8 @@ pub struct Args {
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
     #[command(flatten)]
+    environment: EnvironmentArgs,
+    #[command(flatten)]
     trust: TrustArgs,
 }
 
@@ -96,6 +99,9 @@ impl Args {
         job = self.workdir.iter().fold(job, Exec::workdir);
         job = self.allow_read.iter().fold(job, Exec::allow_read);
         job = self.allow_write.iter().fold(job, Exec::allow_write);
+        if let Some(variables) = self.environment.variables()? {
+            job = variables.iter().fold(job.env_clear(), |job, (name, value)| job.env(name, value));
+        }
         if context.console.json {
             let stderr = io::stderr().as_fd().try_clone_to_owned();
             let failure = |cause| Error::new(Code::Io, format!("cannot pass on stderr: {cause}"));

@@ -5,6 +5,7 @@ mod completions;
 mod console;
 mod context;
 mod diff;
+mod environment;
 mod exec;
 mod export;
 mod gc;

@@ -7,6 +7,7 @@ use stillframe::{Effect, Ran, Result, Run, escape};
 
 use super::console::{Console, GREEN, RED, Text};
 use super::context::Context;
+use super::environment::EnvironmentArgs;
 use super::options::{LimitArgs, TrustArgs};
 use super::units;
 
@@ -52,6 +53,8 @@ pub struct Args {
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
     #[command(flatten)]
+    environment: EnvironmentArgs,
+    #[command(flatten)]
     trust: TrustArgs,
     #[command(flatten)]
     limits: LimitArgs,
@@ -74,6 +77,9 @@ impl Args {
 
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
+        if let Some(variables) = self.environment.variables()? {
+            command.env_clear().envs(variables);
+        }
         if context.console.json {
             command.stdout(io::stderr());
         }

@@ -128,6 +128,10 @@ impl Bubblewrap {
             command.args(["--args", &passed[0].to_string()]);
             command.args(["--json-status-fd", &passed[1].to_string(), "--"]);
             command.arg(&program.name).args(&program.arguments).current_dir("/");
+            // Not `--clearenv`: the sandbox can read bubblewrap's own environment in `/proc`.
+            if !program.inherits_variables {
+                command.env_clear();
+            }
             for (name, _) in env::vars_os().filter(|(name, _)| program::is_withheld(name)) {
                 command.env_remove(name);
             }

@@ -141,6 +141,13 @@ impl Exec {
         self
     }
 
+    /// Passes on none of this process's environment, so the command has only what
+    /// [`Self::env`] sets, with `HOME` and `PWD`.
+    pub fn env_clear(mut self) -> Self {
+        self.program.inherits_variables = false;
+        self
+    }
+
     /// Gives the command this file or pipe as its stdin, in place of this process's.
     pub fn stdin(mut self, input: impl Into<OwnedFd>) -> Self {
         self.program.stdin = Some(input.into());

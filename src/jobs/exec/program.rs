@@ -16,6 +16,7 @@ pub(super) struct Program {
     pub(super) arguments: Vec<OsString>,
     /// Those that the caller set, over our own environment.
     pub(super) variables: BTreeMap<OsString, OsString>,
+    pub(super) inherits_variables: bool,
     pub(super) stdin: Option<OwnedFd>,
     pub(super) stdout: Option<OwnedFd>,
     pub(super) stderr: Option<OwnedFd>,
@@ -24,7 +25,7 @@ pub(super) struct Program {
 impl Program {
     pub(super) fn new(name: OsString) -> Self {
         let (arguments, variables, stdin, stdout, stderr) = Default::default();
-        Self { name, arguments, variables, stdin, stdout, stderr }
+        Self { name, arguments, variables, inherits_variables: true, stdin, stdout, stderr }
     }
 
     pub(super) fn is_a_path(&self) -> bool {
@@ -36,7 +37,8 @@ impl Program {
         if self.is_a_path() {
             return vec![self.name.clone().into()];
         }
-        let path = self.variables.get(OsStr::new("PATH")).cloned().or_else(|| env::var_os("PATH"));
+        let inherited = || env::var_os("PATH").filter(|_| self.inherits_variables);
+        let path = self.variables.get(OsStr::new("PATH")).cloned().or_else(inherited);
         let folders = path.unwrap_or_else(|| DEFAULT_PATH.into());
         let in_folder = |folder: PathBuf| folder.join(Path::new(&self.name));
         env::split_paths(&folders).filter(|_| !self.name.is_empty()).map(in_folder).collect()

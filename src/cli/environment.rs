@@ -1,0 +1,46 @@
+//! Gives a command another environment than ours, which still names our store and keys.
+//!
+//! A shell user writes `-- env -i …`. The Python package cannot: a missing program would
+//! then pass for a command that exited 127, and `ps` would show the values.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use stillframe::{Code, Error, Result, escape};
+
+/// Linux starts no program with a larger environment.
+const MAX_BYTES: usize = 6 << 20;
+
+#[derive(clap::Args)]
+pub struct EnvironmentArgs {
+    /// The command's whole environment, as `env -0` prints one
+    #[arg(long, value_name = "FILE", hide = true)]
+    environment: Option<PathBuf>,
+}
+
+impl EnvironmentArgs {
+    /// Returns `None` if the command is to inherit ours.
+    pub fn variables(&self) -> Result<Option<Vec<(OsString, OsString)>>> {
+        let Some(path) = &self.environment else { return Ok(None) };
+        let unusable = |problem: &str| {
+            Error::new(Code::Usage, format!("the environment in {} {problem}", escape(path)))
+        };
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|cause| unusable(&format!("cannot be read: {cause}")))?;
+        if bytes.len() > MAX_BYTES {
+            return Err(unusable(&format!("is over {MAX_BYTES} bytes")));
+        }
+        let variable = |entry: &[u8]| {
+            let mut halves = entry.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+            Some((halves.next()?.to_owned(), halves.next()?.to_owned()))
+        };
+        let entries = bytes.split(|&byte| byte == 0).filter(|entry| !entry.is_empty());
+        let variables = entries.map(variable).collect::<Option<_>>();
+        variables.map(Some).ok_or_else(|| unusable("has an entry that is not NAME=VALUE"))
+    }
+}
