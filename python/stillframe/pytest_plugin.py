@@ -1,8 +1,13 @@
-"""The pytest plugin. Until a test uses one of its fixtures, it patches and hooks nothing."""
+"""The pytest plugin. Until a test uses one of its fixtures, it patches and hooks nothing.
+
+Installing the package loads this into every pytest run, so it uses nothing that pytest 6 lacks,
+such as `stash`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -10,8 +15,9 @@ import pytest
 if TYPE_CHECKING:
     from stillframe.testing import Sandbox, SandboxFactory
 
-_FACTORY: pytest.StashKey[SandboxFactory] = pytest.StashKey()
-_IS_RUNNING: pytest.StashKey[bool] = pytest.StashKey()
+# Attributes of a test's item.
+_FACTORY = "_stillframe_factory"
+_IS_RUNNING = "_stillframe_is_running"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -45,18 +51,17 @@ def sandbox_factory(request: pytest.FixtureRequest) -> Iterator[SandboxFactory]:
 
     def make(enabled: bool = True, allow: PathArgs = ()) -> SandboxFactory:
         update = request.config.getoption("--stillframe-update")
-        return SandboxFactory(
-            strict=enabled, allow=allow, contracts=request.path.parent, update=update
-        )
+        file = Path(getattr(request.node, "path", None) or request.node.fspath)
+        return SandboxFactory(strict=enabled, allow=allow, contracts=file.parent, update=update)
 
     marker = request.node.get_closest_marker("stillframe_strict")
     if marker is None:
         factory = make(request.config.getini("stillframe_strict"))
     else:
         factory = make(*marker.args, **marker.kwargs)
-    request.node.stash[_FACTORY] = factory
+    setattr(request.node, _FACTORY, factory)
     yield factory
-    del request.node.stash[_FACTORY]
+    delattr(request.node, _FACTORY)
 
 
 @pytest.fixture
@@ -69,7 +74,7 @@ def sandbox(
     __tracebackhide__ = True
     opened = pytest_mock_sandbox(tmp_path_factory.mktemp("sandbox"))
     # Or the order of a test's arguments would decide which other fixtures may write.
-    opened._is_watched = lambda: bool(request.node.stash.get(_IS_RUNNING, False))
+    opened._is_watched = lambda: bool(getattr(request.node, _IS_RUNNING, False))
     with opened:
         yield opened
 
@@ -78,7 +83,7 @@ def sandbox(
 def pytest_runtest_call(item: pytest.Item) -> None:
     """Runs after a test that passed, so a swallowed refusal fails it and not its teardown."""
     __tracebackhide__ = True
-    if factory := item.stash.get(_FACTORY, None):
+    if factory := getattr(item, _FACTORY, None):
         for opened in factory.sandboxes:
             opened.assert_no_violations()
 
@@ -86,8 +91,8 @@ def pytest_runtest_call(item: pytest.Item) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
     """Runs as each of a test's phases ends."""
-    item.stash[_IS_RUNNING] = call.when == "setup" and call.excinfo is None
+    setattr(item, _IS_RUNNING, call.when == "setup" and call.excinfo is None)
     # A refusal that ended the test is not reported again at teardown.
-    if call.excinfo and (factory := item.stash.get(_FACTORY, None)):
+    if call.excinfo and (factory := getattr(item, _FACTORY, None)):
         for opened in factory.sandboxes:
             opened.violations[:] = [v for v in opened.violations if v is not call.excinfo.value]

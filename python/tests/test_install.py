@@ -36,6 +36,11 @@ def test_escape(sandbox):
 """
 
 
+@pytest.fixture(autouse=True)
+def installed_command(monkeypatch):
+    monkeypatch.delenv("STILLFRAME_BINARY", raising=False)
+
+
 def wheel(_folder=None):
     return os.environ.get("STILLFRAME_TEST_WHEEL") or pytest.skip("run scripts/test-python")
 
@@ -96,3 +101,42 @@ def test_an_install_into_a_plain_folder_finds_its_command_and_needs_nothing_else
     found = subprocess.check_output([sys.executable, "-Sc", script], cwd=tmp_path, text=True)
     assert found == str(tmp_path / "bin/stillframe")
     assert {path.name.partition("-")[0] for path in tmp_path.iterdir()} == {"bin", "stillframe"}
+
+
+OLD_SUITE = """
+import contextlib
+import pytest
+
+def test_without_the_plugin():
+    pass
+
+def test_contract(sandbox):
+    with sandbox.with_mocked_fs(), open("/report", "w") as file:
+        file.write("x")
+    sandbox.assert_contract("it.json")
+
+@pytest.mark.stillframe_strict
+def test_escape(sandbox):
+    with contextlib.suppress(OSError):
+        open("escaped", "w")
+"""
+
+
+@pytest.mark.parametrize("version", ["6.0.0", "6.2.5", "7.0.0"])
+def test_the_plugin_works_under_an_old_pytest(version, tmp_path):
+    pip_install(sys.executable, "--target", tmp_path / "site", f"pytest=={version}", wheel())
+    (tmp_path / "suite").mkdir()
+    (tmp_path / "suite/test_old.py").write_text(OLD_SUITE)
+    # Before 6.2.5, pytest cannot rewrite assertions for any Python that we support.
+    options = ["--assert=plain", "--strict-markers", "--stillframe-update", "--basetemp=tmp"]
+    done = subprocess.run(
+        [sys.executable, "-Sm", "pytest", *options, "suite"],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(tmp_path / "site")},
+        capture_output=True,
+        text=True,
+    )
+    assert f"pytest-{version}" in done.stdout, done.stdout + done.stderr
+    assert "1 failed, 2 passed in" in done.stdout, done.stdout + done.stderr
+    assert "FAILED suite/test_old.py::test_escape" in done.stdout
+    assert '"report"' in (tmp_path / "suite/it.json").read_text()
