@@ -1,7 +1,8 @@
 """Freeze a live directory tree into a read-only copy with a signed manifest.
 
 Each function runs the `stillframe` command that came with this package. Its keyword
-arguments are that command's flags, with `_` for `-`.
+arguments are that command's flags, with `_` for `-`. `stillframe.aio` has the same
+functions for asyncio.
 """
 
 from stillframe._binary import find_binary
@@ -13,47 +14,84 @@ from stillframe._errors import (
     TreeBusy,
     VerificationFailed,
 )
+from stillframe._exec import Executed, run
+from stillframe._exec import exec as exec
+from stillframe._keys import key
 from stillframe._results import (
     Collected,
     Difference,
+    Exported,
+    Image,
+    Key,
     Materialized,
     Mount,
+    Packed,
+    Patch,
     Quiescent,
     Ran,
+    Restored,
+    Root,
     Scanned,
     Stored,
+    Tagged,
+    Unsaved,
 )
-from stillframe._snapshot import Snapshot, materialize, remove, verify
-from stillframe._store import gc, list_snapshots, temporary_store
-from stillframe._trees import capture, capture_task, diff, quiesce, run, scan
+from stillframe._shipping import export, pack, unpack
+from stillframe._snapshot import Snapshot, materialize, remove, restore, verify
+from stillframe._store import delete_tags, gc, list_snapshots, tag, temporary_store
+from stillframe._tasks import CapturedTasks, capture_task, capture_tasks
+from stillframe._trees import capture, diff, patch, quiesce, scan
+from stillframe._workspace import Workspace
 
+# `exec` is left out, or `import *` would hide the built-in function.
 __all__ = [
+    "CapturedTasks",
     "Collected",
     "Difference",
+    "Executed",
+    "Exported",
+    "Image",
     "InvalidInput",
+    "Key",
     "Materialized",
     "Mount",
+    "Packed",
+    "Patch",
     "Quiescent",
     "Ran",
     "Refused",
+    "Restored",
+    "Root",
     "Scanned",
     "Snapshot",
     "StillframeError",
     "Stored",
     "SystemFailure",
+    "Tagged",
     "TreeBusy",
+    "Unsaved",
     "VerificationFailed",
+    "Workspace",
     "capture",
     "capture_task",
+    "capture_tasks",
+    "delete_tags",
     "diff",
+    "export",
     "find_binary",
     "gc",
+    "key",
     "list_snapshots",
     "materialize",
+    "pack",
+    "patch",
     "quiesce",
     "remove",
+    "restore",
     "run",
     "scan",
+    "tag",
     "temporary_store",
+    "unpack",
     "verify",
 ]

@@ -1,4 +1,4 @@
-"""Finds the command that was installed with this package. PATH is never searched."""
+"""Finds the command. PATH is never searched, since it may lead to another release."""
 
 import csv
 import functools
@@ -10,9 +10,22 @@ from pathlib import Path
 from stillframe._errors import SystemFailure
 
 
-@functools.cache
 def find_binary() -> Path:
-    """The path of the `stillframe` command that belongs to this package."""
+    """The path in `$STILLFRAME_BINARY`, or else the command that came with this package.
+
+    A wrapper script must `exec` the command, or signals will not reach it.
+    """
+    if not (named := os.environ.get("STILLFRAME_BINARY")):
+        return _installed()
+    path = Path(named).absolute()
+    if not (path.is_file() and os.access(path, os.X_OK)):
+        message = f"STILLFRAME_BINARY is {named!r}, which is not an executable file"
+        raise SystemFailure("io", message, (path,), "give the command's path, or unset it")
+    return path
+
+
+@functools.cache
+def _installed() -> Path:
     tried = []
     for candidate in _candidates():
         if os.access(candidate, os.X_OK):
@@ -22,7 +35,7 @@ def find_binary() -> Path:
         "io",
         f"the stillframe command is not at {' or '.join(map(str, tried))}",
         paths=tuple(tried),
-        hint="install the stillframe package again",
+        hint="install the stillframe package again, or set STILLFRAME_BINARY",
     )
 
 

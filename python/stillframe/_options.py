@@ -1,11 +1,9 @@
-"""Keyword arguments, in the command's own groups, and how each becomes a flag."""
+"""Keyword arguments, in the command's own groups."""
 
 import os
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from typing import Any, Literal, TypeAlias, TypedDict
-
-from stillframe._errors import InvalidInput
+from typing import Literal, Protocol, TypeAlias, TypedDict
 
 PathArg: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 PathArgs: TypeAlias = PathArg | Iterable[PathArg]
@@ -15,13 +13,19 @@ Size: TypeAlias = int | str
 """Bytes, or text such as "2GiB"."""
 
 
+class Log(Protocol):
+    """A file that is open for writing bytes."""
+
+    def write(self, chunk: bytes, /) -> object: ...
+
+
 class Common(TypedDict, total=False):
     store: PathArg | None
     threads: int | None
 
 
 class Select(Common, total=False):
-    exclude: PathArgs
+    exclude: PathArgs | None
     gitignore: bool
     tracked: bool
     include_git: bool
@@ -31,7 +35,7 @@ class Select(Common, total=False):
 
 
 class Trust(Common, total=False):
-    signer: PathArgs
+    signer: PathArgs | None
     allowed_signers: PathArg | None
     id: str | None
     allow_unsigned: bool
@@ -79,13 +83,13 @@ class CaptureOptions(ScanOptions, total=False):
 
 class VerifyOptions(Trust, Select, total=False):
     tree: PathArg | None
-    only: PathArgs
+    only: PathArgs | None
     ignore_modes: bool
     no_mount_points: bool
 
 
 class MaterializeOptions(Trust, total=False):
-    only: PathArgs
+    only: PathArgs | None
     copy_mounts: bool
     touch: bool
     owner: str | None
@@ -93,74 +97,47 @@ class MaterializeOptions(Trust, total=False):
 
 class RunOptions(Trust, total=False):
     update: bool
-    leftover: PathArgs
-    exclude: PathArgs
+    leftover: PathArgs | None
+    exclude: PathArgs | None
     before: PathArg | None
     confine: bool
-    allow_write: PathArgs
+    allow_write: PathArgs | None
 
 
-_DURATIONS = {"wait", "gap", "older_than"}
-_PATTERNS = {"exclude", "leftover", "mount", "tag"}
-_PATH_LISTS = {"signer", "only", "scratch", "allow_write"}
-_PATHS = {
-    *("store", "allowed_signers", "expect", "key", "tree"),
-    *("before", "output", "tasks", "contract", "workdir"),
-}
+class RestoreOptions(Trust, Select, total=False):
+    only: PathArgs | None
+    dry_run: bool
+    discard: bool
+    copy_mounts: bool
 
 
-def flags(options: Mapping[str, Any], group: type = Common, /, **more: Any) -> list[str]:
-    """The flags for a caller's `options`, which must be in `group`, and for `more`."""
-    for name in options:
-        if name not in group.__annotations__:
-            raise TypeError(f"unexpected keyword argument {name!r}")
-    words = []
-    for name, value in {**options, **more}.items():
-        flag = "--" + name.replace("_", "-")
-        if value is True:
-            words.append(flag)
-        elif value is not None and value is not False:
-            words += [f"{flag}={text}" for text in _texts(name, value)]
-    return words
+class UnpackOptions(Trust, Limits, total=False):
+    tag: str | Iterable[str] | None
 
 
-def _texts(name: str, value: Any) -> list[str]:
-    if name in _PATTERNS:
-        return [os.fsdecode(pattern) for pattern in each(value)]
-    if name in _PATH_LISTS:
-        return [path_word(path) for path in each(value)]
-    if name == "pause" and not isinstance(value, int | str):
-        return [str(pid) for pid in value]
-    if name in _PATHS:
-        return [path_word(value)]
-    if name in _DURATIONS and not isinstance(value, str):
-        return [f"{value.total_seconds() if isinstance(value, timedelta) else value:.9f}s"]
-    return [str(value)]
+class Access(TypedDict, total=False):
+    no_network: bool
+    allow_read: PathArgs | None
+    allow_write: PathArgs | None
+    env: Mapping[str, str] | None
 
 
-def each(paths: PathArgs) -> list[PathArg]:
-    """One path stands for a list of one, not for its characters."""
-    return [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
+class Running(TypedDict, total=False):
+    timeout: Duration | None
+    kill_after: Duration | None
+    input: bytes | str | None
+    log: Log | None
+    max_output: int | None
 
 
-def path_word(path: PathArg) -> str:
-    """A path that the command cannot take for a flag or for standard input."""
-    text = os.fsdecode(path)
-    return f"./{text}" if text.startswith("-") else text
+class WorkspaceOptions(Trust, Access, total=False):
+    writable_mounts: bool
+    workdir: PathArg | None
 
 
-def snapshot_word(snapshot: PathArg) -> str:
-    """Text may be an id in the store. A path object never is, even one named like an id."""
-    text = path_word(snapshot)
-    return f"./{text}" if isinstance(snapshot, os.PathLike) and "/" not in text else text
+class StepOptions(Access, Running, total=False):
+    pass
 
 
-def mount_words(mounts: PathArgs | Mapping[Any, PathArg]) -> list[str]:
-    pairs = mounts.items() if isinstance(mounts, Mapping) else [(m, m) for m in each(mounts)]
-    words = []
-    for source, target in pairs:
-        if ":" in os.fsdecode(source):
-            message = f"the mount {os.fsdecode(source)!r} has a colon in its name"
-            raise InvalidInput("usage", message, hint="name it in a task file")
-        words.append(f"{os.fsdecode(source)}:{os.fsdecode(target)}")
-    return words
+class ExecOptions(WorkspaceOptions, Running, total=False):
+    reset: bool

@@ -86,6 +86,101 @@ class Materialized:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Root:
+    """A subtree that was taken from `source`, and that a workspace gets at `target`."""
+
+    source: Path
+    target: Path
+    role: Literal["copy", "mount", "checkout", "git", "merge"]
+    digest: str
+    scratch: tuple[Path, ...] = ()
+    """The scratch directories of a mount, relative to `target`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unsaved:
+    """An entry that an undo cannot bring back."""
+
+    path: Path
+    reason: Literal["special_file", "upper_layer", "unreadable_link"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restored(Materialized):
+    """A directory that was made equal to the snapshot `id`."""
+
+    changes: tuple[Difference, ...]
+    undo: str | None
+    """The id of the snapshot that puts back what was there."""
+    unsaved: tuple[Unsaved, ...]
+    dry_run: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Patch:
+    """What `git apply` takes to turn one tree into another."""
+
+    data: bytes | None = dataclasses.field(repr=False)
+    """The patch, which need not be UTF-8. None if it was written to `out`."""
+    path: Path | None
+    """The file that it was written to, if any."""
+    files: int
+    """How many files it changes."""
+    differences: tuple[Difference, ...]
+    mounts_changed: tuple[Path, ...]
+    """The mounts that have changed. The patch does not hold those changes."""
+    paused_ms: int | None = None
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exported:
+    """The file `output`, which describes the snapshot `id`."""
+
+    id: str
+    digest: str
+    output: Path
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Image:
+    """An image in an OCI layout."""
+
+    tag: str
+    digest: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Packed(Totals):
+    """The archive or the OCI layout `output`, which holds the snapshot `id`."""
+
+    id: str
+    digest: str
+    output: Path
+    image: Image | None = None
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tagged:
+    """A tag that names the snapshot `id`, and named `previous` before."""
+
+    tag: str
+    id: str
+    previous: str | None
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Key:
+    """An OpenSSH public key, and its fingerprint as `Snapshot.signer` gives it."""
+
+    public_key: str
+    signer: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ran:
     """A command that kept its contract, or whose contract was recorded."""
 
@@ -138,10 +233,11 @@ def differences_in(result: Json) -> tuple[Difference, ...]:
     return tuple(decode(Difference, row) for row in result.get("differences", ()))
 
 
-def decode(kind: type[_T], result: Json) -> _T:
-    """Fills the dataclass `kind`, leaving out what it has no field for."""
+def decode(kind: type[_T], result: Json, /, **given: object) -> _T:
+    """Fills the dataclass `kind` from `given` and `result`, whose other keys are left out."""
     names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: _value(name, result[name]) for name in names & result.keys()})
+    found = {name: _value(name, result[name]) for name in (names - given.keys()) & result.keys()}
+    return kind(**found, **given)
 
 
 def _value(name: str, value: Any) -> Any:
@@ -153,8 +249,11 @@ def _value(name: str, value: Any) -> Any:
 
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("path", "dest", "source", "target", "scratch", "workdir"), path_from),
+    **dict.fromkeys(("dir", "output", "mounts_changed"), path_from),
     **dict.fromkeys(("removed", "in_use"), lambda row: decode(Stored, row)),
-    "differences": lambda row: decode(Difference, row),
+    **dict.fromkeys(("differences", "changes"), lambda row: decode(Difference, row)),
+    "unsaved": lambda row: decode(Unsaved, row),
+    "image": lambda row: decode(Image, row),
     "mounts": lambda row: decode(Mount, row),
     "captured_at": lambda seconds: datetime.fromtimestamp(seconds, timezone.utc),
 }

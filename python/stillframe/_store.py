@@ -1,26 +1,54 @@
-"""A folder of snapshots that share their files."""
+"""A folder of snapshots that share their files, and the tags that name them."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from stillframe._command import call
-from stillframe._options import Duration, PathArg, Size, flags
-from stillframe._results import Collected, Stored, decode
+from stillframe._errors import InvalidInput
+from stillframe._options import Duration, PathArg, Size
+from stillframe._results import Collected, Stored, Tagged, decode
 from stillframe._snapshot import remove
+from stillframe._steps import Steps, blocking, finish, steps_of
+from stillframe._words import each, flags, snapshot_word, text_of
 
 
-def list_snapshots(*, tag: str | None = None, store: PathArg | None = None) -> tuple[Stored, ...]:
+@blocking
+def list_snapshots(
+    *, tag: str | None = None, store: PathArg | None = None
+) -> Steps[tuple[Stored, ...]]:
     """The snapshots in a store, the most recently captured first. `tag` is a glob."""
-    result = call("list", *flags({}, tag=tag, store=store))
+    result = yield from call("list", *flags({}, tag=_one_glob(tag), store=store))
     return tuple(decode(Stored, snapshot) for snapshot in result["snapshots"])
 
 
+@blocking
+def tag(snapshot: PathArg, name: str, *, store: PathArg | None = None) -> Steps[Tagged]:
+    """Makes `name` stand for a snapshot in the store. Given a tag, it copies the twin too.
+
+    Given a `Snapshot`, it does not tag its `hidden`: tag that as `NAME.hidden` afterwards.
+    """
+    words = [*flags({}, store=store), "--", snapshot_word(snapshot), text_of(name)]
+    return decode(Tagged, (yield from call("tag", *words)))
+
+
+@blocking
+def delete_tags(
+    names: str | Iterable[str], *, store: PathArg | None = None
+) -> Steps[tuple[str, ...]]:
+    """Deletes tags and their twins, and returns all that it deleted. The snapshots stay."""
+    if not (words := [text_of(name) for name in each(names)]):
+        return ()
+    result = yield from call("tag", *flags({}, delete=True, store=store), "--", *words)
+    return tuple(result["deleted"])
+
+
+@blocking
 def gc(
     *,
     keep: int | None = None,
@@ -29,28 +57,60 @@ def gc(
     tag: str | None = None,
     dry_run: bool = False,
     store: PathArg | None = None,
-) -> Collected:
+) -> Steps[Collected]:
     """Removes the snapshots that are past any limit given, unless they are in use or tagged.
 
     With the glob `tag`, the limits apply to the matching tags alone.
     """
     limits = flags({}, keep=keep, keep_bytes=keep_bytes, older_than=older_than)
-    words = limits + flags({}, tag=tag, dry_run=dry_run, store=store)
-    return decode(Collected, call("gc", *words))
+    words = limits + flags({}, tag=_one_glob(tag), dry_run=dry_run, store=store)
+    return decode(Collected, (yield from call("gc", *words)))
+
+
+def _one_glob(tag: str | None) -> str | None:
+    """An empty list would stand for the whole store, and a longer one for its last glob."""
+    return None if tag is None else text_of(tag)
 
 
 @contextmanager
 def temporary_store(parent: PathArg | None = None) -> Iterator[Path]:
     """A new store to pass as `store=`, removed with its snapshots when the block ends.
 
-    It is made in `parent`, or else in the temporary directory.
+    It is made in `parent`, or else in the temporary directory. Put it on the file system of
+    your workspaces to get reflinks.
     """
-    folder = None if parent is None else os.fsdecode(parent)
-    store = Path(tempfile.mkdtemp(prefix="stillframe-", dir=folder)).absolute()
+    store = create_store(parent)
     try:
         yield store
     finally:
-        gc(tag="*", keep=0, store=store)  # Tags would keep their snapshots.
-        for held in gc(keep=0, store=store).in_use:
-            remove(held.path)  # Says that it is in use, unless it was let go just now.
-        shutil.rmtree(store)
+        finish(remove_store(store))
+
+
+def create_store(parent: PathArg | None) -> Path:
+    folder = None if parent is None else os.fsdecode(parent)
+    return Path(tempfile.mkdtemp(prefix="stillframe-", dir=folder)).absolute()
+
+
+def remove_store(store: Path) -> Steps[None]:
+    yield from steps_of(gc)(tag="*", keep=0, store=store)  # Tags would keep their snapshots.
+    for held in (yield from steps_of(gc)(keep=0, store=store)).in_use:
+        # This says that it is in use, unless it was let go just now.
+        yield from steps_of(remove)(held.path)
+    shutil.rmtree(store)
+
+
+def tag_and_twin(name: PathArg, found: Path) -> tuple[str | None, str | None]:
+    """The ids that `name` and its twin stand for, if it is a tag of the store that holds `found`.
+
+    Two commands could each see another version of a tag that moves. Its file holds both ids.
+    """
+    if isinstance(name, os.PathLike) or os.path.lexists(name) or found.parent.name != "snapshots":
+        return None, None
+    file = found.parents[1] / "tags" / text_of(name).removeprefix("tag:").replace("/", "%")
+    try:
+        ids = dict(line.split(" ") for line in file.read_text("ascii").splitlines())
+    except FileNotFoundError:
+        return None, None
+    except (OSError, ValueError) as cause:
+        raise InvalidInput("invalid_tag", f"cannot read {str(file)!r}: {cause}", (file,)) from cause
+    return ids.get("snapshot"), ids.get("hidden")

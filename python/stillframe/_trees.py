@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stillframe._command import call
-from stillframe._errors import VerificationFailed
+from stillframe._errors import Refused, VerificationFailed
 from stillframe._options import (
     CaptureOptions,
     DiffOptions,
@@ -15,79 +16,70 @@ from stillframe._options import (
     PathArg,
     PathArgs,
     QuiesceOptions,
-    RunOptions,
     ScanOptions,
-    each,
-    flags,
-    mount_words,
-    path_word,
-    snapshot_word,
 )
-from stillframe._results import Difference, Quiescent, Ran, Scanned, decode
-from stillframe._snapshot import Snapshot, pinned_id
+from stillframe._results import Difference, Patch, Quiescent, Scanned, decode
+from stillframe._snapshot import Snapshot
+from stillframe._steps import Steps, blocking
+from stillframe._words import flags, snapshot_word, source_words, text_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+_MAX_PATCH_IN_MEMORY = 256 << 20
 
+
+@blocking
 def capture(
     root: PathArg,
-    paths: PathArgs = (),
+    paths: PathArgs | None = (),
     *,
     out: PathArg | None = None,
-    mounts: PathArgs | Mapping[Any, PathArg] = (),
-    scratch: PathArgs = (),
+    mounts: PathArgs | Mapping[Any, PathArg] | None = (),
+    scratch: PathArgs | None = (),
     **options: Unpack[CaptureOptions],
-) -> Snapshot:
+) -> Steps[Snapshot]:
     """Freezes `paths` in `root`, or all of it, into `out` or else the store.
 
-    `mounts` are to be bound read-only in each run; a mapping gives each its target.
+    `mounts` are to be bound read-only in each run; a mapping gives each its target. A source
+    with a colon in its name needs a task file.
     """
-    words = flags(options, CaptureOptions, output=out, mount=mount_words(mounts), scratch=scratch)
-    return decode(Snapshot, call("capture", *_source(root, paths), *words))
+    words = flags(options, CaptureOptions, output=out, scratch=scratch)
+    result = yield from call("capture", *source_words(root, paths, mounts), *words)
+    return decode(Snapshot, result)
 
 
-def capture_task(
-    tasks: PathArg,
-    task: str,
-    *,
-    root: PathArg | None = None,
-    out: PathArg | None = None,
-    **options: Unpack[CaptureOptions],
-) -> Snapshot:
-    """Freezes the assets of one task in the task file `tasks`. `root` overrides its `repo`."""
-    words = flags(options, CaptureOptions, tasks=tasks, task=task, output=out)
-    return decode(Snapshot, call("capture", *([] if root is None else [path_word(root)]), *words))
-
-
+@blocking
 def quiesce(
     root: PathArg,
-    paths: PathArgs = (),
+    paths: PathArgs | None = (),
     *,
     gap: Duration | None = None,
     **options: Unpack[QuiesceOptions],
-) -> Quiescent:
+) -> Steps[Quiescent]:
     """Raises `TreeBusy` unless the tree stays as it is for `gap`."""
     words = flags(options, QuiesceOptions, gap=gap)
-    return decode(Quiescent, call("quiesce", *_source(root, paths), *words))
+    return decode(Quiescent, (yield from call("quiesce", *source_words(root, paths), *words)))
 
 
+@blocking
 def scan(
     root: PathArg,
-    paths: PathArgs = (),
+    paths: PathArgs | None = (),
     *,
     out: PathArg | None = None,
     **options: Unpack[ScanOptions],
-) -> Scanned:
+) -> Steps[Scanned]:
     """Digests a tree without copying it, and writes its manifest to `out` if that is given."""
     words = flags(options, ScanOptions, output=os.devnull if out is None else out)
-    return decode(Scanned, call("scan", *_source(root, paths), *words))
+    return decode(Scanned, (yield from call("scan", *source_words(root, paths), *words)))
 
 
-def diff(a: PathArg, b: PathArg, **options: Unpack[DiffOptions]) -> tuple[Difference, ...]:
+@blocking
+def diff(a: PathArg, b: PathArg, **options: Unpack[DiffOptions]) -> Steps[tuple[Difference, ...]]:
     """How `b` differs from `a`. Each is a directory, a snapshot or a manifest."""
     try:
-        call("diff", snapshot_word(a), snapshot_word(b), *flags(options, DiffOptions))
+        yield from call("diff", snapshot_word(a), snapshot_word(b), *flags(options, DiffOptions))
     except VerificationFailed as failure:
         if failure.code != "differs":
             raise
@@ -95,23 +87,27 @@ def diff(a: PathArg, b: PathArg, **options: Unpack[DiffOptions]) -> tuple[Differ
     return ()
 
 
-def run(
-    sandbox: PathArg,
-    command: Sequence[PathArg],
-    *,
-    contract: PathArg,
-    from_snapshot: PathArg | None = None,
-    env: Mapping[str, str] | None = None,
-    **options: Unpack[RunOptions],
-) -> Ran:
-    """Runs `command` in `sandbox`, and raises `VerificationFailed` if it breaks `contract`."""
-    origin = {"from": None if from_snapshot is None else snapshot_word(from_snapshot)}
-    pin = pinned_id(from_snapshot, options.get("id"))
-    words = flags(options, RunOptions, contract=contract, id=pin, **origin)
-    program = map(os.fsdecode, each(command))
-    result = call("run", path_word(sandbox), *words, "--", *program, shares_terminal=True, env=env)
-    return decode(Ran, result)
+@blocking
+def patch(
+    a: PathArg, b: PathArg, *, out: PathArg | None = None, **options: Unpack[DiffOptions]
+) -> Steps[Patch]:
+    """The patch with which `git apply` turns `a` into `b`, each a directory or a snapshot.
 
+    It is written to `out` if that is given. Otherwise one of over 256 MiB is refused.
+    """
+    data = bytearray()
 
-def _source(root: PathArg, paths: PathArgs) -> list[str]:
-    return [path_word(path) for path in (root, *each(paths))]
+    def keep(chunk: bytes) -> None:
+        data.extend(chunk)
+        if len(data) > _MAX_PATCH_IN_MEMORY:
+            message = f"the patch is over {_MAX_PATCH_IN_MEMORY} bytes"
+            raise Refused("byte_limit", message, hint="pass out= to write it to a file")
+
+    # With --json and --quiet nothing else goes to stderr. Inside the JSON, a patch would be
+    # held whole by both processes before its size was known.
+    output = "/proc/self/fd/2" if out is None else out
+    words = flags(options, DiffOptions, patch=True, output=output)
+    result = yield from call("diff", snapshot_word(a), snapshot_word(b), *words, on_stderr=keep)
+    if out is None:
+        return decode(Patch, result, data=bytes(data), path=None)
+    return decode(Patch, result, data=None, path=Path(text_of(out)).absolute())

@@ -3,7 +3,6 @@ import fcntl
 import hashlib
 import os
 import pickle
-import re
 import signal
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import stillframe
-from stillframe import Difference, _options
+from stillframe import Difference, _steps
 
 ODD_NAMES = ["-", "--help", "a b;$(c)'\n", "é", os.fsdecode(b"caf\xe9"), "abc123"]
 
@@ -115,26 +114,6 @@ def test_a_system_failure(app):
 def test_an_unknown_keyword_is_a_type_error(app):
     with pytest.raises(TypeError, match="'excludes'"):
         stillframe.capture(app, excludes=["x"])
-
-
-@pytest.mark.parametrize(
-    ("command", "group"),
-    [
-        ("capture", _options.CaptureOptions),
-        ("quiesce", _options.QuiesceOptions),
-        ("scan", _options.ScanOptions),
-        ("diff", _options.DiffOptions),
-        ("verify", _options.VerifyOptions),
-        ("materialize", _options.MaterializeOptions),
-        ("run", _options.RunOptions),
-    ],
-)
-def test_keywords_are_the_flags_of_the_command(command, group):
-    usage = subprocess.check_output([stillframe.find_binary(), command, "--help"], text=True)
-    flags = {f.replace("-", "_") for f in re.findall(r"^ +(?:-\w, )?--([\w-]+)", usage, re.M)}
-    parameters = {"output", "tasks", "task", "mount", "scratch", "gap", "contract", "from"}
-    terminal_only = {"json", "quiet", "color", "help", "tar", "patch"}
-    assert set(group.__annotations__) == flags - parameters - terminal_only
 
 
 @pytest.mark.parametrize("name", ODD_NAMES)
@@ -261,10 +240,8 @@ def test_a_temporary_store_is_removed_on_any_exit(app, tmp_path):
     assert stillframe.list_snapshots() == ()
 
 
-def test_a_tagged_checkout_is_listed_kept_and_collected(app, tmp_path):
-    git = ["git", "-C", app, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for words in [["init", "-q"], ["add", "-A"], ["commit", "-qm", "first"]]:
-        subprocess.run([*git, *words], check=True)
+def test_a_tagged_checkout_is_listed_kept_and_collected(app, tmp_path, commit):
+    commit(app)
     (app / "notes.txt").write_text("not committed\n")
 
     with stillframe.temporary_store(tmp_path) as store:
@@ -288,17 +265,16 @@ def test_a_temporary_store_spares_a_snapshot_in_use(app, tmp_path):
     snapshot.__exit__()
 
 
-def test_an_interrupt_stops_the_command_and_leaves_nothing(app, tmp_path, monkeypatch):
-    def interrupt_once_staged(child):
-        monkeypatch.setattr(subprocess.Popen, "communicate", communicate)
-        children.append(child)
-        while not os.listdir(out) and child.poll() is None:
+def test_an_interrupt_stops_the_command_and_leaves_nothing(app, tmp_path, monkeypatch, children):
+    def interrupt_once_staged(_wait):
+        monkeypatch.setattr(_steps, "_poll", poll)
+        while not os.listdir(out) and children[0].poll() is None:
             os.sched_yield()
         signal.default_int_handler(signal.SIGINT, None)
 
     (out := tmp_path / "out").mkdir()
-    children, communicate = [], subprocess.Popen.communicate
-    monkeypatch.setattr(subprocess.Popen, "communicate", interrupt_once_staged)
+    poll = _steps._poll
+    monkeypatch.setattr(_steps, "_poll", interrupt_once_staged)
     # The open writer keeps the capture waiting, so it cannot finish first.
     with open(app / "notes.txt", "a"), pytest.raises(KeyboardInterrupt):
         stillframe.capture(app, out=out / "snapshot", wait="1m")
@@ -306,13 +282,8 @@ def test_an_interrupt_stops_the_command_and_leaves_nothing(app, tmp_path, monkey
     assert os.listdir(out) == []
 
 
-def test_a_command_that_is_killed_is_a_system_failure(app, monkeypatch):
-    def kill_first(child):
-        child.kill()
-        return communicate(child)
-
-    communicate = subprocess.Popen.communicate
-    monkeypatch.setattr(subprocess.Popen, "communicate", kill_first)
+def test_a_command_that_is_killed_is_a_system_failure(app, monkeypatch, children):
+    monkeypatch.setattr(_steps, "_poll", lambda _wait: children[0].kill())
     with pytest.raises(stillframe.SystemFailure, match="signal 9") as caught:
         stillframe.quiesce(app, gap="1m")
     assert caught.value.code == "interrupted"

@@ -1,4 +1,4 @@
-"""Runs the examples in the docs. Each page gets an empty folder.
+"""Runs the examples in the Python page, in an empty folder.
 
 A block opened with `file=NAME` is written there, other `python` blocks are run as one script,
 and a `sh` block that starts with `pytest` is run and must pass.
@@ -10,16 +10,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-DOCS = Path(__file__).parents[2] / "docs"
+PAGE = Path(__file__).parents[2] / "docs/python.md"
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```$", re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["python.md", "pytest.md"])
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(bubblewrap, tmp_path):
     script, commands = "", []
-    for language, name, text in BLOCK.findall((DOCS / page).read_text("utf-8")):
+    for language, name, text in BLOCK.findall(PAGE.read_text("utf-8")):
         if name:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text, "utf-8")

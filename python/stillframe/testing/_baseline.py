@@ -4,8 +4,9 @@ import os
 import posix
 
 from stillframe._errors import StillframeError
+from stillframe._exec import run
 from stillframe._options import PathArgs
-from stillframe._trees import run, scan
+from stillframe._trees import scan
 from stillframe.testing import _paths
 
 # Read now, since a test may point TMPDIR into its sandbox.

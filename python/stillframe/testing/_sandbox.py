@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from stillframe._errors import StillframeError
-from stillframe._options import MaterializeOptions, PathArg, PathArgs, each
+from stillframe._options import MaterializeOptions, PathArg, PathArgs
 from stillframe._results import Materialized
 from stillframe._snapshot import materialize
+from stillframe._words import each
 from stillframe.testing import _guard, _paths
 from stillframe.testing._baseline import Baseline
 from stillframe.testing._guard import SandboxViolation
@@ -44,7 +45,11 @@ class Event:
 
 
 class Sandbox:
-    """Use it in a `with` block, which makes `root` if need be and never deletes it."""
+    """Use it in a `with` block, which makes `root` if need be and never deletes it.
+
+    A `strict` one refuses writes outside `root` and `allow` for the whole block. It judges
+    `open(name, "w", opener=...)` by `name` as well as by what the opener does.
+    """
 
     def __init__(
         self,
@@ -101,7 +106,10 @@ class Sandbox:
         return f"Sandbox({self._root!r})"
 
     def join(self, *segments: PathArg) -> Path:
-        """`os.path.join` with the sandbox as `/`. A path that is inside it already stays put."""
+        """`os.path.join` with the sandbox as `/`. A path that is inside it already stays put.
+
+        An absolute segment starts again at the root, and `..` stops there.
+        """
         return Path(_paths.rooted(self._root, self._aliases, segments))
 
     def sandbox_path(self, segments: PathArg | Iterable[PathArg]) -> Path:
@@ -130,13 +138,17 @@ class Sandbox:
     ) -> AbstractContextManager[MockedFs]:
         """Sends the code's `os.path.join`, `os.makedirs` and `open` into the sandbox.
 
-        Paths within `passthrough` are recorded, but not rewritten.
+        `join` then always gives an absolute path, and opening a file for writing makes its
+        missing parents. Paths within `passthrough` are recorded, but not rewritten.
         """
         kept = [_paths.resolve(path) for path in each(passthrough)]
         return Redirection(self, kept).applied(patch_open)
 
     def load(self, snapshot: PathArg, **options: Unpack[MaterializeOptions]) -> Materialized:
-        """Fills the sandbox from a snapshot, mounts included, and takes a new baseline."""
+        """Fills the sandbox from a snapshot, mounts included, and takes a new baseline.
+
+        A snapshot of a whole directory needs an empty sandbox.
+        """
         options.setdefault("copy_mounts", True)
         loaded = materialize(snapshot, self._root, **options)
         self.reset_baseline()
@@ -147,7 +159,10 @@ class Sandbox:
         self._baseline.take()
 
     def assert_exists(self, path: PathArg) -> Path:
-        """Fails unless the sandbox holds `path`, which it returns."""
+        """Fails unless the sandbox holds `path`, which it returns.
+
+        A failure lists the first 50 entries that the sandbox does hold.
+        """
         __tracebackhide__ = True
         found = self.join(path)
         if not _paths.exists(str(found)):
@@ -179,7 +194,8 @@ class Sandbox:
     ) -> None:
         """Fails unless what changed since the baseline is what the contract `file` says.
 
-        A relative `file` is beside the test. `--stillframe-update` records it instead.
+        A relative `file` is beside the test, and its exit code must be 0. `--stillframe-update`
+        records it instead.
         """
         __tracebackhide__ = True
         name = os.fsdecode(file)

@@ -1,0 +1,161 @@
+"""The jobs that run the caller's own command."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from stillframe._command import ask, checked
+from stillframe._errors import InvalidInput, SystemFailure
+from stillframe._options import ExecOptions, Log, PathArg, Running, RunOptions
+from stillframe._process import KILL_AFTER, Guest
+from stillframe._results import Ran, decode
+from stillframe._snapshot import Snapshot, pinned_id, trusting
+from stillframe._steps import Steps, blocking
+from stillframe._words import each, flags, path_word, seconds, snapshot_word, text_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_MAX_OUTPUT = 1 << 20
+_TIMED_OUT = 124
+
+# Below `run` are its keeper and then the command. Below `exec` are its keeper, bubblewrap, and
+# then the sandbox's first process, with which the kernel kills all the others.
+_RUN_DEPTH = 2
+_EXEC_DEPTH = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Executed:
+    """A command that ran in a workspace. None of its processes is left."""
+
+    status: int
+    """Its exit code, or 128 plus the signal that killed it. After a timeout, 124."""
+    timed_out: bool
+    """Whether its time ran out. A command can also exit 124 by itself."""
+    output: bytes = field(repr=False)
+    """The last `max_output` bytes of its stdout and stderr, which share one pipe."""
+    omitted: int
+    """How many bytes it wrote before those."""
+    snapshot: Snapshot = field(repr=False)
+    dir: Path
+    workdir: Path
+    """Where the command saw `dir`."""
+    restored: bool
+    """Whether the workspace was restored first."""
+    mount_mode: Literal["read_only", "overlay", "copy"]
+    warnings: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether it exited 0, and in time."""
+        return self.status == 0
+
+    def __bool__(self) -> bool:
+        raise TypeError("a result is neither true nor false: use its .ok")
+
+
+@blocking
+def exec(
+    snapshot: PathArg, dir: PathArg, command: Sequence[PathArg], **options: Unpack[ExecOptions]
+) -> Steps[Executed]:
+    """Runs `command` in a sandbox, in the workspace `dir` that it makes from `snapshot`.
+
+    It returns only if the command ran, whatever its status. If the sandbox could not be made or
+    the command could not be started, it raises. `Workspace` joins several calls into an attempt.
+
+    - `timeout` counts from this call, and so includes a reset. When it passes, the command gets
+      SIGTERM, and `kill_after` (5 s) later all its processes are killed.
+    - `env` is the command's whole environment, but for `HOME` and `PWD` if it lacks them.
+    - `input` is its stdin, which is otherwise empty.
+    - The result keeps the last `max_output` bytes (1 MiB) that it writes. `log`, a binary file,
+      gets them all as they come.
+    """
+    own = {name: value for name, value in options.items() if name not in _NOT_FLAGS}
+    words = flags(trusting(snapshot, own), ExecOptions)
+    guest = Guest(
+        depth=_EXEC_DEPTH,
+        timeout=seconds("timeout", options.get("timeout"), math.inf),
+        kill_after=seconds("kill_after", options.get("kill_after"), KILL_AFTER),
+    )
+    tail, given = _Tail(options.get("max_output"), options.get("log")), options.get("input")
+    result, timed_out = yield from ask(
+        ["exec", snapshot_word(snapshot), path_word(dir), *words, *_program(command)],
+        guest=guest,
+        env=options.get("env"),
+        stdin=given.encode() if isinstance(given, str) else given,
+        on_stderr=tail.add,
+    )
+    if timed_out and not result["ok"] and result["error"]["code"] == "interrupted":
+        raise SystemFailure("interrupted", "the timeout passed before the command could start")
+    # A command can catch the SIGTERM and exit 0, which must not read as a pass.
+    status = _TIMED_OUT if timed_out else checked(result)["status"]
+    return decode(
+        Executed,
+        checked(result),
+        status=status,
+        timed_out=timed_out,
+        output=bytes(tail.kept),
+        omitted=tail.omitted,
+        snapshot=decode(Snapshot, result, warnings=()),
+    )
+
+
+_NOT_FLAGS = {"env", *Running.__annotations__}
+
+
+@blocking
+def run(
+    sandbox: PathArg,
+    command: Sequence[PathArg],
+    *,
+    contract: PathArg,
+    from_snapshot: PathArg | None = None,
+    env: Mapping[str, str] | None = None,
+    **options: Unpack[RunOptions],
+) -> Steps[Ran]:
+    """Runs `command` in `sandbox`, and raises `VerificationFailed` if it breaks `contract`.
+
+    The command shares Python's stdin, and both its outputs go to stderr. `env` is its whole
+    environment, and has no say in which store or keys are used.
+    """
+    origin = {"from": None if from_snapshot is None else snapshot_word(from_snapshot)}
+    pin = pinned_id(from_snapshot, options.get("id"))
+    words = flags(options, RunOptions, contract=contract, id=pin, **origin)
+    reply = yield from ask(
+        ["run", path_word(sandbox), *words, *_program(command)],
+        guest=Guest(depth=_RUN_DEPTH),
+        env=env,
+        shares_terminal=True,
+    )
+    return decode(Ran, checked(reply.result))
+
+
+def _program(command: Sequence[PathArg]) -> list[str]:
+    if not (words := each(command)):
+        raise InvalidInput("usage", "the command is empty")
+    return ["--", *map(text_of, words)]
+
+
+class _Tail:
+    """Keeps the end of a stream, so that a command which prints for ever costs no more memory."""
+
+    def __init__(self, limit: int | None, log: Log | None) -> None:
+        if limit is not None and not (isinstance(limit, int) and limit >= 0):
+            raise InvalidInput("usage", f"max_output is {limit!r}, and must be a count of bytes")
+        self._limit = _MAX_OUTPUT if limit is None else limit
+        self._log = log
+        self.kept = bytearray()
+        self.omitted = 0
+
+    def add(self, chunk: bytes) -> None:
+        if self._log is not None:
+            self._log.write(chunk)
+        self.kept += chunk
+        excess = max(len(self.kept) - self._limit, 0)
+        del self.kept[:excess]
+        self.omitted += excess

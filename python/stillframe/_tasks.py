@@ -1,0 +1,93 @@
+"""Captures the tasks of a task file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from stillframe._command import ask, call, checked
+from stillframe._errors import StillframeError, error_in
+from stillframe._options import CaptureOptions, PathArg
+from stillframe._results import Json, decode
+from stillframe._snapshot import Snapshot
+from stillframe._steps import Steps, blocking
+from stillframe._words import flags, optional_path, text_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class CapturedTasks(Mapping[str, Snapshot]):
+    """The snapshot of each task by its id, in the file's order.
+
+    Looking up a task that failed raises its error, so that it cannot drop out of a score unseen.
+    """
+
+    def __init__(
+        self, outcomes: dict[str, Snapshot | StillframeError], warnings: tuple[str, ...]
+    ) -> None:
+        self._outcomes = outcomes
+        self.failures = {
+            task: error for task, error in outcomes.items() if isinstance(error, StillframeError)
+        }
+        """The error of each task that failed."""
+        self.warnings = warnings
+        """The warnings about the file. Each snapshot has its own."""
+
+    def __getitem__(self, task: str) -> Snapshot:
+        if isinstance(outcome := self._outcomes[task], StillframeError):
+            raise outcome.with_traceback(None)
+        return outcome
+
+    def __contains__(self, task: object) -> bool:
+        return task in self._outcomes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._outcomes)
+
+    def __len__(self) -> int:
+        return len(self._outcomes)
+
+    def __repr__(self) -> str:
+        return f"CapturedTasks({self._outcomes!r})"
+
+
+@blocking
+def capture_task(
+    tasks: PathArg,
+    task: str | None = None,
+    *,
+    root: PathArg | None = None,
+    out: PathArg | None = None,
+    **options: Unpack[CaptureOptions],
+) -> Steps[Snapshot]:
+    """Freezes the assets of one task in the task file `tasks`. `root` overrides its `repo`.
+
+    None stands for the task without an id, which a file of one task may have.
+    """
+    name = "" if task is None else str(task)
+    words = flags(options, CaptureOptions, tasks=text_of(tasks), task=name, output=out)
+    try:
+        return _snapshot_of((yield from call("capture", *optional_path(root), *words)))
+    except StillframeError as error:
+        if task is None and error.message.endswith('has no task ""'):
+            error.message = error.message.removesuffix('""') + "without an id"
+            error.hint = f"name a task, or call capture_tasks; {error.hint}"
+        raise
+
+
+@blocking
+def capture_tasks(
+    tasks: PathArg, *, root: PathArg | None = None, **options: Unpack[CaptureOptions]
+) -> Steps[CapturedTasks]:
+    """Freezes every task in the task file `tasks`. One that fails does not stop the others."""
+    words = flags(options, CaptureOptions, tasks=text_of(tasks))
+    result, _ = yield from ask(["capture", *optional_path(root), *words])
+    rows = result["tasks"] if "tasks" in result else checked(result)["tasks"]
+    outcomes = {row["task"]: _snapshot_of(row) if row["ok"] else error_in(row) for row in rows}
+    return CapturedTasks(outcomes, tuple(result["warnings"]))
+
+
+def _snapshot_of(result: Json) -> Snapshot:
+    hidden = decode(Snapshot, result["hidden"]) if "hidden" in result else None
+    return decode(Snapshot, result, hidden=hidden)

@@ -1,0 +1,236 @@
+"""A whole attempt: reset, run, patch, deliver the hidden files, grade.
+
+Each step is one command. What this adds is what no single command can know: that all the steps
+are about the same snapshot, that nobody else uses the directory between them, and their order.
+"""
+
+from __future__ import annotations
+
+import enum
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stillframe import _apply, _lock
+from stillframe._errors import InvalidInput, SystemFailure, TreeBusy
+from stillframe._exec import Executed, exec
+from stillframe._options import Common, DiffOptions, PathArg, StepOptions, Trust, WorkspaceOptions
+from stillframe._results import Patch
+from stillframe._snapshot import Snapshot, hidden_of, materialize, verify
+from stillframe._steps import Steps, blocking, finish, steps_of
+from stillframe._store import tag_and_twin
+from stillframe._trees import patch
+from stillframe._words import each, refuse_unknown, text_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_DO_NOTHING = ("/bin/sh", "-c", ":")
+
+
+class _State(enum.Enum):
+    """Each value says why a step that does not belong in that state is refused."""
+
+    CLOSED = "the workspace is not open; use it in a with block"
+    UNFINISHED = "the last reset, patch or delivery was not finished; call reset() first"
+    ATTEMPT = "an attempt is under way"
+    GRADING = "the hidden files have been delivered; do this before that, or call reset() first"
+
+
+class WorkspaceBase:
+    """The state of a workspace, which its blocking and its awaitable form share."""
+
+    def __init__(
+        self,
+        snapshot: PathArg,
+        path: PathArg,
+        *,
+        hidden: PathArg | None = None,
+        **options: Unpack[WorkspaceOptions],
+    ) -> None:
+        refuse_unknown(options, WorkspaceOptions)
+        if not text_of(path) or "\0" in text_of(path):
+            raise InvalidInput("usage", f"{path!r} is not a path")
+        self.path = Path(os.path.realpath(text_of(path)))
+        """The directory, which stays when the block ends."""
+        self._asked = (snapshot, hidden)
+        # Every step needs the options, and an iterator would serve only the first.
+        self._options: dict[str, Any] = {
+            name: each(value) if isinstance(value, Iterator) else value
+            for name, value in options.items()
+        }
+        self._state = _State.CLOSED
+        self._is_busy = False
+        self._held = ExitStack()
+
+    snapshot: Snapshot
+    """What the attempts start from. It is set as the block begins, and stays if a tag moves."""
+    hidden: Snapshot | None
+    """The hidden files that belong to it."""
+
+    def _open(self) -> Steps[None]:
+        if self._state is not _State.CLOSED:
+            raise InvalidInput("usage", "the workspace is open already")
+        asked, hidden = self._asked
+        with ExitStack() as held:
+            held.enter_context(_lock.claim(self.path))
+            found = yield from self._reset(asked, self._options)
+            current, twin = tag_and_twin(asked, found.path)
+            if current not in (None, found.id):  # The tag moved during the reset.
+                found = yield from self._reset(current, self._options)
+            self.snapshot = held.enter_context(found)
+            # Checked now, so that no attempt is paid for that could not be graded.
+            hidden = (twin or hidden_of(asked)) if hidden is None else hidden
+            self.hidden = None
+            if hidden is not None:
+                trust: dict[str, Any] = {**self._given(Trust), "id": None}
+                self.hidden = held.enter_context((yield from steps_of(verify)(hidden, **trust)))
+            self._held, self._state = held.pop_all(), _State.ATTEMPT
+
+    def _close(self) -> None:
+        self._state = _State.CLOSED
+        self._held.close()
+
+    @contextmanager
+    def _step(self, name: str, *allowed: _State) -> Iterator[None]:
+        if self._is_busy:
+            message = f"cannot {name}: another step is running in {str(self.path)!r}"
+            raise TreeBusy("in_use", message, (self.path,), "await one step at a time")
+        if self._state not in allowed:
+            raise InvalidInput("usage", f"cannot {name}: {self._state.value}", (self.path,))
+        self._is_busy = True
+        try:
+            yield
+        finally:
+            self._is_busy = False
+
+    @contextmanager
+    def _changing_to(self, state: _State) -> Iterator[None]:
+        """If the block fails or is cancelled, nobody knows what the directory holds."""
+        self._state = _State.UNFINISHED
+        yield
+        if self._state is not _State.CLOSED:
+            self._state = state
+
+    def _given(self, group: type) -> dict[str, Any]:
+        return {name: self._options[name] for name in self._options.keys() & group.__annotations__}
+
+    def _pinned(self) -> dict[str, Any]:
+        """The signature was judged as the block began. From then on, the id is enough."""
+        trust = Trust.__annotations__.keys() - Common.__annotations__.keys()
+        return {name: value for name, value in self._options.items() if name not in trust}
+
+    def _reset(self, snapshot: PathArg, options: Mapping[str, Any]) -> Steps[Snapshot]:
+        done = yield from steps_of(exec)(snapshot, self.path, _DO_NOTHING, reset=True, **options)
+        if not done.ok:
+            raise SystemFailure("io", f"a shell fails in the sandbox: {done.output!r}")
+        return done.snapshot
+
+    def _exec(self, command: Sequence[PathArg], options: Mapping[str, Any]) -> Steps[Executed]:
+        refuse_unknown(options, StepOptions)
+        given = {name: value for name, value in options.items() if value is not None}
+        merged = self._pinned() | given
+        done = yield from steps_of(exec)(self.snapshot, self.path, command, **merged)
+        # `exec` fills a missing or empty directory afresh, and this would grade the original.
+        snapshot = self.snapshot
+        if done.restored and snapshot.files + snapshot.directories + snapshot.symlinks > 0:
+            self._state = _State.UNFINISHED
+            message = f"{str(self.path)!r} had been emptied, so the command ran on a fresh copy"
+            raise InvalidInput("not_found", message, (self.path,), "call reset()")
+        return done
+
+    def _deliver(self) -> Steps[None]:
+        if self.hidden is None:
+            hint = "pass hidden= or the task's tag; for tests that are not hidden, call run()"
+            raise InvalidInput("usage", "the workspace has no hidden files to grade by", hint=hint)
+        if self._state is _State.ATTEMPT:
+            with self._changing_to(_State.GRADING):
+                deliver = steps_of(materialize)
+                yield from deliver(self.hidden, self.path, touch=True, **self._given(Common))
+
+
+class Workspace(WorkspaceBase):
+    """A directory in which attempts on one snapshot run, each command in a sandbox.
+
+    Entering its `with` block resets `path`, which must be missing, empty or an earlier workspace.
+    Until the block ends, no `gc` removes the snapshot or its hidden files, a tag that moves
+    changes nothing, and no other `Workspace` can have `path`.
+
+    The hidden files are `hidden`, or else the twin of the tag that `snapshot` is, or else
+    `snapshot.hidden`. The other options are those of `exec`, and hold for every step.
+    """
+
+    def __enter__(self) -> Workspace:
+        finish(self._open())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+    # `self` is the base, since `stillframe.aio.Workspace` has these same methods.
+
+    @blocking
+    def reset(self: WorkspaceBase) -> Steps[None]:
+        """Starts a new attempt. All that the last one left is lost."""
+        with self._step("reset", *_OPEN), self._changing_to(_State.ATTEMPT):
+            yield from self._reset(self.snapshot, self._pinned())
+
+    @blocking
+    def reset_to(self: WorkspaceBase, patch: Patch | PathArg) -> Steps[None]:
+        """Starts a new attempt that holds `patch` and nothing else, to grade the patch alone.
+
+        `patch` is a `Patch`, its bytes or text, or the `Path` of its file. It needs git in the
+        sandbox. If it does not apply, this raises `InvalidInput` with the code `invalid_patch`.
+        """
+        with self._step("reset", *_OPEN), self._changing_to(_State.ATTEMPT):
+            data = _apply.bytes_of(patch)
+            yield from self._reset(self.snapshot, self._pinned())
+            if data:
+                options = {"input": data, "env": _apply.environment(self.snapshot)}
+                applied = yield from self._exec(_apply.COMMAND, options)
+                if not applied.ok:
+                    raise _apply.failure_of(applied)
+
+    @blocking
+    def run(
+        self: WorkspaceBase, command: Sequence[PathArg], **options: Unpack[StepOptions]
+    ) -> Steps[Executed]:
+        """Runs a command of the attempt, as `exec` does. An option replaces the workspace's own.
+
+        It is refused once the hidden files have been delivered, since the command could read them.
+        """
+        with self._step("run", _State.ATTEMPT):
+            return (yield from self._exec(command, options))
+
+    @blocking
+    def patch(
+        self: WorkspaceBase, *, out: PathArg | None = None, **options: Unpack[DiffOptions]
+    ) -> Steps[Patch]:
+        """What the attempt has changed. Unless `gitignore=False`, ignored additions are left out.
+
+        It is refused once the hidden files have been delivered, since it would hold them.
+        """
+        with self._step("take the patch", _State.ATTEMPT):
+            given = {name: value for name, value in options.items() if value is not None}
+            merged: dict[str, Any] = {"gitignore": True, **self._given(Common), **given}
+            return (yield from steps_of(patch)(self.snapshot, self.path, out=out, **merged))
+
+    @blocking
+    def deliver_hidden(self: WorkspaceBase) -> Steps[None]:
+        """Ends the attempt, and lays the hidden files over it. `grade` does this if need be."""
+        with self._step("deliver the hidden files", _State.ATTEMPT, _State.GRADING):
+            yield from self._deliver()
+
+    @blocking
+    def grade(
+        self: WorkspaceBase, command: Sequence[PathArg], **options: Unpack[StepOptions]
+    ) -> Steps[Executed]:
+        """Runs a command as `run` does, but with the hidden files in place."""
+        with self._step("grade", _State.ATTEMPT, _State.GRADING):
+            yield from self._deliver()
+            return (yield from self._exec(command, options))
+
+
+_OPEN = (_State.UNFINISHED, _State.ATTEMPT, _State.GRADING)

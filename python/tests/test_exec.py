@@ -1,0 +1,276 @@
+"""How a command's end is told from the sandbox's, and how its processes are ended.
+
+No test sleeps. A command prints `ready`, and at that moment the test acts.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import io
+import os
+import signal
+import subprocess
+import threading
+import time
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+import stillframe
+from stillframe import _process, aio
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+# Each process holds a lock on `alive`. One has left the session, and none can be asked to stop.
+STUBBORN = """
+    trap '' INT TERM; exec 9> alive; flock 9
+    setsid sh -c 'echo ready; exec sleep 600' &
+    while :; do sleep 600; done
+"""
+# This one is asked to stop, and says so.
+POLITE = "trap 'echo bye; exit 0' INT TERM; echo ready; while :; do sleep 600 & wait; done"
+
+
+def sh(script):
+    return ["sh", "-c", script]
+
+
+class When:
+    """A log that calls a function as each of some words is printed."""
+
+    def __init__(self, **actions):
+        self.actions, self.seen = actions, b""
+
+    def write(self, chunk):
+        self.seen += chunk
+        for word in list(self.actions):
+            if word.encode() in self.seen:
+                self.actions.pop(word)()
+
+
+@pytest.fixture
+def work(tmp_path):
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def an_hour_passes(monkeypatch):
+    hours = []
+    monkeypatch.setattr(_process, "monotonic", lambda: time.monotonic() + 3600 * len(hours))
+    return lambda: hours.append(1)
+
+
+@pytest.fixture(params=["blocking", "asyncio"])
+def execute(request):
+    if request.param == "blocking":
+        return stillframe.exec
+    return lambda *arguments, **options: asyncio.run(aio.exec(*arguments, **options))
+
+
+def assert_all_gone(work, children):
+    with open(work / "alive") as alive:
+        fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    # Had it been killed, its exit would say nothing of the processes below it.
+    assert children[-1].returncode not in (None, -signal.SIGKILL)
+
+
+@pytest.mark.parametrize("status", [0, 1, 124, 125, 126, 127, 130, 143])
+def test_a_commands_status_is_never_an_error(status, snapshot, work):
+    done = stillframe.exec(snapshot, work, sh(f"""echo '{{"ok":false}}'; exit {status}"""))
+    assert (done.status, done.timed_out, done.ok) == (status, False, status == 0)
+    assert (done.output, done.dir, done.snapshot.id) == (b'{"ok":false}\n', work, snapshot.id)
+    with pytest.raises(TypeError):
+        bool(done)
+
+
+def test_a_failure_of_exec_is_never_a_status(execute, snapshot, app, work, monkeypatch):
+    def failure(*arguments, **options):
+        with pytest.raises(stillframe.StillframeError) as caught:
+            execute(snapshot, *arguments, **options)
+        return type(caught.value), caught.value.code
+
+    assert failure(work, "missing") == (stillframe.InvalidInput, "command_not_found")
+    assert failure(work, "missing", env={}) == (stillframe.InvalidInput, "command_not_found")
+    assert failure(work, "./notes.txt") == (stillframe.InvalidInput, "command_not_executable")
+    assert failure(app, "true") == (stillframe.Refused, "not_a_workspace")
+    assert failure(work, "true", threads="many") == (stillframe.InvalidInput, "usage")
+    monkeypatch.setenv("PATH", "")
+    assert failure(work, "/bin/true") == (stillframe.Refused, "cannot_confine")
+
+
+def test_an_exec_that_someone_else_ends_gives_no_status(execute, snapshot, work, children):
+    log = When(ready=lambda: children[-1].terminate())
+    with pytest.raises(stillframe.SystemFailure) as caught:
+        execute(snapshot, work, sh("echo ready; exec sleep 600"), log=log)
+    assert caught.value.code == "interrupted"
+
+
+def test_exit_0_after_the_timeout_is_no_pass(execute, snapshot, work, an_hour_passes):
+    done = execute(snapshot, work, sh(POLITE), timeout="30m", log=When(ready=an_hour_passes))
+    assert (done.timed_out, done.status, done.ok) == (True, 124, False)
+    assert done.output == b"ready\nbye\n"
+
+
+def test_a_timeout_ends_every_process(execute, snapshot, work, an_hour_passes, children):
+    log = When(ready=an_hour_passes)
+    assert execute(snapshot, work, sh(STUBBORN), timeout=1800, kill_after=0, log=log).timed_out
+    assert_all_gone(work, children)
+
+
+def test_endless_output_does_not_put_off_a_timeout(execute, snapshot, work, an_hour_passes):
+    log = When(y=an_hour_passes)
+    assert execute(snapshot, work, "yes", timeout=1800, log=log).timed_out
+
+
+def test_a_timeout_before_the_start_is_not_the_commands(snapshot, work, monkeypatch):
+    def wait_until_it_catches_signals(process, seconds):
+        monkeypatch.setattr(_process.Process, "_wait", wait)
+        writers.append(os.open(fifo, os.O_WRONLY))
+        process._child.terminate()
+        os.write(writers[0], stillframe.key().public_key.encode())
+        os.close(writers[0])
+        return False
+        yield
+
+    # The list of signers is a FIFO, which holds `exec` up before it has made the sandbox.
+    os.mkfifo(fifo := work.with_name("signer.pub"))
+    wait, writers = _process.Process._wait, []
+    monkeypatch.setattr(_process.Process, "_wait", wait_until_it_catches_signals)
+    with pytest.raises(stillframe.SystemFailure, match="before the command could start"):
+        stillframe.exec(snapshot, work, sh("touch ran"), timeout=0, signer=fifo)
+    assert not (work / "ran").exists()
+
+
+def test_huge_output_costs_little_memory_and_the_log_has_it_all(execute, snapshot, work):
+    with open(work.with_name("log"), "wb") as log:
+        tracemalloc.start()
+        done = execute(snapshot, work, sh("head -c 32M /dev/zero; echo end >&2"), log=log)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert log.tell() == len(done.output) + done.omitted == (32 << 20) + 4
+    assert len(done.output) == 1 << 20 and done.output.endswith(b"\0end\n")
+    assert peak < 8 << 20
+
+
+def test_input_that_is_never_read_blocks_nothing(execute, snapshot, work):
+    assert execute(snapshot, work, "true", input=bytes(1 << 20)).ok
+    assert execute(snapshot, work, "cat", input="é!", max_output=2).output == b"\xa9!"
+    assert execute(snapshot, work, "cat").output == b""
+
+
+def test_a_pipe_that_is_held_open_blocks_nothing(execute, snapshot, work, children, monkeypatch):
+    def hold_both():  # As a fork in another thread would.
+        for pipe in (children[-1].stdout, children[-1].stderr):
+            held.callback(os.close, os.open(f"/proc/self/fd/{pipe.fileno()}", os.O_WRONLY))
+        (work / "go").write_text("\n")
+
+    monkeypatch.setattr(_process, "_LOOK_FOR_EXIT", 0.01)
+    command = sh("setsid sleep 600 & mkfifo go; echo ready; read _ < go")
+    with contextlib.ExitStack() as held:
+        assert execute(snapshot, work, command, log=When(ready=hold_both)).ok
+
+
+def test_a_log_that_fails_ends_every_process(execute, snapshot, work, children):
+    (closed := io.BytesIO()).close()
+    with pytest.raises(ValueError, match="closed file"):
+        execute(
+            snapshot, work, sh(STUBBORN.replace("exec sleep 600", "yes")), log=closed, kill_after=0
+        )
+    assert_all_gone(work, children)
+
+
+def test_a_keyboard_interrupt_ends_every_process(snapshot, work, children):
+    log = When(ready=lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        stillframe.exec(snapshot, work, sh(STUBBORN), log=log, kill_after=0)
+    assert_all_gone(work, children)
+
+
+def test_a_second_interrupt_skips_the_grace_but_not_the_wait(snapshot, work, children, monkeypatch):
+    def interrupt_again(child, number):
+        send(child, number)
+        signal.raise_signal(signal.SIGINT)
+
+    send = subprocess.Popen.send_signal
+    monkeypatch.setattr(
+        subprocess.Popen,
+        "send_signal",
+        lambda child, number: child.poll() is None and interrupt_again(child, number),
+    )
+    log = When(ready=lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        stillframe.exec(snapshot, work, sh(STUBBORN), log=log, kill_after="1h")
+    assert_all_gone(work, children)
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_cancelling_ends_every_process(again, snapshot, work, children):
+    async def main():
+        ready = asyncio.Event()
+        options = {"log": When(ready=ready.set), "kill_after": 0}
+        task = asyncio.create_task(aio.exec(snapshot, work, sh(STUBBORN), **options))
+        await ready.wait()
+        task.cancel()
+        while again and not task.done():
+            task.cancel()
+            await asyncio.sleep(0)
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert_all_gone(work, children)
+
+    asyncio.run(main())
+
+
+def test_a_task_that_is_dropped_with_its_loop_ends_every_process(snapshot, work, children):
+    async def main():
+        ready = asyncio.Event()
+        call = aio.exec(snapshot, work, sh(STUBBORN), log=When(ready=ready.set), kill_after=0)
+        while not ready.is_set():
+            waited_for = call.send(None)
+            if not ready.is_set():
+                await asyncio.wait([waited_for])
+        call.close()
+        assert_all_gone(work, children)
+
+    asyncio.run(main())
+
+
+def test_cancelling_run_ends_a_command_that_ignores_it(work, children, monkeypatch):
+    async def main():
+        task = asyncio.create_task(aio.run(work, command, contract=contract, update=True))
+        await asyncio.to_thread(fifo.read_text)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert_all_gone(work, children)
+
+    work.mkdir()
+    contract = work.with_name("contract.json")
+    os.mkfifo(fifo := work.with_name("ready"))
+    command = sh(STUBBORN.replace("echo ready", "echo > ../ready"))
+    monkeypatch.setattr(
+        _process.Guest.__init__, "__kwdefaults__", {"timeout": 600, "kill_after": 0}
+    )
+    asyncio.run(main())
+
+
+def test_commands_run_side_by_side_on_one_thread(snapshot, tmp_path):
+    async def main():
+        ready = [asyncio.Event() for _ in range(6)]
+        command = sh("mkfifo go; echo ready; cat go")
+        runs = asyncio.gather(
+            *(
+                aio.exec(snapshot, tmp_path / str(n), command, log=When(ready=event.set))
+                for n, event in enumerate(ready)
+            )
+        )
+        for event in ready:
+            await event.wait()
+        assert threading.active_count() == threads
+        for n in range(len(ready)):
+            Path(tmp_path, str(n), "go").write_text(str(n))
+        assert [done.output for done in await runs] == [b"ready\n%d" % n for n in range(6)]
+
+    threads = threading.active_count()
+    asyncio.run(main())
