@@ -16,7 +16,7 @@ from stillframe._errors import (
 )
 from stillframe._exec import Executed, run
 from stillframe._exec import exec as exec
-from stillframe._keys import key
+from stillframe._keys import key, trust_add, trust_list, trust_remove
 from stillframe._results import (
     Collected,
     Difference,
@@ -32,6 +32,8 @@ from stillframe._results import (
     Restored,
     Root,
     Scanned,
+    Signer,
+    Signers,
     Stored,
     Tagged,
     Unsaved,
@@ -63,6 +65,8 @@ __all__ = [
     "Restored",
     "Root",
     "Scanned",
+    "Signer",
+    "Signers",
     "Snapshot",
     "StillframeError",
     "Stored",
@@ -92,6 +96,9 @@ __all__ = [
     "scan",
     "tag",
     "temporary_store",
+    "trust_add",
+    "trust_list",
+    "trust_remove",
     "unpack",
     "verify",
 ]

@@ -57,14 +57,14 @@ class DiffOptions(Waiting, Limits, total=False):
     pass
 
 
-class QuiesceOptions(Waiting, total=False):
+class QuiesceOptions(Waiting, Limits, total=False):
     no_lease: bool
     reread: bool
     clean: bool
     commit: str | None
 
 
-class ScanOptions(QuiesceOptions, Limits, total=False):
+class ScanOptions(QuiesceOptions, total=False):
     hash: Literal["sha256", "blake3"] | None
 
 
@@ -74,6 +74,7 @@ class CaptureOptions(ScanOptions, total=False):
     unsigned: bool
     no_times: bool
     no_sync: bool
+    no_share: bool
     checkout: bool
     ref: str | None
     git: Literal["none", "head", "history"] | None
@@ -95,7 +96,7 @@ class MaterializeOptions(Trust, total=False):
     owner: str | None
 
 
-class RunOptions(Trust, total=False):
+class RunOptions(Trust, Limits, total=False):
     update: bool
     leftover: PathArgs | None
     exclude: PathArgs | None

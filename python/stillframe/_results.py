@@ -181,6 +181,25 @@ class Key:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Signer(Key):
+    """A key that is trusted under `name`."""
+
+    name: str
+    options: str | None
+    """The options on its line, such as `cert-authority`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signers:
+    """The signers in the list at `path`. After an edit, only those that it concerned."""
+
+    path: Path
+    signers: tuple[Signer, ...]
+    changed: bool = False
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ran:
     """A command that kept its contract, or whose contract was recorded."""
 
@@ -253,6 +272,7 @@ _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("removed", "in_use"), lambda row: decode(Stored, row)),
     **dict.fromkeys(("differences", "changes"), lambda row: decode(Difference, row)),
     "unsaved": lambda row: decode(Unsaved, row),
+    "signers": lambda row: decode(Signer, row),
     "image": lambda row: decode(Image, row),
     "mounts": lambda row: decode(Mount, row),
     "captured_at": lambda seconds: datetime.fromtimestamp(seconds, timezone.utc),

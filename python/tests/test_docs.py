@@ -14,7 +14,9 @@ PAGE = Path(__file__).parents[2] / "docs/python.md"
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```$", re.M | re.S)
 
 
-def test_the_examples_run(bubblewrap, tmp_path):
+def test_the_examples_run(bubblewrap, tmp_path, monkeypatch):
+    # Or the inner pytest would set about deleting the folders of earlier runs.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--basetemp=tmp")
     script, commands = "", []
     for language, name, text in BLOCK.findall(PAGE.read_text("utf-8")):
         if name:

@@ -73,6 +73,33 @@ def test_pack_and_unpack(snapshot, tmp_path):
     assert stillframe.unpack(oci=tmp_path / "images", out=tmp_path / "out").id == snapshot.id
 
 
+def test_trust(snapshot, tmp_path):
+    (key := tmp_path / "builder.pub").write_text(stillframe.key().public_key)
+    own = {"allowed_signers": tmp_path / "list"}
+    assert stillframe.trust_add("builder", key, **own).changed
+    (listed,) = stillframe.trust_list(**own).signers
+    assert (listed.name, listed.signer) == ("builder", snapshot.verify(**own).signer)
+
+    assert stillframe.trust_remove("self").changed
+    assert not stillframe.trust_remove("self").changed
+    with pytest.raises(stillframe.VerificationFailed):
+        stillframe.verify(snapshot.path)
+
+
+def test_no_share(snapshot, app):
+    alone = stillframe.capture(app, "notes.txt", no_share=True)
+    assert (alone.tree / "notes.txt").stat().st_nlink == 1
+
+
+def test_the_limits_of_run_and_diff(snapshot, app, tmp_path):
+    contract = {"contract": tmp_path / "contract.json", "update": True}
+    with pytest.raises(stillframe.Refused) as by_run:
+        stillframe.run(app, ["truncate", "-s", "2M", "big"], max_bytes="1M", **contract)
+    with pytest.raises(stillframe.Refused) as by_diff:
+        stillframe.diff(snapshot, app, max_bytes="1M")
+    assert by_run.value.code == by_diff.value.code == "byte_limit"
+
+
 def test_export_and_tar(snapshot, tmp_path):
     sums = stillframe.export(snapshot, tmp_path / "sums", format="checksums").output
     subprocess.run(["sha256sum", "--strict", "-c", sums], cwd=snapshot.tree, check=True)
