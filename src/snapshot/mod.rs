@@ -19,7 +19,7 @@ pub(crate) use self::remove::Removal;
 pub use self::remove::Removed;
 pub use self::sign::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use self::sign::{Key, Signing, Trust};
-pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature, Signer, config_dir};
+pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature, Signed, Signer, config_dir};
 use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, text};
 use crate::fs::{self, paths};
 use crate::model::{Difference, Digest, Id, Limits, MAX_MANIFEST_BYTES, Manifest, Totals};

@@ -6,15 +6,14 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::{Command, Output};
 
-use super::{NAMESPACE, Signature};
+use super::{NAMESPACE, Signature, Signed};
 use crate::base::{Control, text};
-use crate::model::Manifest;
 use crate::sys::{MemoryFile, program};
 
 /// The index of a line in a list, and why `ssh-keygen` passed over it.
 pub(super) type Objection = (usize, String);
 
-pub(super) fn sign(key: &Path, manifest: &Manifest) -> Result<Vec<u8>, String> {
+pub(super) fn sign(key: &Path, manifest: &dyn Signed) -> Result<Vec<u8>, String> {
     let mut command = keygen("sign");
     command.args(["-q", "-f"]).arg(key);
     if should_ask_on_terminal() {
@@ -40,7 +39,7 @@ pub(super) fn verify(
     list: &str,
     names: &[&str],
     signature: &Signature,
-    manifest: &Manifest,
+    manifest: &dyn Signed,
 ) -> io::Result<Result<(), Option<Objection>>> {
     let (list, signature) =
         (MemoryFile::new(list.as_bytes())?, MemoryFile::new(signature.text.as_bytes())?);
@@ -71,7 +70,7 @@ fn keygen(operation: &str) -> Command {
     command
 }
 
-fn run(command: &mut Command, manifest: &Manifest) -> io::Result<Output> {
+fn run(command: &mut Command, manifest: &dyn Signed) -> io::Result<Output> {
     let control = Control::new();
     // A run is often too brief for `program::run` to look for a signal itself.
     control.check().map_err(|_| io::ErrorKind::Interrupted)?;

@@ -12,6 +12,7 @@ mod list;
 mod list_file;
 mod public_key;
 mod signature;
+mod signed;
 mod signer;
 mod trust;
 mod verdict;
@@ -24,6 +25,7 @@ use std::path::{Path, PathBuf};
 pub use allowed_signers::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use key::{Key, Signing};
 pub(crate) use signature::{MAX_SIGNATURE_BYTES, Signature};
+pub(crate) use signed::Signed;
 pub(crate) use signer::Signer;
 pub use trust::Trust;
 

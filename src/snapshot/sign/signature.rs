@@ -6,9 +6,9 @@ use sha2::Digest;
 use ssh_key::{HashAlg, SshSig};
 
 use super::public_key::PublicKey;
-use super::{NAMESPACE, tidy};
+use super::{NAMESPACE, Signed, tidy};
 use crate::base::text;
-use crate::model::{Id, Manifest};
+use crate::model::Id;
 
 pub(crate) const MAX_SIGNATURE_BYTES: u64 = 64 << 10;
 
@@ -20,7 +20,7 @@ pub(crate) struct Signature {
 
 impl Signature {
     /// On failure, says what is wrong with the signature.
-    pub(crate) fn check(bytes: &[u8], manifest: &Manifest, id: Id) -> Result<Self, String> {
+    pub(crate) fn check(bytes: &[u8], manifest: &dyn Signed, id: Id) -> Result<Self, String> {
         let text = tidy(bytes);
         let parsed = SshSig::from_pem(&text).map_err(|_| "is not an OpenSSH signature")?;
         if parsed.namespace() != NAMESPACE {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::public_key::PublicKey;
 use super::verdict::{self, Verdict};
-use super::{Signature, own_list, read_key_file, read_own_list, text_of};
+use super::{Signature, Signed, own_list, read_key_file, read_own_list, text_of};
 use crate::base::{Code, Error, Result, text};
-use crate::model::{Id, Manifest};
+use crate::model::Id;
 
 /// What makes a snapshot acceptable. By default, a signature by a key in the
 /// user's own `allowed_signers`, where the first capture lists its key.
@@ -35,7 +35,7 @@ impl Trust {
     /// As [`Judge::check`], for a single signature.
     pub(crate) fn check(
         &self,
-        manifest: &Manifest,
+        manifest: &dyn Signed,
         id: Id,
         signature: Option<&[u8]>,
         origin: &Path,
@@ -96,7 +96,7 @@ impl Judge<'_> {
     /// `origin` names the signature, or its absence, in errors.
     pub(crate) fn check(
         &mut self,
-        manifest: &Manifest,
+        manifest: &dyn Signed,
         id: Id,
         signature: Option<&[u8]>,
         origin: &Path,
@@ -137,7 +137,7 @@ impl Judge<'_> {
         }
     }
 
-    fn ask_list(&mut self, signature: &Signature, manifest: &Manifest) -> Result<Verdict> {
+    fn ask_list(&mut self, signature: &Signature, manifest: &dyn Signed) -> Result<Verdict> {
         let Some(path) = self.trust.list_path() else { return Ok(Verdict::NotListed) };
         let read = if self.trust.uses_own_list() { read_own_list } else { read_key_file };
         let bytes = self.list.get_or_insert_with(|| read(&path)).as_ref().map_err(Error::clone)?;
@@ -145,7 +145,7 @@ impl Judge<'_> {
     }
 }
 
-fn check_id(pinned: Id, manifest: &Manifest, id: Id) -> Result<()> {
+fn check_id(pinned: Id, manifest: &dyn Signed, id: Id) -> Result<()> {
     let problem = if pinned == id {
         return Ok(());
     } else if pinned.0 == manifest.digest().hash {

@@ -8,9 +8,8 @@ use std::path::Path;
 
 use super::list::{self, Line};
 use super::public_key::PublicKey;
-use super::{Signature, keygen};
+use super::{Signature, Signed, keygen};
 use crate::base::{Code, Context, Error, Result};
-use crate::model::Manifest;
 
 /// Each name costs a run of `ssh-keygen`. A certificate has at most this many.
 const MAX_NAMES: usize = 256;
@@ -37,7 +36,7 @@ pub(super) fn judge(
     text: &str,
     path: &Path,
     signature: &Signature,
-    manifest: &Manifest,
+    manifest: &dyn Signed,
 ) -> Result<Verdict> {
     // Comparing text spares us from decoding every key of a long list.
     let keys = [Some(signature.key.clone()), signature.key.authority()];
