@@ -58,7 +58,7 @@ pub use jobs::export::{Export, ExportFormat, Exported};
 #[doc(hidden)]
 pub use jobs::fuzzing;
 pub use jobs::materialize::{Materialize, Materialized, Mount, Owner};
-pub use jobs::pack::{Pack, Packed, PackedImage};
+pub use jobs::pack::{Pack, Packed, PackedDelta, PackedImage};
 pub use jobs::quiesce::{Quiesce, Quiescent};
 pub use jobs::restore::{Restore, Restored, Unsaved, UnsavedReason};
 pub use jobs::scan::{Scan, Scanned};

@@ -4,6 +4,7 @@ mod stream;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -104,16 +105,11 @@ where
     T::deserialize(deserializer).map(Some)
 }
 
-/// A parser's complaint without its middle, which may quote any amount of input.
-pub(crate) fn shortened(words: impl fmt::Display) -> String {
-    const KEPT_AT_EACH_END: usize = 200;
-    let mut words = words.to_string();
-    let head_end = words.char_indices().nth(KEPT_AT_EACH_END).map(|(at, _)| at);
-    let tail_start = words.char_indices().nth_back(KEPT_AT_EACH_END).map(|(at, _)| at);
-    if let Some((from, to)) = head_end.zip(tail_start).filter(|(from, to)| from < to) {
-        words.replace_range(from..to, "…");
-    }
-    words
+/// The start of what the parser says, which may quote any amount of input.
+pub(crate) fn complaint(cause: &serde_json::Error) -> String {
+    let mut start = io::Cursor::new([0; 300]);
+    let more = if write!(start, "{cause}").is_ok() { "" } else { "…" };
+    text::one_line(&start.get_ref()[..start.position() as usize]) + more
 }
 
 /// Reads a string through `parse` without allocating.

@@ -3,7 +3,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use stillframe::{Code, Compression, Error, Image, Pack, Result};
+use stillframe::{Code, Compression, Error, Image, Pack, PackedDelta, Result};
 
 use super::console::{Text, path_line};
 use super::context::Context;
@@ -14,6 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   stillframe pack snapshot -o snapshot.tar.zst
   stillframe pack snapshot -o - | ssh worker stillframe unpack - --signer builder.pub
+  stillframe pack new --base old -o delta.tar.zst
   stillframe pack snapshot --oci images:fix-parser";
 
 /// Write a snapshot as a reproducible archive or an OCI image
@@ -30,13 +31,16 @@ pub struct Args {
     /// Add an image to this OCI layout, and print its digest [default tag: latest]
     #[arg(long, value_name = "DIR[:TAG]", group = "form")]
     oci: Option<OsString>,
+    /// Write a delta, without the content that this snapshot has; unpack needs it in its store
+    #[arg(long, value_name = "SNAPSHOT")]
+    base: Option<PathBuf>,
     #[command(flatten)]
     trust: TrustArgs,
 }
 
 impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
-        let (job, file) =
+        let (mut job, file) =
             (Pack::new().trust(self.trust.trust()), self.out.clone().unwrap_or_default());
         let is_stdout = file == Path::new("-");
         if is_stdout && io::stdout().is_terminal() {
@@ -46,6 +50,9 @@ impl Args {
             ));
         }
         let snapshot = context.snapshot(&self.snapshot)?;
+        if let Some(base) = &self.base {
+            job = job.base(context.snapshot(base)?);
+        }
         let packed = context.showing("packing", |control| match &self.oci {
             Some(image) => job.to_image(&snapshot, &Image::parse(image)?, control),
             None => context.console.with_output(&file, |output| {
@@ -59,7 +66,11 @@ impl Args {
             None => path_line(&packed.output),
         };
         let found = &packed.summary;
-        let summary = format!("packed {}\n  id     {}", units::totals(&found.totals), found.id);
+        let mut summary = format!("packed {}\n  id     {}", units::totals(&found.totals), found.id);
+        if let Some(PackedDelta { base, files, .. }) = &packed.delta {
+            let had = found.totals.files - files;
+            summary += &format!("\n  base   {base}, which has {had} of the files");
+        }
         Ok(context.console.succeed(&packed, Text { stdout, summary, warnings: &packed.warnings }))
     }
 }

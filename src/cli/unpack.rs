@@ -13,13 +13,14 @@ use super::units;
 const EXAMPLES: &str = "\
 Examples:
   stillframe unpack snapshot.tar.zst -o snapshot --signer builder.pub
+  stillframe unpack delta.tar.zst --tag suite/t1 --signer builder.pub
   stillframe unpack --oci images:fix-parser --signer builder.pub";
 
 /// Make a snapshot from a trusted archive or OCI image, and print its path
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// An archive that pack wrote; - is stdin
+    /// An archive that pack wrote; - is stdin. A delta's base must be in the store
     #[arg(required_unless_present = "oci")]
     file: Option<PathBuf>,
     /// Read an image in this OCI layout instead [default tag: the only image, or latest]
@@ -43,6 +44,9 @@ impl Args {
         job = self.tags.iter().cloned().fold(job, Unpack::tag);
         if let Some(destination) = context.destination(self.out.clone())? {
             job = job.destination(destination);
+        }
+        if let Some(store) = context.named_store()? {
+            job = job.base_store(store);
         }
         let unpacked = context.showing("unpacking", |control| match &self.file {
             None => job.image(&Image::parse(self.oci.clone().unwrap_or_default())?, control),

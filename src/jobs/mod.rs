@@ -6,7 +6,7 @@ pub(crate) mod contract;
 pub(crate) mod diff;
 pub(crate) mod exec;
 pub(crate) mod export;
-#[cfg(fuzzing)]
+#[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 pub(crate) mod materialize;
 mod only;

@@ -136,6 +136,12 @@ impl Manifest {
         decode::read(Cancellable { input, origin, control: &Control::new() }, origin, limits)
     }
 
+    /// Refuses the first bad byte or item past a limit as [`Self::read_claims`] does, but
+    /// keeps nothing. Returns the digest that the manifest claims.
+    pub(crate) fn screen(input: impl Read, origin: &Path, limits: Limits) -> Result<Digest> {
+        decode::screen(Cancellable { input, origin, control: &Control::new() }, origin, limits)
+    }
+
     /// Whether `input` is meant as a manifest, even a damaged or a newer one.
     pub(crate) fn is_meant(input: impl Read, origin: &Path) -> Result<bool> {
         decode::names_format(Cancellable { input, origin, control: &Control::new() })

@@ -157,12 +157,17 @@ impl Snapshot {
         let id = manifest.id();
         let (signer, signature) = self.accepted_signature(&manifest, id, trust)?;
         let trusted = Trusted::accepted(manifest, id, signer, &self.path)?;
-        if self.filed_as.is_some_and(|id| id != trusted.summary.id) {
-            let problem = format!("holds another snapshot, {}", trusted.summary.id);
-            return Err(Error::about(Code::UnexpectedDigest, &self.path, problem)
-                .with_hint("remove it, and capture the tree again"));
+        self.refuse_misfiled(id).map(|()| (trusted, signature))
+    }
+
+    /// Refuses a folder that a store has under another id than its manifest's.
+    pub(crate) fn refuse_misfiled(&self, id: Id) -> Result<()> {
+        if self.filed_as.is_none_or(|filed_as| filed_as == id) {
+            return Ok(());
         }
-        Ok((trusted, signature))
+        let problem = format!("holds another snapshot, {id}");
+        Err(Error::about(Code::UnexpectedDigest, &self.path, problem)
+            .with_hint("remove it, and capture the tree again"))
     }
 
     /// Returns the signer and the signature. An id can have several, and one is enough.

@@ -33,6 +33,7 @@
 //!   for no other lock. Adding a folder needs none, as that rename replaces nothing.
 
 mod cache;
+mod delta;
 mod destination;
 mod folders;
 mod gc;
@@ -57,6 +58,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(crate) use cache::Cache;
+pub(crate) use delta::{Base, BaseFiles};
 pub use destination::Destination;
 pub use gc::{Collected, Retention};
 pub(crate) use insert::NewSnapshot;

@@ -1,5 +1,7 @@
 //! `pack` and `unpack`, judged by real tar programs and by damaged archives.
 
+mod padding;
+
 use std::io::{Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -10,7 +12,7 @@ use std::{fs, thread};
 use stillframe::{Control, Destination, Trust, Unpack};
 use tar::{EntryType, Header};
 
-use crate::support::{Outcome, Run, World, args, chmod, has, listing, mode, tamper};
+use crate::support::{Outcome, Run, World, args, capped, chmod, has, listing, mode, tamper};
 
 pub const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/archives");
 
@@ -30,10 +32,10 @@ fn packed() -> World {
     world
 }
 
-type Member = (Header, Vec<u8>);
+pub type Member = (Header, Vec<u8>);
 
 /// The members of `a.tar`, without PAX records.
-fn members(world: &World) -> Vec<Member> {
+pub fn members(world: &World) -> Vec<Member> {
     let mut archive = tar::Archive::new(fs::File::open(world.path("a.tar")).unwrap());
     let read = |mut entry: tar::Entry<_>| {
         let mut content = Vec::new();
@@ -43,7 +45,7 @@ fn members(world: &World) -> Vec<Member> {
     archive.entries().unwrap().map(Result::unwrap).map(read).collect()
 }
 
-fn member(kind: EntryType, name: &str, content: &[u8]) -> Member {
+pub fn member(kind: EntryType, name: &str, content: &[u8]) -> Member {
     let mut header = Header::new_gnu();
     header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
     header.set_entry_type(kind);
@@ -52,14 +54,14 @@ fn member(kind: EntryType, name: &str, content: &[u8]) -> Member {
     (header, content.to_vec())
 }
 
-fn unpack_members(world: &World, members: Vec<Member>) -> Outcome {
+pub fn unpack_members(world: &World, members: Vec<Member>) -> Outcome {
     let mut builder = tar::Builder::new(Vec::new());
     for (mut header, content) in members {
         header.set_cksum();
         builder.append(&header, &content[..]).unwrap();
     }
     world.write("b.tar", builder.into_inner().unwrap());
-    world.run("unpack b.tar -o made/out")
+    capped(world, "unpack b.tar -o made/out").outcome()
 }
 
 #[test]

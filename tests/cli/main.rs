@@ -8,6 +8,7 @@ mod certificates;
 mod checkout;
 mod contracts;
 mod crashes;
+mod deltas;
 mod diff;
 mod docs;
 mod exec;

@@ -7,7 +7,7 @@ use std::process::{Child, Stdio};
 use serde_json::Value;
 
 use crate::archives::{GOLDEN, awkward};
-use crate::support::{World, args, has, listing, names};
+use crate::support::{Run, World, args, brief, capped, has, listing, names};
 
 fn blob(layout: &str, digest: &Value) -> String {
     format!("{layout}/blobs/{}", digest.as_str().unwrap().replace(':', "/"))
@@ -153,4 +153,89 @@ fn the_golden_image_is_read() {
     let (image, signer) = (format!("{GOLDEN}/image:v1"), format!("{GOLDEN}/signer.pub"));
     world.run_args(args!["unpack", "--oci", image, "--signer", signer, "-o", "out"]).ok();
     assert_eq!(world.read("out/tree/data.txt"), "hello");
+}
+
+#[test]
+fn the_smallest_roots_share_a_layer_once_docker_would_refuse_the_image() {
+    let world = World::new();
+    world.sh("cd src; for n in {100..229}; do mkdir $n; echo $n > $n/f; done; seq 999 > 229/f");
+    let layers = |name: &str, last: usize| {
+        let roots: Vec<_> = (100..last).chain([229]).map(|n| n.to_string()).collect();
+        world.run(&format!("capture src {} -o {name} --no-sync", roots.join(" "))).ok();
+        pack(&world, name, name)["layers"].as_array().unwrap().clone()
+    };
+    let (fitting, many) = (layers("fitting", 223), layers("many", 229));
+    assert_eq!([fitting.len(), many.len()], [125, 125]);
+    assert_eq!(fitting[123], many[122], "the largest root keeps a layer of its own");
+    world.run("unpack --oci images:many -o out").ok();
+    assert_eq!(listing(&world.path("out/tree")), listing(&world.path("many/tree")));
+}
+
+#[test]
+fn tags_are_those_that_skopeo_takes() {
+    let world = World::new().with_sample();
+    let id = world.capture()["id"].take();
+    if !has("skopeo") {
+        return;
+    }
+    pack(&world, "snap", "v1");
+    let refused = ["a__b", "_a", "a-", "a---b", "a.-b", "a/", "a//b", "é"];
+    for tag in refused.into_iter().chain(["a--b", "a_b+c@d", "example.test/tasks:v1", "a:b/c"]) {
+        let copy = ["copy", "-q", "oci:images:v1", &format!("oci:theirs:{tag}")];
+        let is_legal = world.command("skopeo").args(copy).output().unwrap().status.success();
+        assert_eq!(is_legal, !refused.contains(&tag), "{tag}");
+        let packed = world.run(&format!("pack snap --oci images:{tag}"));
+        if is_legal {
+            assert_eq!(packed.ok()["image"]["tag"], tag);
+            assert_eq!(world.run(&format!("unpack --oci theirs:{tag}")).ok()["id"], id);
+        } else {
+            packed.fails(2, "usage");
+        }
+    }
+    // Layouts that already have such a tag stay readable.
+    world.sh(r#"sed -i 's/"v1"/"a__b"/' images/index.json"#);
+    world.run("unpack --oci images:a__b").ok();
+}
+
+#[test]
+fn a_folder_may_have_a_colon_in_its_name() {
+    let world = World::new().with_sample();
+    world.capture();
+    let packed = world.run("pack snap --oci at-12:30/images:v1").ok();
+    assert!(packed["warnings"][0].as_str().unwrap().contains("make the layout's folder first"));
+    world.sh("mkdir at-12");
+    world.run("unpack --oci at-12:30/images:v1").ok();
+    assert_eq!(world.run("pack snap --oci at-12:a/b:v1").ok()["image"]["tag"], "a/b:v1");
+}
+
+#[test]
+fn a_layouts_json_and_its_layers_cost_little() {
+    let world = World::new().with_sample();
+    world.capture();
+    let mut manifest = pack(&world, "snap", "v1");
+    let unpack = || brief(capped(&world, "unpack --oci images -o out").outcome());
+    let list = |manifest: &str, rest: &str| {
+        world.write("blob", manifest);
+        let digest = Value::from(format!("sha256:{}", &world.sh("sha256sum blob")[..64]));
+        world.write(blob("images", &digest), manifest);
+        let listed =
+            format!(r#"{{"mediaType":"","digest":{digest},"size":{}{rest}}}"#, manifest.len());
+        world
+            .write("images/index.json", format!(r#"{{"schemaVersion":2,"manifests":[{listed}]}}"#));
+    };
+    list("{}", &format!(r#","unknown":[{}0]"#, r#"{"":0},"#.repeat(150_000)));
+    unpack().fails(2, "invalid_archive").saying("missing field");
+    list(&format!(r#"{{"layers":"{}"}}"#, "x".repeat(1 << 20)), "");
+    unpack().fails(2, "invalid_archive").saying("invalid type");
+    list("{}", &" ".repeat(16 << 20));
+    unpack().fails(2, "invalid_archive").saying("is over");
+
+    world.write("empty", [0; 1024]);
+    let digest = Value::from(format!("sha256:{}", &world.sh("sha256sum empty")[..64]));
+    world.write(blob("images", &digest), [0; 1024]);
+    let empty = serde_json::json!({"mediaType": "", "digest": digest, "size": 1024});
+    manifest["layers"].as_array_mut().unwrap().splice(..0, vec![empty; 126]);
+    list(&manifest.to_string(), "");
+    unpack().fails(2, "invalid_archive").saying("128 layers");
+    world.assert_nothing_at("out");
 }

@@ -226,10 +226,11 @@ impl<'a> Stream<'a> {
 
     /// serde_json counts lines from the start of the value.
     fn error_in_value(&self, cause: &serde_json::Error) -> Error {
-        let (words, place) = (cause.to_string(), format!(" at line {} column ", cause.line()));
+        let (words, place) =
+            (super::complaint(cause), format!(" at line {} column ", cause.line()));
         let problem = words.rsplit_once(&place).map_or(&*words, |(problem, _)| problem);
         let line = self.line_number() + cause.line().saturating_sub(1);
-        self.error_at(line, text::one_line(problem.as_bytes()))
+        self.error_at(line, problem)
     }
 
     fn error_at(&self, line: usize, problem: impl fmt::Display) -> Error {

@@ -1,4 +1,4 @@
-//! The JSON of a layout, as far as we read it. What other tools put in an index is kept.
+//! The JSON of a layout, as we write it. What other tools put in an index is kept.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{INDEX, MARKER};
-use crate::base::{Code, Error, Name, Result, text};
+use crate::base::{Code, Error, Name, Result, json, text};
 use crate::formats::tar::invalid;
 use crate::model::Digest;
 use crate::sys::{Dir, OsError};
@@ -37,7 +37,7 @@ pub(crate) struct Index {
     other: Map<String, Value>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ImageManifest {
     pub(crate) schema_version: u32,
@@ -75,33 +75,38 @@ impl Index {
         let other = Map::from_iter([("mediaType".into(), INDEX_TYPE.into())]);
         Self { schema_version: 2, manifests: None, other }
     }
-
-    /// Gives nothing if the folder is not marked as a layout.
-    pub(crate) fn read(layout: &Dir, path: &Path) -> Result<Option<Self>> {
-        let Some(marker) = read::<Marker>(layout, path, MARKER)? else { return Ok(None) };
-        let index = read(layout, path, INDEX)?.unwrap_or_else(Self::empty);
-        if marker.image_layout_version != LAYOUT_VERSION || index.schema_version != 2 {
-            let problem = format!("is not an OCI layout of version {LAYOUT_VERSION} and schema 2");
-            return Err(Error::about(Code::UnsupportedVersion, path, problem)
-                .with_hint("upgrade stillframe, or copy the image to a new layout"));
-        }
-        Ok(Some(index))
-    }
 }
 
-fn read<T: DeserializeOwned>(layout: &Dir, path: &Path, name: Name) -> Result<Option<T>> {
-    let path = path.join(name);
+/// Reads a layout's index as a `T`. Gives nothing if the folder is not marked as a layout.
+pub(crate) fn read_index<T: DeserializeOwned>(layout: &Dir, path: &Path) -> Result<Option<T>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Version {
+        schema_version: u32,
+    }
+    let Some(marker) = read(layout, path, MARKER)? else { return Ok(None) };
+    let Marker { image_layout_version } = parse(&marker, &path.join(MARKER))?;
+    let empty = || serde_json::to_vec(&Index::empty()).unwrap_or_default();
+    let (index, origin) = (read(layout, path, INDEX)?.unwrap_or_else(empty), path.join(INDEX));
+    let Version { schema_version } = parse(&index, &origin)?;
+    if image_layout_version != LAYOUT_VERSION || schema_version != 2 {
+        let problem = format!("is not an OCI layout of version {LAYOUT_VERSION} and schema 2");
+        return Err(Error::about(Code::UnsupportedVersion, path, problem)
+            .with_hint("upgrade stillframe, or copy the image to a new layout"));
+    }
+    parse(&index, &origin).map(Some)
+}
+
+fn read(layout: &Dir, path: &Path, name: Name) -> Result<Option<Vec<u8>>> {
     match layout.open_file(name).and_then(|file| file.read_whole(MAX_DOCUMENT_BYTES)) {
-        Ok(bytes) => parse(&bytes, &path).map(Some),
         Err(OsError::NotFound) => Ok(None),
-        Err(cause) => Err(unreadable(&path, cause)),
+        read => read.map(Some).map_err(|cause| unreadable(&path.join(name), cause)),
     }
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8], origin: &Path) -> Result<T> {
-    let parsed = text::decode(bytes).and_then(|text| {
-        serde_json::from_str(&text).map_err(|cause| text::one_line(cause.to_string().as_bytes()))
-    });
+    let parsed = text::decode(bytes)
+        .and_then(|text| serde_json::from_str(&text).map_err(|cause| json::complaint(&cause)));
     parsed.map_err(|problem| invalid(origin, format!("is not what an OCI layout holds: {problem}")))
 }
 

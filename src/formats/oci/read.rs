@@ -3,8 +3,9 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::documents::{self, Descriptor, ImageManifest, Index, MAX_DOCUMENT_BYTES, unreadable};
-use super::{BLOBS, Image, Measured};
+use super::documents::{self, MAX_DOCUMENT_BYTES, unreadable};
+use super::listed::{Descriptor, ImageManifest, Index};
+use super::{BLOBS, Image, MAX_LAYERS, Measured};
 use crate::base::{Code, Control, Error, Name, Result, text};
 use crate::formats::tar::{Members, invalid};
 use crate::fs::paths;
@@ -34,7 +35,7 @@ struct Blob<'a> {
 impl Layers {
     pub(crate) fn open(image: &Image) -> Result<Self> {
         let (layout, path) = (paths::open_dir(image.layout())?, image.layout());
-        let index = Index::read(&layout, path)?
+        let index: Index = documents::read_index(&layout, path)?
             .ok_or_else(|| invalid(path, "is not an OCI layout: it has no oci-layout file"))?;
         let found = find(index.manifests.as_deref().unwrap_or_default(), image)?;
         if found.media_type.contains(".index.") || found.media_type.contains(".list.") {
@@ -42,7 +43,9 @@ impl Layers {
         }
         let blobs = Blobs::open(&layout, path)?;
         let (bytes, origin) = blobs.document(found)?;
-        let ImageManifest { config, mut layers, .. } = documents::parse(&bytes, &origin)?;
+        drop(index);
+        let ImageManifest { config, mut layers } = documents::parse(&bytes, &origin)?;
+        drop(bytes);
         blobs.document(&config)?;
         let top = layers.pop().ok_or_else(|| invalid(&origin, "lists no layers"))?;
         Ok(Self { blobs, roots: layers, top })
@@ -57,11 +60,21 @@ impl Layers {
         self.blobs.layer(&self.top, control, read)
     }
 
+    /// Reads the other layers of a snapshot that has so many roots.
     pub(crate) fn read_roots(
         &self,
+        root_count: usize,
         control: &Control,
         mut read: impl FnMut(&mut Members) -> Result<()>,
     ) -> Result<()> {
+        // An image can list one empty layer any number of times.
+        if self.roots.len() > root_count + MAX_LAYERS {
+            let problem = format!("has an image of {} layers", self.roots.len() + 1);
+            return Err(invalid(
+                &self.blobs.path,
+                format!("{problem}, far more than it has roots"),
+            ));
+        }
         self.roots.iter().try_for_each(|layer| self.blobs.layer(layer, control, &mut read))
     }
 }
@@ -96,7 +109,7 @@ impl Blobs {
 
     fn file(&self, descriptor: &Descriptor) -> Result<(File, PathBuf)> {
         let Some(hash) = descriptor.digest.strip_prefix("sha256:").and_then(Hash::from_hex) else {
-            let digest = text::quote(&descriptor.digest);
+            let digest = text::quote(&*descriptor.digest);
             return Err(invalid(&self.path, format!("cannot hold {digest}: it is not a SHA-256")));
         };
         let (name, path) = (hash.to_hex(), self.path.join(hash.to_hex()));

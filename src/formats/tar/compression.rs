@@ -3,11 +3,10 @@
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
+use super::frames::Frames;
 use crate::base::{Code, Context, Control, Error, Result};
 
 const ZSTD_LEVEL: i32 = 3;
-/// A frame names the memory that its reader needs: 128 MiB at most, as `zstd` itself allows.
-const ZSTD_MAX_WINDOW_LOG: u32 = 27;
 const GZIP_LEVEL: u32 = 4;
 const BUFFER: usize = 128 << 10;
 
@@ -93,14 +92,10 @@ pub(crate) fn decode<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read +
     let mut magic = Vec::new();
     input.by_ref().take(4).read_to_end(&mut magic)?;
     let whole = BufReader::with_capacity(BUFFER, io::Cursor::new(magic.clone()).chain(input));
-    let decoder: Box<dyn Read> = match magic[..] {
+    let decoder = match magic[..] {
         // The second is a skippable frame, with which `pzstd` starts.
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-            let mut decoder = zstd::Decoder::with_buffer(whole)?;
-            decoder.window_log_max(ZSTD_MAX_WINDOW_LOG)?;
-            Box::new(decoder)
-        }
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(whole)),
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Frames::zstd(whole)?,
+        [0x1f, 0x8b, ..] => Frames::gzip(whole),
         _ => return Ok(Box::new(whole)),
     };
     Ok(Box::new(BufReader::with_capacity(BUFFER, decoder)))

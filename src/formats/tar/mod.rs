@@ -6,6 +6,7 @@
 
 mod compression;
 mod contents;
+mod frames;
 mod read;
 mod write;
 

@@ -12,13 +12,17 @@ use std::path::Path;
 use tar::{EntryType, Header};
 
 use super::{compression, invalid};
-use crate::base::{Cancellable, Control, Error, Result, text};
+use crate::base::{Cancellable, Control, Error, Result, Timestamp, text};
 
 const BLOCK: usize = 512;
 /// The most that one long name or set of PAX records may hold.
 const MAX_EXTENSION_BYTES: u64 = 1 << 20;
 /// A long name, a long link and PAX records.
 const MAX_EXTENSIONS: usize = 3;
+/// What each member adds to the room for extensions, beside twice its name. A stream
+/// that gave every member the most would take hours to read.
+const EXTENSION_BYTES_PER_MEMBER: u64 = 16 << 10;
+const MAX_EXTENSION_ROOM: u64 = MAX_EXTENSIONS as u64 * MAX_EXTENSION_BYTES;
 /// Writers fill the last tape record with zeroes.
 const MAX_TRAILING_BYTES: u64 = 1 << 20;
 
@@ -30,14 +34,24 @@ pub(crate) struct Member {
     pub(crate) size: u64,
     pub(crate) link: Vec<u8>,
     /// In nanoseconds, if a PAX record gives it. No checksum covers those.
-    pub(crate) exact_mtime: Option<i128>,
+    exact_mtime: Option<i128>,
+}
+
+impl Member {
+    /// Whether the member's mtime is `listed`, as far as it says.
+    pub(crate) fn may_have_mtime(&self, listed: Timestamp) -> bool {
+        // bsdtar prints the seconds and the nanoseconds side by side, so that it
+        // writes -1.25, which is -2 and 0.75, as -2.75.
+        let side_by_side = listed.as_nanos() - 2 * i128::from(listed.nanos);
+        self.exact_mtime.is_none_or(|mtime| {
+            mtime == listed.as_nanos() || (listed.seconds < 0 && mtime == side_by_side)
+        })
+    }
 }
 
 impl fmt::Display for Member {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        // An untrusted name may be a mebibyte long.
-        let shown = &self.name[..self.name.len().min(4096)];
-        f.write_str(&text::quote(OsStr::from_bytes(shown)))
+        f.write_str(&text::quote(OsStr::from_bytes(&self.name)))
     }
 }
 
@@ -55,6 +69,10 @@ pub(crate) struct Members<'a> {
     pub(crate) origin: &'a Path,
     control: &'a Control,
     is_at_start: bool,
+    /// What [`Self::next_if`] has read and left.
+    peeked: Option<Option<Member>>,
+    /// How many bytes of long names and PAX records may come next.
+    extension_room: u64,
 }
 
 impl<'a> Members<'a> {
@@ -65,12 +83,35 @@ impl<'a> Members<'a> {
     ) -> Result<Self> {
         let input = compression::decode(Cancellable { input, origin, control })
             .map_err(|cause| failure(origin, cause))?;
-        Ok(Self { input, origin, control, is_at_start: true })
+        Ok(Self {
+            input,
+            origin,
+            control,
+            is_at_start: true,
+            peeked: None,
+            extension_room: MAX_EXTENSION_ROOM,
+        })
     }
 
     /// The next member, or nothing once the stream has properly ended. A member's
     /// content must be read before the next is asked for.
     pub(crate) fn next(&mut self) -> Result<Option<Member>> {
+        self.peeked.take().map_or_else(|| self.read_member(), Ok)
+    }
+
+    /// Takes the next member only if it `is_wanted`.
+    pub(crate) fn next_if(
+        &mut self,
+        is_wanted: impl Fn(&Member) -> bool,
+    ) -> Result<Option<Member>> {
+        match self.next()? {
+            Some(member) if is_wanted(&member) => return Ok(Some(member)),
+            other => self.peeked = Some(other),
+        }
+        Ok(None)
+    }
+
+    fn read_member(&mut self) -> Result<Option<Member>> {
         let mut extended = Extended::default();
         for extensions in 0..=MAX_EXTENSIONS {
             let Some(header) = self.header()? else {
@@ -84,13 +125,16 @@ impl<'a> Members<'a> {
                     extended.add_pax(&self.extension(size)?).ok_or_else(|| {
                         invalid(
                             self.origin,
-                            "has a PAX record that is damaged, or of a sparse member",
+                            "has a PAX record that is damaged, or of a sparse member \
+                             (bsdtar leaves those out with --no-read-sparse)",
                         )
                     })?
                 }
                 kind => {
                     let name = extended.name.unwrap_or_else(|| header.path_bytes().into());
                     let name = name.strip_prefix(b"./").unwrap_or(&name);
+                    let earned = EXTENSION_BYTES_PER_MEMBER + 2 * name.len() as u64;
+                    self.extension_room = MAX_EXTENSION_ROOM.min(self.extension_room + earned);
                     let link = extended.link.or_else(|| header.link_name_bytes().map(Vec::from));
                     return Ok(Some(Member {
                         name: name.strip_suffix(b"/").unwrap_or(name).to_vec(),
@@ -156,6 +200,9 @@ impl<'a> Members<'a> {
             let problem = format!("has a name or PAX record of over {MAX_EXTENSION_BYTES} bytes");
             return Err(invalid(self.origin, problem));
         }
+        self.extension_room = self.extension_room.checked_sub(size).ok_or_else(|| {
+            invalid(self.origin, "has far more PAX records than its members could need")
+        })?;
         self.content(size)
     }
 

@@ -1,6 +1,7 @@
 //! Adds an image to a layout. Its blobs are staged, and the index names it last,
 //! under a lock, so a reader or a rival sees all of the image or none.
 
+use std::cmp::Reverse;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::Duration;
@@ -13,13 +14,13 @@ use super::packer::{Metadata, Packer};
 use crate::base::{Code, Context, Error, Name, Result, pool, text};
 use crate::formats::export;
 use crate::formats::oci::documents::{
-    CONFIG_TYPE, Descriptor, ImageManifest, Index, LAYER_TYPE, LAYOUT_VERSION, MANIFEST_TYPE,
+    self, CONFIG_TYPE, Descriptor, ImageManifest, Index, LAYER_TYPE, LAYOUT_VERSION, MANIFEST_TYPE,
     Marker, TAG_KEY,
 };
-use crate::formats::oci::{BLOBS, INDEX, MARKER, Measured};
+use crate::formats::oci::{BLOBS, INDEX, MARKER, MAX_LAYERS, Measured};
 use crate::formats::tar::Compression;
 use crate::fs::{self, OutputDir, STAGING_PREFIX, Staging, StagingName};
-use crate::model::{Digest, Entry, Placed, Root};
+use crate::model::{Digest, Entry, Manifest, Placed, Root, Totals};
 use crate::sys::{self, Dir, ListBuffer, Lock, OsError};
 
 /// In a layer, a name with this prefix means that an entry is deleted.
@@ -48,7 +49,7 @@ pub(crate) fn write(
         entry.path.name().is_some_and(|name| name.as_bytes().starts_with(WHITEOUT))
     };
     export::refuse_names(
-        packer.trusted.manifest.entries.iter().filter(is_whiteout),
+        packer.entries().filter(is_whiteout),
         "would be read as a deletion in an OCI layer",
         "pack to an archive with -o, or capture without it",
     )?;
@@ -58,10 +59,14 @@ pub(crate) fn write(
     let writer = ImageWriter { packer, staging: Staging::create(&output_dir, 1)?, layout };
     let (mut blobs, contents): (Vec<_>, Vec<_>) = writer.layers()?.into_iter().unzip();
     let layers = blobs.iter().map(|blob| Descriptor::new(LAYER_TYPE, blob.measure)).collect();
+    let mut labels = json!({"stillframe.id": packer.trusted.summary.id});
+    if let Some(delta) = packer.delta() {
+        labels["stillframe.base"] = json!(delta.base);
+    }
     let config = writer.document(&json!({
         // OCI requires a platform. It is fixed, so that every machine writes the same bytes.
         "architecture": "amd64",
-        "config": {"Labels": {"stillframe.id": packer.trusted.summary.id}},
+        "config": {"Labels": labels},
         "os": "linux",
         "rootfs": {"diff_ids": contents, "type": "layers"},
     }))?;
@@ -86,7 +91,7 @@ fn read_index(output_dir: &OutputDir) -> Result<Option<Index>> {
     // Another packer writes the marker before any other file. Listing before we read
     // the marker therefore never takes its new layout for a foreign folder.
     output_dir.dir.list(&mut ListBuffer::default(), note).cannot("list", &output_dir.path)?;
-    match Index::read(&output_dir.dir, &output_dir.path)? {
+    match documents::read_index(&output_dir.dir, &output_dir.path)? {
         None if !is_empty => Err(Error::about(
             Code::OutputExists,
             &output_dir.path,
@@ -97,9 +102,27 @@ fn read_index(output_dir: &OutputDir) -> Result<Option<Index>> {
     }
 }
 
+/// The roots of each layer below the top one. If there are too many for a layer each,
+/// the smallest share the last, since they gain the least from being stored once.
+fn roots_by_layer(manifest: &Manifest) -> Vec<Vec<&Root>> {
+    let mut apart: Vec<_> = manifest.roots.iter().collect();
+    let mut together = Vec::new();
+    if apart.len() >= MAX_LAYERS {
+        apart.sort_by_cached_key(|root| Reverse(Totals::of(manifest.own_entries(root)).bytes));
+        together = apart.split_off(MAX_LAYERS - 2);
+        apart.sort_by_key(|root| &root.target);
+        together.sort_by_key(|root| &root.target);
+    }
+    let together = Some(together).filter(|roots| !roots.is_empty());
+    apart.into_iter().map(|root| vec![root]).chain(together).collect()
+}
+
 impl ImageWriter<'_> {
     /// Each layer, with the digest of its tar stream.
     fn layers(&self) -> Result<Vec<(StagedBlob, Digest)>> {
+        if self.packer.delta().is_some() {
+            return Ok(vec![self.layer(Metadata::Included, self.packer.entries())?]);
+        }
         let manifest = &self.packer.trusted.manifest;
         // A layer implies its parents with default modes, so the last layer must hold
         // every directory that is above a root, even one that lies in another root.
@@ -107,10 +130,11 @@ impl ImageWriter<'_> {
             let below = &manifest.roots[Root::span(&manifest.roots, &entry.path)];
             below.last().is_some_and(|root| root.target != entry.path)
         };
-        let roots: Vec<_> = manifest.roots.iter().enumerate().collect();
+        let groups: Vec<_> = roots_by_layer(manifest).into_iter().enumerate().collect();
         let made =
-            pool::each(self.packer.control.threads(), &roots, Vec::new, |made, (at, root)| {
-                let own = manifest.own_entries(root).filter(|entry| !is_above_roots(entry));
+            pool::each(self.packer.control.threads(), &groups, Vec::new, |made, (at, roots)| {
+                let own = roots.iter().flat_map(|root| manifest.own_entries(root));
+                let own = own.filter(|entry| !is_above_roots(entry));
                 made.push((*at, self.layer(Metadata::Omitted, own)?));
                 Ok(())
             })?;

@@ -4,6 +4,7 @@ mod image;
 mod packer;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -12,13 +13,14 @@ use crate::base::{Control, Result, json};
 use crate::formats::oci::Image;
 use crate::formats::tar::Compression;
 use crate::fs::{Existing, Output, paths};
-use crate::model::Digest;
+use crate::model::{Digest, Id};
 use crate::snapshot::{Snapshot, Summary, Trust};
 
 /// Packs a trusted snapshot. The same snapshot gives the same bytes.
 #[derive(Clone, Debug, Default)]
 pub struct Pack {
     trust: Trust,
+    base: Option<Arc<Snapshot>>,
 }
 
 /// A snapshot that was packed, every file with its listed hash.
@@ -34,8 +36,23 @@ pub struct Packed {
     /// The image, if one was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<PackedImage>,
+    /// What was sent, if there was a base.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delta: Option<PackedDelta>,
     /// What a person should know.
     pub warnings: Vec<String>,
+}
+
+/// What a delta holds.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PackedDelta {
+    /// The snapshot that whoever unpacks it must have.
+    pub base: Id,
+    /// The files whose content the base lacks.
+    pub files: u64,
+    /// The sum of their sizes.
+    pub bytes: u64,
 }
 
 /// An image in an OCI layout.
@@ -56,7 +73,13 @@ impl Pack {
 
     /// Sets whose snapshots are accepted.
     pub fn trust(self, trust: Trust) -> Self {
-        Self { trust }
+        Self { trust, ..self }
+    }
+
+    /// Writes a delta, which leaves out each file whose content `base` has under any name.
+    /// Whoever unpacks it needs `base` in a store. Its signature is not looked at.
+    pub fn base(self, base: Snapshot) -> Self {
+        Self { base: Some(Arc::new(base)), ..self }
     }
 
     /// Writes a tar archive. A file that exists is refused.
@@ -67,15 +90,15 @@ impl Pack {
         compression: Compression,
         control: &Control,
     ) -> Result<Packed> {
-        let packer = Packer::new(snapshot, &self.trust, control)?;
+        let packer = Packer::new(snapshot, self.base.as_deref(), &self.trust, control)?;
         let (shown, resolved) = (output.shown(), snapshot.admit_output(&output)?);
         output.write_with_mode(Existing::Refuse, 0o666 & packer.allowed_mode, control, |out| {
             compression.encode(out, &shown, control, |out| {
-                packer.write(Metadata::Included, &packer.trusted.manifest.entries, out, &shown)
+                packer.write(Metadata::Included, packer.entries(), out, &shown)
             })
         })?;
-        let summary = packer.trusted.summary;
-        Ok(Packed { summary, output: resolved, image: None, warnings: Vec::new() })
+        let (delta, summary) = (packer.delta(), packer.trusted.summary);
+        Ok(Packed { summary, output: resolved, image: None, delta, warnings: Vec::new() })
     }
 
     /// Adds an image to an OCI layout, which is made if it is missing. The tag
@@ -86,10 +109,14 @@ impl Pack {
         image: &Image,
         control: &Control,
     ) -> Result<Packed> {
-        let packer = Packer::new(snapshot, &self.trust, control)?;
+        let tag = image.tag_to_write()?;
+        let packer = Packer::new(snapshot, self.base.as_deref(), &self.trust, control)?;
         let layout = paths::resolve(image.layout())?;
         snapshot.refuse_inside(&layout)?;
-        let (image, warnings) = image::write(&packer, &layout, image.tag_or_default())?;
-        Ok(Packed { summary: packer.trusted.summary, output: layout, image: Some(image), warnings })
+        let warning = image.ambiguity();
+        let (image, mut warnings) = image::write(&packer, &layout, tag)?;
+        warnings.extend(warning);
+        let (delta, summary) = (packer.delta(), packer.trusted.summary);
+        Ok(Packed { summary, output: layout, image: Some(image), delta, warnings })
     }
 }

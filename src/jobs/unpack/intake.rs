@@ -13,6 +13,7 @@ use crate::formats::tar::{Member, Members, PUBLIC, invalid};
 use crate::fs::{Tree, Writer};
 use crate::model::{Entry, FileNode, Hash, Manifest, Node, Placed};
 use crate::snapshot::TREE;
+use crate::store::BaseFiles;
 
 /// Creating a file costs more than filling it, so files up to this size are
 /// gathered and written by all threads. Larger ones are streamed in such chunks.
@@ -37,10 +38,10 @@ impl<'a> Intake<'a> {
         Self { manifest, tree, seen, top_mode: None, batch: Vec::new(), batch_bytes: 0 }
     }
 
-    /// Takes `next`, which is read already, and every member after it.
-    pub(super) fn take(&mut self, mut next: Option<Member>, members: &mut Members) -> Result<()> {
+    /// Takes every member that is left.
+    pub(super) fn take(&mut self, members: &mut Members) -> Result<()> {
         let mut writer = self.tree.writer();
-        while let Some(member) = next {
+        while let Some(member) = members.next()? {
             self.tree.control.check()?;
             match self.admit(&member, members.origin)? {
                 Some((path, node)) if node.size > CHUNK => {
@@ -55,14 +56,22 @@ impl<'a> Intake<'a> {
                 }
                 None => {}
             }
-            next = members.next()?;
         }
         self.write_batch(members.origin)
     }
 
+    /// Whether the member of the entry at `index` has not come.
+    pub(super) fn lacks(&self, index: usize) -> bool {
+        !self.seen[index]
+    }
+
     /// Checks that nothing is missing, and tells whether everyone may read the snapshot.
-    pub(super) fn finish(self, origin: &Path) -> Result<bool> {
-        match (self.seen.iter().position(|seen| !seen), self.top_mode) {
+    /// A delta needs only those files that its base does not have.
+    pub(super) fn finish(self, base: Option<&BaseFiles>, origin: &Path) -> Result<bool> {
+        let is_file = |index: usize| self.manifest.entries[index].file().is_some();
+        let is_needed = |index| base.is_none_or(|base| is_file(index) && !base.has(index));
+        let missing = (0..self.seen.len()).find(|&index| self.lacks(index) && is_needed(index));
+        match (missing, self.top_mode) {
             (Some(missing), _) => {
                 let path = &self.manifest.entries[missing].path;
                 Err(invalid(origin, format!("lacks {path}")).with_paths([path]))
@@ -101,10 +110,9 @@ impl<'a> Intake<'a> {
                 false => refuse(" with another link text than is listed"),
             },
             Node::File(node) if member.kind == EntryType::Regular => {
-                let listed = node.mtime_on_disk().as_nanos();
                 if member.size != node.size {
                     refuse(&format!(" with {} bytes, but lists {}", member.size, node.size))
-                } else if member.exact_mtime.is_some_and(|mtime| mtime != listed) {
+                } else if !member.may_have_mtime(node.mtime_on_disk()) {
                     refuse(" with another mtime than is listed")
                 } else {
                     Ok(Some((&entries[index].path, node)))

@@ -1,27 +1,31 @@
 //! Turns an archive or an image back into a snapshot: trust, take in, seal, publish.
 
+mod head;
 mod intake;
+mod spool;
 
 use std::fs;
 use std::io::Read;
 use std::path::Path;
 
 use serde::Serialize;
-use tar::EntryType;
 
+use self::head::Head;
 use self::intake::Intake;
-use crate::base::{Code, Control, Error, Name, Result};
-use crate::formats::oci::{Image, Layers, Measured};
-use crate::formats::tar::{Member, Members, invalid};
-use crate::model::{Limits, MAX_MANIFEST_BYTES, Manifest};
-use crate::snapshot::{Draft, MANIFEST, MAX_SIGNATURE_BYTES, SIGNATURE, Summary, Trust, Trusted};
-use crate::snapshot::{Signer, refuse_unsound};
-use crate::store::{Destination, NewSnapshot, Store, Tag};
+use crate::base::{Code, Control, Error, Result};
+use crate::formats::oci::{Image, Layers};
+use crate::formats::tar::Members;
+use crate::model::{Id, Limits};
+use crate::snapshot::{Draft, Signer, Summary, Trust, Trusted};
+use crate::store::{Base, Destination, NewSnapshot, Store, Tag};
 
 /// Makes a snapshot from an archive or an image, checking every member against a trusted manifest.
+///
+/// Either may be a delta, whose base is found in a store by its id.
 #[derive(Clone, Debug, Default)]
 pub struct Unpack {
     destination: Option<Destination>,
+    base_store: Option<Store>,
     trust: Trust,
     limits: Limits,
     tags: Vec<Tag>,
@@ -36,14 +40,11 @@ pub struct Unpacked {
     pub summary: Summary,
     /// Whether the store had this snapshot already.
     pub reused: bool,
+    /// For a delta, the snapshot that had the rest of the files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<Id>,
     /// What a person should know.
     pub warnings: Vec<String>,
-}
-
-/// What comes before the tree, once it is trusted.
-struct Head {
-    trusted: Trusted,
-    signature: Option<Vec<u8>>,
 }
 
 impl Unpack {
@@ -55,6 +56,12 @@ impl Unpack {
     /// Sets where the snapshot goes.
     pub fn destination(self, destination: Destination) -> Self {
         Self { destination: Some(destination), ..self }
+    }
+
+    /// Sets the store that has a delta's base. By default that is the destination, if it
+    /// is a store, and otherwise the user's own.
+    pub fn base_store(self, store: Store) -> Self {
+        Self { base_store: Some(store), ..self }
     }
 
     /// Sets whose snapshots are accepted.
@@ -89,10 +96,8 @@ impl Unpack {
     pub fn image(&self, image: &Image, control: &Control) -> Result<Unpacked> {
         let (destination, layers) = (self.resolved()?, Layers::open(image)?);
         layers.read_top(control, |top| {
-            let (head, next) = self.head(top)?;
-            self.build(head, &destination, image.layout(), control, |intake| {
-                intake.take(next, top)?;
-                layers.read_roots(control, |members| intake.take(members.next()?, members))
+            self.build(top, &destination, image.layout(), control, |intake, root_count| {
+                layers.read_roots(root_count, control, |members| intake.take(members))
             })
         })
     }
@@ -100,8 +105,7 @@ impl Unpack {
     fn archive(&self, input: &mut dyn Read, origin: &Path, control: &Control) -> Result<Unpacked> {
         let destination = self.resolved()?;
         let mut members = Members::new(input, origin, control)?;
-        let (head, next) = self.head(&mut members)?;
-        self.build(head, &destination, origin, control, |intake| intake.take(next, &mut members))
+        self.build(&mut members, &destination, origin, control, |_, _| Ok(()))
     }
 
     fn resolved(&self) -> Result<Destination> {
@@ -113,46 +117,31 @@ impl Unpack {
         self.destination.as_ref().map_or_else(own_store, Destination::resolved)
     }
 
-    /// Reads the manifest and the signature, and gives the member after them too.
-    fn head(&self, members: &mut Members) -> Result<(Head, Option<Member>)> {
-        let origin = members.origin;
-        let first = members.next()?;
-        let Some(size) = size_of_file(first.as_ref(), MANIFEST, MAX_MANIFEST_BYTES, origin)? else {
-            return Err(invalid(origin, "holds no snapshot: it does not start with manifest.json"));
-        };
-        let mut text = Measured::new(members.reader(size));
-        let manifest = Manifest::read_claims(&mut text, &origin.join(MANIFEST), self.limits)?;
-        let (as_sent, _) = text.take_measure();
-        members.end_content(size)?;
-        let mut next = members.next()?;
-        let signature = size_of_file(next.as_ref(), SIGNATURE, MAX_SIGNATURE_BYTES, origin)?;
-        let signature = signature.map(|size| members.content(size)).transpose()?;
-        let trusted = Trusted::new(manifest, signature.as_deref(), origin, &self.trust)?;
-        refuse_unsound(signature.as_deref(), &trusted)?;
-        if as_sent.hash != trusted.summary.id.0 {
-            return Err(invalid(origin, "holds a manifest that is not in its canonical form"));
-        }
-        if signature.is_some() {
-            next = members.next()?;
-        }
-        Ok((Head { trusted, signature }, next))
-    }
-
+    /// `members` starts with the manifest. `take_rest` takes those of any other streams,
+    /// and is told how many roots the snapshot has.
     fn build(
         &self,
-        Head { trusted: Trusted { manifest, mut summary }, signature }: Head,
+        members: &mut Members,
         destination: &Destination,
         origin: &Path,
         control: &Control,
-        fill: impl FnOnce(&mut Intake) -> Result<()>,
+        take_rest: impl FnOnce(&mut Intake, usize) -> Result<()>,
     ) -> Result<Unpacked> {
+        let base = self.open_base(members, destination)?;
+        let base = base.as_ref().map(Base::read).transpose()?;
+        let Head { trusted: Trusted { manifest, mut summary }, signature } =
+            self.read_head(members, base.as_ref(), destination)?;
         control.expect_bytes(summary.totals.bytes);
         let output_dir = destination.output_dir()?;
         let draft = Draft::begin(&output_dir, destination.path(), true, control)?;
         let tree = draft.tree();
         let mut intake = Intake::new(&manifest, &tree);
-        fill(&mut intake)?;
-        let widest_mode = if intake.finish(origin)? { 0o777 } else { 0o700 };
+        intake.take(members)?;
+        take_rest(&mut intake, manifest.roots.len())?;
+        let from_base =
+            base.as_ref().map(|base| base.find(&manifest, |at| intake.lacks(at), control));
+        let from_base = from_base.transpose()?;
+        let widest_mode = if intake.finish(from_base.as_ref(), origin)? { 0o777 } else { 0o700 };
         let (manifest, mode) = (&manifest, widest_mode & (0o700 | !tree.umask));
         let signer = match (&signature, &summary.signer) {
             (Some(signature), Some(_)) => Signer::Trusted(signature),
@@ -161,7 +150,10 @@ impl Unpack {
         };
         let mut warnings = Vec::new();
         let (snapshot, reused) = match destination {
-            Destination::Path(path) => (draft.publish_at(path, manifest, mode, signer)?.0, false),
+            Destination::Path(path) => {
+                from_base.iter().try_for_each(|files| files.copy(manifest, &tree))?;
+                (draft.publish_at(path, manifest, mode, signer)?.0, false)
+            }
             Destination::Store(store) => {
                 let (source, previous) = (None, None);
                 let new = NewSnapshot {
@@ -173,7 +165,10 @@ impl Unpack {
                     source,
                     previous,
                 };
-                let stored = store.insert(draft, new)?;
+                let stored = match &from_base {
+                    Some(files) => store.insert_delta(draft, new, files)?,
+                    None => store.insert(draft, new)?,
+                };
                 for tag in &self.tags {
                     warnings.extend(store.tag(tag, &stored.snapshot, control)?.warnings);
                 }
@@ -181,21 +176,6 @@ impl Unpack {
             }
         };
         summary.path = snapshot.path().to_owned();
-        Ok(Unpacked { summary, reused, warnings })
-    }
-}
-
-/// The size of `member`, if it is the file `name`.
-fn size_of_file(
-    member: Option<&Member>,
-    name: Name,
-    limit: u64,
-    origin: &Path,
-) -> Result<Option<u64>> {
-    match member.filter(|found| found.name == name.as_bytes() && found.kind == EntryType::Regular) {
-        Some(member) if member.size > limit => {
-            Err(invalid(origin, format!("holds {member} with over {limit} bytes")))
-        }
-        member => Ok(member.map(|member| member.size)),
+        Ok(Unpacked { summary, reused, base: base.as_ref().map(|base| base.id), warnings })
     }
 }

@@ -17,19 +17,21 @@ use self::row::{Row, agree};
 use self::tally::{List, Tally};
 use super::{Algorithm, Digest, Entry, Format, Limits, MAX_MANIFEST_BYTES, Manifest, Node};
 use super::{Pattern, Root, Undo, validate};
-use crate::base::json::{self, Stream};
+use crate::base::json::Stream;
 use crate::base::{Code, Error, RelPath, Result, text};
 
 const MAX_PATTERNS: usize = 100_000;
 
 /// Reads all of `input`. The digests are left unchecked.
 pub(super) fn read(input: impl Read, origin: &Path, limits: Limits) -> Result<Manifest> {
-    let mut text = as_utf8(input);
-    let mut json = Stream::new(&mut text, origin, MAX_MANIFEST_BYTES, invalid);
-    let mut reader = Reader { origin, tally: Tally::new(origin, limits), algorithm: None };
-    let (manifest, format) = reader.manifest(&mut json)?;
+    let (manifest, format) = Reader::run(input, origin, limits, Keep::All)?;
     validate::shape(&manifest, format).map_err(|problem| invalid(origin, problem))?;
     Ok(manifest)
+}
+
+/// Makes those checks of [`read`] that need no memory, and gives the digest that is claimed.
+pub(super) fn screen(input: impl Read, origin: &Path, limits: Limits) -> Result<Digest> {
+    Reader::run(input, origin, limits, Keep::Last).map(|(remnant, _)| remnant.digest)
 }
 
 /// Whether the name of our format is anywhere in the text, which ends at any NUL.
@@ -57,10 +59,37 @@ struct Reader<'a> {
     tally: Tally<'a>,
     /// The first that was named.
     algorithm: Option<Algorithm>,
+    keep: Keep,
+}
+
+/// Which items of a list are kept. The next item is checked against the last one alone.
+#[derive(PartialEq, Eq)]
+enum Keep {
+    All,
+    Last,
 }
 
 impl Reader<'_> {
     /// Also returns the format that the manifest claims.
+    fn run(
+        input: impl Read,
+        origin: &Path,
+        limits: Limits,
+        keep: Keep,
+    ) -> Result<(Manifest, Format)> {
+        let mut text = as_utf8(input);
+        let mut reader =
+            Reader { origin, tally: Tally::new(origin, limits), algorithm: None, keep };
+        reader.manifest(&mut Stream::new(&mut text, origin, MAX_MANIFEST_BYTES, invalid))
+    }
+
+    fn push<T>(&self, list: &mut Vec<T>, item: T) {
+        if self.keep == Keep::Last {
+            list.clear();
+        }
+        list.push(item);
+    }
+
     fn manifest(&mut self, json: &mut Stream) -> Result<(Manifest, Format)> {
         let (mut format, mut hash, mut digest, mut git) = (None, None, None, None);
         let (mut workdir, mut undo, mut roots, mut entries) = (None, None, None, None);
@@ -112,7 +141,7 @@ impl Reader<'_> {
             self.tally.add_entry(&entry)?;
             let link = if let Node::Symlink { link } = &entry.node { link.len() } else { 0 };
             json.credit(entry.path.as_bytes().len() + link);
-            entries.push(entry);
+            self.push(&mut entries, entry);
             Ok(())
         })?;
         Ok(entries)
@@ -125,7 +154,7 @@ impl Reader<'_> {
             validate::next_root(roots.last(), &root).map_err(|why| json.error(why))?;
             self.tally.add_root(&root)?;
             json.credit(root.source.as_bytes().len() + root.target.as_bytes().len());
-            roots.push(root);
+            self.push(&mut roots, root);
             Ok(())
         })?;
         Ok(roots)
@@ -185,7 +214,7 @@ impl Reader<'_> {
             }
             self.tally.add_path(list, &path)?;
             json.credit(path.as_bytes().len());
-            paths.push(path);
+            self.push(&mut paths, path);
             Ok(())
         })?;
         Ok(paths)
@@ -205,13 +234,12 @@ impl Reader<'_> {
 }
 
 pub(super) fn invalid(origin: &Path, problem: impl fmt::Display) -> Error {
-    let problem = json::shortened(problem);
     Error::about(Code::InvalidManifest, origin, format!("is not a valid manifest: {problem}"))
         .with_hint("get an undamaged copy, or capture the tree again")
 }
 
 fn unknown_format(origin: &Path, format: &str) -> Error {
-    let shown = json::shortened(text::quote(format));
+    let shown = text::quote(format);
     if !format.starts_with("stillframe-manifest/") {
         return invalid(origin, format!("its format is {shown}"));
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::base::{Code, Error, RelPath, Result, json};
+use crate::base::{Code, Error, RelPath, Result};
 use crate::model::{Entry, Limits, Root};
 
 /// A path that is not an entry's may be this long under any limit.
@@ -77,14 +77,10 @@ impl<'a> Tally<'a> {
     }
 
     fn measure(&self, path: &RelPath, limit: usize) -> Result<()> {
-        let length = path.as_bytes().len();
-        if length <= limit {
+        if path.as_bytes().len() <= limit {
             return Ok(());
         }
-        let message = format!("{} is longer than {limit} bytes", json::shortened(path));
-        // A path of megabytes would swamp the report.
-        let named = if length <= 4 * USUAL_PATH_BYTES { path.as_ref() } else { self.origin };
-        let error = Error::new(Code::PathLimit, message).with_paths([named]);
+        let error = Error::about(Code::PathLimit, path, format!("is longer than {limit} bytes"));
         Err(error.with_hint("raise --max-path-bytes"))
     }
 }

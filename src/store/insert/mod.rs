@@ -16,7 +16,7 @@ use super::cache::{Cached, Durability};
 use super::folders::FolderName;
 use super::reuse::{Observed, ReuseRule, fingerprints};
 use super::share::{FreshFile, Sharing};
-use super::{PreviousSnapshot, Store, undos};
+use super::{BaseFiles, PreviousSnapshot, Store, undos};
 use crate::base::{Code, Context, Control, Error, Result};
 use crate::fs::Tree;
 use crate::model::{Id, Manifest};
@@ -56,12 +56,20 @@ pub(crate) struct Inserted {
     pub(super) is_cached: bool,
 }
 
+/// What has the files that a draft lacks, if that is not the previous capture.
+#[derive(Clone, Copy)]
+enum Supplier<'a> {
+    /// For an undo, the snapshot that was restored.
+    Restored(&'a Snapshot),
+    /// For a delta, its base.
+    Base(&'a BaseFiles<'a>),
+}
+
 /// An insert under way.
 struct Insert<'a> {
     store: &'a Store,
     new: NewSnapshot<'a>,
-    /// For an undo, the snapshot that has the files which the draft lacks.
-    restored: Option<&'a Snapshot>,
+    supplier: Option<Supplier<'a>>,
     id: Id,
     /// The draft's `manifest.json`, with which a stored one is compared.
     manifest_file: File,
@@ -85,14 +93,24 @@ impl Store {
         new: NewSnapshot<'a>,
         restored: &'a Snapshot,
     ) -> Result<Inserted> {
-        self.insert_completing(draft, new, Some(restored))
+        self.insert_completing(draft, new, Some(Supplier::Restored(restored)))
+    }
+
+    /// As [`Self::insert`], for a draft that lacks the files which a delta's base has.
+    pub(crate) fn insert_delta<'a>(
+        &'a self,
+        draft: Draft<'a>,
+        new: NewSnapshot<'a>,
+        base: &'a BaseFiles<'a>,
+    ) -> Result<Inserted> {
+        self.insert_completing(draft, new, Some(Supplier::Base(base)))
     }
 
     fn insert_completing<'a>(
         &'a self,
         draft: Draft<'a>,
         new: NewSnapshot<'a>,
-        restored: Option<&'a Snapshot>,
+        supplier: Option<Supplier<'a>>,
     ) -> Result<Inserted> {
         let (control, sync) = (draft.control, draft.sync);
         let rule = ReuseRule::new(draft.stat()?.owner, draft.output_dir());
@@ -102,7 +120,7 @@ impl Store {
         let mut job = Insert {
             store: self,
             new,
-            restored,
+            supplier,
             id,
             manifest_file,
             rule,
@@ -163,9 +181,10 @@ impl Insert<'_> {
     fn complete(&self, tree: &Tree) -> Result<Vec<Option<Observed>>> {
         let NewSnapshot { manifest, previous, share, .. } = &self.new;
         let rule = share.then_some(&self.rule);
-        let linked = match (previous, self.restored) {
+        let linked = match (previous, self.supplier) {
             (Some(previous), _) => previous.supply(manifest, tree, rule)?,
-            (None, Some(restored)) => undos::supply(restored, manifest, tree, rule)?,
+            (None, Some(Supplier::Restored(from))) => undos::supply(from, manifest, tree, rule)?,
+            (None, Some(Supplier::Base(base))) => base.supply(manifest, tree, rule)?,
             (None, None) => vec![None; manifest.entries.len()],
         };
         if !share {

@@ -136,3 +136,41 @@ fn pipes_files_and_folders_are_streamed_too() {
     }
     capped(&world, "rm snap").outcome().ok();
 }
+
+/// Its paths alone are more than the memory that the reader gets.
+#[test]
+fn a_large_manifest_is_not_held_before_it_is_trusted() {
+    let world = World::new().with_sample();
+    world.capture();
+    let Endless { start: mut text, .. } = endless(r#""roots":[],"entries":["#, "");
+    let name = "n".repeat(4000);
+    for number in 0..3000 {
+        let row = format!(r#"{{"path":"{number:06}{name}","kind":"directory","mode":"0755"}},"#);
+        text.extend(row.bytes());
+    }
+    text.pop();
+    world.write("big/manifest.json", [&text[..], b"]}"].concat());
+    world.sh("cp snap/manifest.json.sig big; tar -cf a.tar -C big manifest.json manifest.json.sig");
+    let mut unpack = world.command("prlimit");
+    unpack.arg(format!("--data={}", 10 << 20)).arg(world.binary());
+    unpack.args(["--json", "unpack", "a.tar", "-o", "made/out"]);
+    unpack.outcome().fails(1, "bad_signature");
+    world.assert_nothing_at("made");
+}
+
+#[test]
+fn a_large_manifest_that_is_trusted_comes_back_whole() {
+    let world = World::new();
+    world.sh(
+        r#"cd src; deep=$(printf '%0250d/' {1..15}); mkdir -p $deep; cd $deep; touch {1..600}"#,
+    );
+    let id = world.capture()["id"].take();
+    assert!(world.read("snap/manifest.json").len() > 2 << 20);
+    // ssh-keygen signs with SHA-512, for which the text is read once more.
+    world.sh("ssh-keygen -q -t ed25519 -N '' -f key");
+    let signature = world.sh("ssh-keygen -Y sign -n stillframe -f key < snap/manifest.json");
+    super::replace(&world, "manifest.json.sig", signature);
+    world.run("pack snap -o a.tar --signer key.pub").ok();
+    assert_eq!(world.run("unpack a.tar -o out --signer key.pub").ok()["id"], id);
+    world.assert_no_staging();
+}
