@@ -69,4 +69,5 @@ pub use model::{Algorithm, Change, Difference, Digest, Field, Id, Limits, Manife
 pub use select::{Selection, Symlinks};
 pub use snapshot::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use snapshot::{Key, Removed, Signing, Snapshot, Summary, Trust};
+pub use store::SharedDamage;
 pub use store::{Collected, Destination, Retention, Store, Stored, Tag, TagPattern, Tagged};

@@ -175,9 +175,9 @@ struct Detail {
     paths: Vec<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
-    /// A value of a higher layer, such as the differences that a comparison found.
+    /// Values of higher layers, such as the differences that a comparison found.
     #[serde(skip)]
-    attachment: Option<Arc<dyn Attachment>>,
+    attachments: Vec<Arc<dyn Attachment>>,
     /// It is only ever read, so a panic cannot leave it half changed.
     #[serde(skip)]
     source: Option<Arc<AssertUnwindSafe<io::Error>>>,
@@ -190,7 +190,14 @@ impl Error {
     /// An error of the caller's own, to report alongside this crate's.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let (message, paths) = (text::bounded(&message.into()), Vec::new());
-        Self(Box::new(Detail { code, message, paths, hint: None, attachment: None, source: None }))
+        Self(Box::new(Detail {
+            code,
+            message,
+            paths,
+            hint: None,
+            attachments: Vec::new(),
+            source: None,
+        }))
     }
 
     /// The stable reason.
@@ -269,12 +276,12 @@ impl Error {
     }
 
     pub(crate) fn attach(mut self, value: impl Attachment) -> Self {
-        self.0.attachment = Some(Arc::new(value));
+        self.0.attachments.push(Arc::new(value));
         self
     }
 
     pub(crate) fn attachment<T: Attachment>(&self) -> Option<&T> {
-        (self.0.attachment.as_deref()? as &dyn Any).downcast_ref()
+        self.0.attachments.iter().rev().find_map(|value| (&**value as &dyn Any).downcast_ref())
     }
 }
 

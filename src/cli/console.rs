@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use clap::ColorChoice;
 use serde::Serialize;
-use stillframe::{Change, Code, Difference, Error, Output, Result, escape};
+use stillframe::{Change, Code, Difference, Error, Output, Result, SharedDamage, escape};
 
 /// What a shell reports for a program that a closed pipe killed.
 const BROKEN_PIPE_STATUS: u8 = 141;
@@ -42,6 +42,8 @@ pub struct Envelope<'a, T> {
     error: Option<&'a Error>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     differences: &'a [Difference],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    shared_with: &'a [SharedDamage],
     #[serde(flatten)]
     result: T,
 }
@@ -52,6 +54,7 @@ impl<'a, T> Envelope<'a, T> {
             ok: error.is_none(),
             error,
             differences: error.map_or(&[], Error::differences),
+            shared_with: error.map_or(&[], Error::shared_with),
             result,
         }
     }

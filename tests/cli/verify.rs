@@ -1,5 +1,7 @@
 //! Finding every difference between a tree and its manifest.
 
+mod damage;
+
 use std::fs;
 use std::path::Path;
 

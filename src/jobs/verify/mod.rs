@@ -1,16 +1,19 @@
 //! Checks who signed a snapshot, and then that a tree matches its manifest.
 
+mod damage;
+
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use self::damage::Damaged;
 use super::only::{self, Piece};
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::{Cursor, paths};
 use crate::model::{Difference, Field, Manifest, Modes, Node, Role, Root, Totals};
 use crate::select::{DOT_GIT, Filter, RootPlan, Selection};
 use crate::snapshot::{self, Snapshot, Summary, Trust, Trusted};
-use crate::snapshot::{Comparison, check, check_each};
+use crate::snapshot::{Comparison, check_each};
 use crate::sys::{Dir, Kind, ListBuffer};
 
 /// Checks a snapshot, or another directory, against a trusted manifest.
@@ -69,13 +72,19 @@ impl Verify {
     }
 
     /// A tree that differs gives [`Code::Differs`](crate::base::Code::Differs), with every difference.
+    /// For a stored snapshot, [`Error::shared_with`] gives the others that have its damage.
     pub fn run(&self, snapshot: &Snapshot, control: &Control) -> Result<Verified> {
         let Trusted { manifest, summary } = snapshot.authenticate(&self.trust)?;
         let only = only::paths(&manifest, &self.only)?;
         control.expect_bytes(Totals::of(only.iter().flat_map(|path| manifest.subtree(path))).bytes);
+        let check_own = |checked: &[RelPath]| {
+            let damaged = Damaged { snapshot, manifest: &manifest, id: summary.id, checked };
+            check_each(snapshot, &manifest, checked, !self.ignore_modes, control)
+                .map_err(|error| damaged.explain(error, control))
+        };
         let mut warnings = Vec::new();
         match &self.tree {
-            None => check_each(snapshot, &manifest, &only, !self.ignore_modes, control)?,
+            None => check_own(&only)?,
             Some((directory, selection)) => {
                 let tree = snapshot.tree().ok();
                 let mut selection =
@@ -92,7 +101,7 @@ impl Verify {
                         .with_hint("leave out --tree to check the snapshot's own"));
                 }
                 for piece in self.check_other(&manifest, pieces, directory, &filter, control)? {
-                    check(snapshot, &manifest, piece.path, !self.ignore_modes, control)?;
+                    check_own(std::slice::from_ref(piece.path))?;
                     let mount = &piece.root.target;
                     warnings.push(format!(
                         "{mount} is an empty mount point, so the snapshot's copy was checked"
