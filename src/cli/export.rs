@@ -10,7 +10,7 @@ use super::options::TrustArgs;
 
 const EXAMPLES: &str = "\
 Examples:
-  stillframe export snapshot --format checksums | (cd snapshot/tree && sha256sum -c)
+  stillframe export snapshot --format checksums | (cd snapshot/tree && sha256sum -c --strict)
   stillframe export snapshot --format in-toto -o statement.json";
 
 /// Write a snapshot's manifest as a checksum list or an in-toto Statement

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use crate::base::{Code, Context, Control, Error, Result, json};
+use crate::base::{Code, Context, Control, Error, Result, json, text};
 use crate::formats::export::{files, refuse_names, write_checksums, write_statement};
 use crate::fs::{Existing, Output};
 use crate::model::{Algorithm, Manifest};
@@ -16,7 +16,7 @@ use crate::snapshot::{Snapshot, Summary, Trust, Trusted};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ExportFormat {
-    /// Lines that `sha256sum -c` or `b3sum -c` checks from inside `tree`.
+    /// Lines that `sha256sum -c --strict` or `b3sum -c` checks from inside `tree`.
     Checksums,
     /// An in-toto Statement whose subjects are the manifest and every file.
     InToto,
@@ -86,6 +86,7 @@ impl Export {
             if let links @ 1.. = summary.totals.symlinks {
                 warnings.push(format!("a checksum list covers no links; the snapshot has {links}"));
             }
+            warnings.extend(carriage_return_warning(&manifest));
         }
         Ok(Exported { summary, output: resolved, warnings })
     }
@@ -108,4 +109,19 @@ impl Export {
             "rename it, or export the checksums of a sha256 snapshot, which carry any name",
         )
     }
+}
+
+/// coreutils 8 does not know the escape `\r`. It skips such a line, and still exits 0.
+fn carriage_return_warning(manifest: &Manifest) -> Option<String> {
+    let paths = files(manifest).map(|(entry, _)| &entry.path);
+    let mut paths = paths.filter(|path| path.as_bytes().contains(&b'\r'));
+    let first = paths.next().filter(|_| manifest.algorithm() == Algorithm::Sha256)?;
+    let names = match paths.count() {
+        0 => format!("the name {} has", text::quote(first)),
+        more => format!("{} and {more} more names have", text::quote(first)),
+    };
+    Some(format!(
+        "{names} a carriage return, so sha256sum before coreutils 9 skips the line and still \
+         exits 0; check with `sha256sum -c --strict`, which fails instead"
+    ))
 }

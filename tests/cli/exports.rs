@@ -30,6 +30,19 @@ fn the_real_programs_check_the_lists_and_notice_a_change() {
 }
 
 #[test]
+fn a_carriage_return_in_a_checksum_list_gets_a_warning() {
+    let world = World::new();
+    for (name, out, is_warned) in [("line\nfeed", "one", false), ("car\rriage", "two", true)] {
+        world.write(format!("src/{name}"), "x");
+        world.run(&format!("capture src -o {out} --no-sync")).ok();
+        let exported = world.run(&format!("export {out} --format checksums -o list")).ok();
+        let warning = exported["warnings"][0].as_str().unwrap_or_default();
+        assert_eq!(warning.contains("car\\rriage") && warning.contains("--strict"), is_warned);
+        world.sh(&format!("cd {out}/tree; sha256sum -c --strict ../../list"));
+    }
+}
+
+#[test]
 fn a_name_that_a_format_cannot_carry_is_refused() {
     let world = awkward(World::new());
     world.write("src/end\r", "x");
