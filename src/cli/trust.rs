@@ -6,6 +6,10 @@ use stillframe::{AllowedSigner, AllowedSigners, EditedSigners, Result, escape};
 use super::console::Text;
 use super::context::Context;
 
+const USAGE: &str = "stillframe trust add NAME KEY.pub
+       stillframe trust remove NAME
+       stillframe trust list";
+
 const EXAMPLES: &str = "\
 Examples:
   stillframe trust add builder builder.pub
@@ -14,7 +18,7 @@ Examples:
 
 /// Add, remove or list the signers whose snapshots you accept
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, disable_help_subcommand = true)]
+#[command(override_usage = USAGE, after_help = EXAMPLES, disable_help_subcommand = true)]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
