@@ -249,7 +249,11 @@ impl Store {
         if let Some(stat) = folder.stat_child(name).ok().filter(|stat| !may_remove(stat.owner)) {
             return Err(belongs_to_another(path, stat.owner));
         } else if targets == Targets::default() {
-            return folder.remove_file(name).and_then(|()| folder.sync()).cannot("remove", path);
+            let removed = folder.remove_file(name).or_else(|cause| match cause {
+                OsError::IsADirectory => folder.remove_dir(name),
+                _ => Err(cause),
+            });
+            return removed.and_then(|()| folder.sync()).cannot("remove", path);
         }
         // What a crash leaves among the snapshots is swept, so the file is written there.
         let staging = Staging::create(&lock.0, 1)?;

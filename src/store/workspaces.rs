@@ -58,7 +58,9 @@ impl RecordFile {
     /// A file that is missing or damaged gives `None`.
     fn read(folder: &Dir, name: Name) -> Result<Option<Self>, OsError> {
         match folder.open_file(name).and_then(|file| file.read_whole(MAX_BYTES)) {
-            Err(OsError::NotFound | OsError::TooLarge) => Ok(None),
+            Err(OsError::NotFound | OsError::TooLarge | OsError::WrongKind | OsError::IsALink) => {
+                Ok(None)
+            }
             bytes => Ok(serde_json::from_slice(&bytes?).ok()),
         }
     }

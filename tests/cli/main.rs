@@ -22,6 +22,7 @@ mod materialize;
 mod model;
 mod oci;
 mod outputs;
+mod own_files;
 mod patch;
 mod remove;
 mod restore;

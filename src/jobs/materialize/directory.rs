@@ -65,7 +65,7 @@ fn replace(
     targets: &[Target],
     workspace: &mut Workspace,
 ) -> Result<Vec<String>> {
-    let recovery = Recovery::start(workspace, targets)?;
+    let recovery = Recovery::start(workspace, targets, delivery.control)?;
     let steps = plan::steps(delivery, targets, workspace, &recovery)?;
     let mut warnings = Vec::new();
     // The top may not be ours to write, but the parent of each step has to be.
@@ -77,7 +77,7 @@ fn replace(
         }
         warnings = swap::all(workspace, &journal)?;
     }
-    warnings.extend(recovery.finish(workspace, targets));
+    warnings.extend(recovery.finish(workspace, targets, delivery.control));
     Ok(warnings)
 }
 

@@ -13,17 +13,23 @@
 //!
 //! A hidden entry that no plan lists is never deleted.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Write};
 
 use super::workspace::Workspace;
 use crate::base::{Context, Name, RelPath, Result};
 use crate::fs::{self, StagingName};
-use crate::model::MAX_MANIFEST_BYTES;
-use crate::sys::{self, Dir, OsError};
+use crate::sys::{self, Dir, Kind, OsError};
 
 pub(super) const SUFFIX: &str = ".journal";
 const PLAN: Name = Name::literal("plan");
 const SWAPPING: Name = Name::literal("swapping");
+
+/// How much memory one job gives to all the plans that it finds. A run can write
+/// anything in its workspace. A plan that does not fit is left as it is.
+pub(super) const PLAN_BUDGET: usize = 64 << 20;
+/// What a step takes in memory, apart from the bytes of its paths.
+const STEP_BYTES: usize = 96;
+const MAX_FIELD_BYTES: u64 = 64 << 10;
 
 /// One entry of the destination that a job creates or replaces.
 #[derive(Clone, PartialEq, Eq)]
@@ -64,14 +70,21 @@ impl Journal {
 
     /// Locks and reads the journal `id` in `dir`, if its job is dead and had the
     /// same destination as ours. `parent` is where `dir` is in that destination.
-    pub(super) fn adopt(dir: &Dir, parent: &RelPath, id: StagingName) -> Option<Self> {
+    pub(super) fn adopt(
+        dir: &Dir,
+        parent: &RelPath,
+        id: StagingName,
+        budget: &mut usize,
+    ) -> Option<Self> {
         let folder = fs::lock_abandoned(dir, &id.with_suffix(SUFFIX))?;
-        let plan = match folder.open_file(PLAN).and_then(|plan| plan.read_whole(MAX_MANIFEST_BYTES))
-        {
+        let steps = match folder.open_file(PLAN) {
             Err(OsError::NotFound) => Vec::new(),
-            plan => plan.ok()?,
+            Ok(plan) if plan.stat().ok()?.identity.kind() == Kind::File => {
+                decode(BufReader::new(&plan), parent, budget)?
+            }
+            _ => return None,
         };
-        Some(Self { id, steps: decode(&plan, parent)?, parent: parent.clone(), folder })
+        Some(Self { id, steps, parent: parent.clone(), folder })
     }
 
     /// The name under which step `number` is built.
@@ -129,15 +142,21 @@ fn encode(parent: &RelPath, steps: &[Step]) -> Vec<u8> {
 }
 
 /// A plan that a kill cut short gives the steps that it holds whole.
-fn decode(plan: &[u8], parent: &RelPath) -> Option<Vec<Step>> {
-    let mut fields = plan.split_inclusive(|&byte| byte == 0).filter_map(|f| f.strip_suffix(&[0]));
-    if fields.next().is_some_and(|written_in| written_in != parent.spelled()) {
+fn decode(mut plan: impl BufRead, parent: &RelPath, budget: &mut usize) -> Option<Vec<Step>> {
+    // The outer `None` is for a plan that cannot be used, and the inner one for its end.
+    let mut next_field = || {
+        let mut field = Vec::new();
+        let length = (&mut plan).take(MAX_FIELD_BYTES).read_until(0, &mut field).ok()?;
+        *budget = budget.checked_sub(length + STEP_BYTES / 2)?;
+        (length < MAX_FIELD_BYTES as usize).then(|| (field.pop() == Some(0)).then_some(field))
+    };
+    if next_field()?.is_some_and(|written_in| written_in != parent.spelled()) {
         return None;
     }
     let mut steps = Vec::new();
-    while let (Some(path), Some(target)) = (fields.next(), fields.next()) {
-        let replaced_for = if target.is_empty() { None } else { Some(RelPath::exact(target)?) };
-        steps.push(Step { path: RelPath::exact(path)?, replaced_for });
+    while let (Some(path), Some(target)) = (next_field()?, next_field()?) {
+        let replaced_for = if target.is_empty() { None } else { Some(RelPath::exact(&target)?) };
+        steps.push(Step { path: RelPath::exact(&path)?, replaced_for });
     }
     Some(steps)
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::delivery::Target;
 use super::journal::{self, Journal, Step};
 use super::workspace::Workspace;
-use crate::base::{RelPath, Result, text};
+use crate::base::{Control, RelPath, Result, text};
 use crate::fs::{self, StagingName};
 use crate::sys::ListBuffer;
 
@@ -18,9 +18,13 @@ pub(super) struct Recovery(Vec<Journal>);
 impl Recovery {
     /// Visits each directory on the way to `targets`. Refuses a way that leads
     /// through a snapshot, and otherwise deletes what is surely not the user's.
-    pub(super) fn start(workspace: &mut Workspace, targets: &[Target]) -> Result<Self> {
+    pub(super) fn start(
+        workspace: &mut Workspace,
+        targets: &[Target],
+        control: &Control,
+    ) -> Result<Self> {
         let (mut journals, mut buffer) = (Vec::new(), ListBuffer::default());
-        let threads = workspace.threads;
+        let (threads, mut budget) = (workspace.threads, journal::PLAN_BUDGET);
         for path in &Target::directories_above(targets) {
             let shown = workspace.shown(path);
             let Ok(dir) = workspace.enter(path) else { continue };
@@ -35,7 +39,9 @@ impl Recovery {
                 ids.extend(StagingName::before_suffix(name, journal::SUFFIX));
                 has_staging |= StagingName::recognise(name).is_some();
             });
-            journals.extend(ids.into_iter().filter_map(|id| Journal::adopt(dir, path, id)));
+            journals.extend(
+                ids.into_iter().filter_map(|id| Journal::adopt(dir, path, id, &mut budget)),
+            );
             if has_staging {
                 let _ = workspace.writing_in(path, |dir| {
                     fs::sweep(dir, threads);
@@ -46,6 +52,7 @@ impl Recovery {
         for journal in &journals {
             let is_swapping = journal.is_swapping();
             for (number, step) in journal.steps.iter().enumerate() {
+                control.check()?;
                 if !is_swapping || step.replaced_for.is_none() {
                     // `finish` tries again, and reports what is left.
                     let _ = journal.discard(workspace, number);
@@ -66,30 +73,54 @@ impl Recovery {
     }
 
     /// Deletes the rest, now that `targets` have been delivered. Returns warnings.
-    pub(super) fn finish(self, workspace: &mut Workspace, targets: &[Target]) -> Vec<String> {
+    pub(super) fn finish(
+        self,
+        workspace: &mut Workspace,
+        targets: &[Target],
+        control: &Control,
+    ) -> Vec<String> {
         let replaced = targets.iter().filter(|target| !target.keeps_directory);
         let delivered: BTreeSet<_> = replaced.map(|target| target.path).collect();
         let is_replaced = |step: &Step| {
             let target = step.replaced_for.as_ref();
-            target.is_none_or(|target| target.descent().any(|above| delivered.contains(&above)))
+            // No target lies in another, so only the nearest one before it can hold it.
+            target.is_none_or(|target| {
+                let nearest = delivered.range::<&RelPath, _>(..=target).next_back();
+                nearest.is_some_and(|above| !above.is_root() && target.is_within(above))
+            })
         };
-        let mut warnings = Vec::new();
+        let (mut warnings, mut left) = (Vec::new(), 0);
         for journal in self.0 {
-            let (is_swapping, earlier) = (journal.is_swapping(), warnings.len());
+            let (is_swapping, mut is_done) = (journal.is_swapping(), true);
             for (number, step) in journal.steps.iter().enumerate() {
-                let path = text::quote(workspace.shown(&step.path));
-                if is_swapping && !is_replaced(step) {
-                    warnings.push(format!(
-                        "a killed materialize was replacing {path}, and the original may be \
-                         hidden beside it; run that materialize again to finish it"
-                    ));
-                } else if let Err(error) = journal.discard(workspace, number) {
-                    warnings.push(format!("what was at {path} is left beside it: {error}"));
+                if control.check().is_err() {
+                    return warnings;
+                }
+                let is_wanted = is_swapping && !is_replaced(step);
+                let discarded = (!is_wanted).then(|| journal.discard(workspace, number));
+                if matches!(discarded, Some(Ok(()))) {
+                    continue;
+                }
+                (is_done, left) = (false, left + 1);
+                if left <= text::SCREENFUL {
+                    let path = text::quote(workspace.shown(&step.path));
+                    warnings.push(match discarded {
+                        Some(Err(error)) => {
+                            format!("what was at {path} is left beside it: {error}")
+                        }
+                        _ => format!(
+                            "a killed materialize was replacing {path}, and the original may be \
+                             hidden beside it; run that materialize again to finish it"
+                        ),
+                    });
                 }
             }
-            if warnings.len() == earlier {
+            if is_done {
                 journal.remove(workspace);
             }
+        }
+        if left > text::SCREENFUL {
+            warnings.push(format!("and {} more entries are left", left - text::SCREENFUL));
         }
         warnings
     }

@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use ssh_key::{HashAlg, LineEnding, PrivateKey};
 
 use super::public_key::PublicKey;
-use super::{MAX_KEY_FILE_BYTES, NAMESPACE, Signature, config_dir, exists, first_use, keygen};
-use super::{is_private_key, read_key_file, refuse_fifo, tidy};
+use super::{
+    MAX_KEY_BYTES, MAX_KEY_FILE_BYTES, NAMESPACE, Signature, config_dir, exists, first_use, keygen,
+};
+use super::{is_private_key, refuse_fifo, text_of, tidy};
 use crate::base::{Code, Error, Result};
 use crate::fs::paths;
 use crate::model::{Algorithm, Hash, Id, Manifest};
@@ -75,9 +77,8 @@ fn private_key_beside(path: &Path) -> Option<PathBuf> {
 /// examined may be one. A pipe is not read, since it gives its key only once.
 fn may_be_secret(path: &Path) -> bool {
     match path.metadata() {
-        Ok(found) if found.is_file() => {
-            paths::read(path, MAX_KEY_FILE_BYTES).map_or(true, |bytes| is_private_key(&bytes))
-        }
+        Ok(found) if found.is_file() => paths::read(path, MAX_KEY_FILE_BYTES)
+            .map_or(true, |bytes| is_private_key(&text_of(&bytes))),
         Ok(_) => false,
         Err(_) => exists(path).unwrap_or(true),
     }
@@ -85,7 +86,7 @@ fn may_be_secret(path: &Path) -> bool {
 
 fn secret_hash(path: &Path, algorithm: Algorithm) -> Option<Hash> {
     let bytes = paths::read(path, MAX_KEY_FILE_BYTES).ok()?;
-    is_private_key(&bytes).then(|| algorithm.hash(&bytes))
+    is_private_key(&text_of(&bytes)).then(|| algorithm.hash(&bytes))
 }
 
 /// A key that can sign.
@@ -127,7 +128,8 @@ impl Key {
 
     /// Reads an OpenSSH private key, or a public key or a certificate that stands for one.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = tidy(&read_key_file(path).map_err(|error| error.with_hint(HINT))?);
+        let bytes = paths::read_input(path, MAX_KEY_BYTES, Code::InvalidKey);
+        let text = tidy(&bytes.map_err(|error| error.with_hint(HINT))?);
         let (public, private) = match PrivateKey::from_openssh(&text) {
             Ok(key) => {
                 let needs_keygen =

@@ -16,8 +16,18 @@ pub(super) struct Line<'a> {
 }
 
 pub(super) fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
+    lines_where(text, |_| true)
+}
+
+/// Splits only the lines that `is_wanted` into fields.
+pub(super) fn lines_where<'a>(
+    text: &'a str,
+    is_wanted: impl Fn(&str) -> bool + Copy + 'a,
+) -> impl Iterator<Item = Line<'a>> {
     let numbered = text.lines().zip(1..);
-    numbered.flat_map(|(line, number)| line.split('\r').filter_map(move |l| Line::new(l, number)))
+    numbered.flat_map(move |(line, number)| {
+        line.split('\r').filter(move |it| is_wanted(it)).filter_map(move |l| Line::new(l, number))
+    })
 }
 
 impl<'a> Line<'a> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::list::Line;
-use super::{MAX_KEY_FILE_BYTES, is_private_key, read_key_file};
+use super::{MAX_KEY_FILE_BYTES, is_private_key, masked, read_key_file, text_of};
 use crate::base::{Code, Context, Control, Error, Name, Result, text};
 use crate::fs::{self, paths};
 use crate::sys::{Dir, Kind, Lock, OsError, Stat};
@@ -54,7 +54,7 @@ impl ListFile {
         let bytes = text::decode(&bytes).map(Cow::into_owned).map_or(bytes, String::into_bytes);
         if bytes.contains(&0) {
             Err(not_a_list(&self.path, "is not a text file"))
-        } else if is_private_key(&bytes) {
+        } else if is_private_key(&text_of(&bytes)) {
             Err(not_a_list(&self.path, "is a private key"))
         } else {
             Ok(bytes)
@@ -105,7 +105,7 @@ pub(super) fn without(list: &[u8], name: &str, mut removed: impl FnMut(&Line)) -
         line[..last].split_inclusive(|&byte| byte == b'\r').chain([&line[last..]])
     });
     for bytes in lines {
-        let text = String::from_utf8_lossy(bytes);
+        let text = masked(bytes);
         let has_name = |line: &Line| line.name_list() == name || line.names().any(|it| it == name);
         let Some(line) = Line::new(&text, 0).filter(has_name) else {
             kept.extend(bytes);
@@ -114,20 +114,13 @@ pub(super) fn without(list: &[u8], name: &str, mut removed: impl FnMut(&Line)) -
         removed(&line);
         let mut others = line.names().filter(|other| *other != name);
         if line.name_list() != name && others.any(|other| !other.starts_with('!')) {
-            kept.extend(without_one(bytes, &line, name));
+            let start = text.find(line.name_list()).unwrap_or_default();
+            let (before, rest) = bytes.split_at(start);
+            let (names, after) = rest.split_at(line.name_list().len());
+            let others = names.split(|&byte| byte == b',').filter(|it| *it != name.as_bytes());
+            let others = others.flat_map(|other| [&b","[..], other]).skip(1);
+            [before].into_iter().chain(others).chain([after]).for_each(|part| kept.extend(part));
         }
     }
     kept
-}
-
-/// The bytes of `line`, which has several names, without those that equal `name`.
-fn without_one(bytes: &[u8], line: &Line, name: &str) -> Vec<u8> {
-    let others = line.names().filter(|other| *other != name).flat_map(|other| [",", other]);
-    let others: String = others.skip(1).collect();
-    let text = String::from_utf8_lossy(bytes);
-    let (before, after) = text.split_once(line.name_list()).unwrap_or_default();
-    // A comment may be in another encoding, so the rest is taken from the bytes if it can be.
-    let head = &text[..text.len() - after.len()];
-    let after = bytes.strip_prefix(head.as_bytes()).unwrap_or(after.as_bytes());
-    [before.as_bytes(), others.as_bytes(), after].concat()
 }

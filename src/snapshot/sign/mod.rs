@@ -35,8 +35,10 @@ use crate::fs::paths;
 const NAMESPACE: &str = "stillframe";
 const ALLOWED_SIGNERS: Name = Name::literal("allowed_signers");
 
-/// More than any key or list of signers takes.
+/// For a list of signers, or a file of public keys.
 const MAX_KEY_FILE_BYTES: u64 = 16 << 20;
+/// For the file of one key to sign with, and for one key on a line.
+const MAX_KEY_BYTES: u64 = 1 << 20;
 
 /// The folder of the user's own key and list of signers.
 pub(crate) fn config_dir() -> Option<PathBuf> {
@@ -47,7 +49,7 @@ fn own_list() -> Option<PathBuf> {
     Some(config_dir()?.join(ALLOWED_SIGNERS))
 }
 
-/// Reads a key or a list that the user named, which may be a pipe.
+/// Reads public keys or a list that the user named, which may be a pipe.
 fn read_key_file(path: &Path) -> Result<Vec<u8>> {
     paths::read_input(path, MAX_KEY_FILE_BYTES, Code::InvalidKey)
 }
@@ -80,12 +82,23 @@ fn exists(path: &Path) -> io::Result<bool> {
 
 /// `ssh-keygen` reads bytes, so a comment that is not UTF-8 must not hide the keys.
 fn text_of(bytes: &[u8]) -> Cow<'_, str> {
-    text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes))
+    text::decode(bytes).unwrap_or_else(|_| masked(bytes).into())
 }
 
-fn is_private_key(bytes: &[u8]) -> bool {
-    list::lines(&text_of(bytes))
-        .any(|line| line.text.starts_with("--") && line.text.contains("PRIVATE KEY"))
+/// Puts DEL for each byte that is not UTF-8, so that the text has the same offsets and size.
+fn masked(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        chunk.invalid().iter().for_each(|_| text.push('\x7f'));
+    }
+    text
+}
+
+fn is_private_key(text: &str) -> bool {
+    let is_armour =
+        |line: &str| line.trim_start().starts_with("--") && line.contains("PRIVATE KEY");
+    text.contains("PRIVATE KEY") && text.split(['\n', '\r']).any(is_armour)
 }
 
 /// Armoured text with its lines trimmed and its blank lines dropped, as the parser needs it.

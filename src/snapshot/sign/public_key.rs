@@ -5,7 +5,7 @@ use std::path::Path;
 use ssh_key::public::KeyData;
 use ssh_key::{Certificate, HashAlg};
 
-use super::{is_private_key, read_key_file, text_of};
+use super::{MAX_KEY_BYTES, is_private_key, read_key_file, text_of};
 use crate::base::{Code, Error, Result};
 
 /// A key, with the certificate that it came in if there was one.
@@ -15,7 +15,8 @@ pub(super) struct PublicKey(pub(super) KeyData);
 impl PublicKey {
     /// Reads `TYPE BASE64 [COMMENT]`, with any white space between.
     pub(super) fn parse(line: &str) -> Option<Self> {
-        let mut words = line.split_whitespace();
+        let mut words =
+            line.split_whitespace().take_while(|word| word.len() as u64 <= MAX_KEY_BYTES);
         let text = format!("{} {}", words.next()?, words.next()?);
         match Certificate::from_openssh(&text) {
             Ok(certificate) => Some(Self(certificate.into())),
@@ -30,7 +31,7 @@ impl PublicKey {
         let lines = text.split(['\n', '\r']).map(str::trim);
         let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
         let keys: Option<Vec<_>> = lines.map(Self::parse).collect();
-        keys.filter(|keys| !keys.is_empty()).ok_or_else(|| match is_private_key(&bytes) {
+        keys.filter(|keys| !keys.is_empty()).ok_or_else(|| match is_private_key(&text) {
             true => Error::about(Code::InvalidKey, path, "is a private key, not a public one")
                 .with_hint("use its .pub file, or what `stillframe key --key FILE` prints"),
             false => Error::about(Code::InvalidKey, path, "is not an OpenSSH public key")

@@ -52,8 +52,11 @@ impl Trust {
     }
 
     fn named_keys(&self) -> Result<Vec<PublicKey>> {
-        let files = self.signers.iter().map(|path| PublicKey::read_all(path));
-        Ok(files.collect::<Result<Vec<_>>>()?.concat())
+        let mut keys = Vec::new();
+        for path in &self.signers {
+            keys.extend(PublicKey::read_all(path)?);
+        }
+        Ok(keys)
     }
 
     fn list_path(&self) -> Option<PathBuf> {

@@ -41,8 +41,8 @@ pub(super) fn judge(
     // Comparing text spares us from decoding every key of a long list.
     let keys = [Some(signature.key.clone()), signature.key.authority()];
     let encoded: Vec<_> = keys.iter().flatten().map(base64).collect();
-    let has_key = |line: &Line| encoded.iter().any(|key| line.text.contains(key));
-    let about_signer = || list::lines(text).filter(has_key);
+    let has_key = |text: &str| encoded.iter().any(|key| text.contains(key));
+    let about_signer = || list::lines_where(text, has_key);
     if about_signer().any(|line| line.plainly_allows(&signature.key)) {
         return Ok(Verdict::Allowed);
     }

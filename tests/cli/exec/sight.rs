@@ -72,6 +72,21 @@ fn with_secrets(world: &World) {
 }
 
 #[test]
+fn hidden_files_stay_masked_when_the_tag_opens_another_folder_of_its_id() {
+    let Some(world) = prepared(World::stamping()) else { return };
+    with_secrets(&world);
+    world.write("plain.yaml", "- {id: t1, repo: all/linked, sandbox_copy: [code.txt]}");
+    world.run("capture --tasks plain.yaml --store all/store --no-share --no-sync").ok();
+    let search = format!("ls -A {}", world.path("all/oracles/t1").display());
+    let mut run = command(&world, "t1 work --store all/store --allow-read all --json", "true");
+    assert!(run.outcome().ok()["path"].as_str().unwrap().ends_with(".unshared"));
+    assert_eq!(
+        sh(&world, "t1 work --store all/store --allow-read all", &(search + " || true")),
+        ""
+    );
+}
+
+#[test]
 fn secrets_are_masked_below_a_visible_path() {
     for_both_users(|world| {
         with_secrets(world);
