@@ -13,6 +13,9 @@ const MAX_THREADS: usize = 256;
 /// The number of the signal that has cancelled every job, or 0. The handler sets it.
 pub(crate) static CAUGHT_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
+/// How many programs of ours may be asking something on the process's terminal.
+pub(crate) static PROMPTS: AtomicU64 = AtomicU64::new(0);
+
 /// Threads, progress and cancellation. Clones share all three.
 #[derive(Clone, Debug, Default)]
 pub struct Control(Arc<Shared>);
@@ -36,6 +39,8 @@ pub struct Progress {
     pub bytes: u64,
     /// Bytes to read in all, where a manifest tells.
     pub total_bytes: Option<u64>,
+    /// Whether a passphrase may be being asked for, so that nothing should draw on the terminal.
+    pub prompting: bool,
 }
 
 impl Control {
@@ -57,7 +62,11 @@ impl Control {
     /// A reading that any thread may take while the job runs.
     pub fn progress(&self) -> Progress {
         let total_bytes = Some(self.0.total_bytes.load(Relaxed)).filter(|&total| total > 0);
-        Progress { bytes: self.0.bytes.load(Relaxed), total_bytes }
+        Progress {
+            bytes: self.0.bytes.load(Relaxed),
+            total_bytes,
+            prompting: PROMPTS.load(Relaxed) > 0,
+        }
     }
 
     /// The workers to use, given the most that the system allows. That is asked once.

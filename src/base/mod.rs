@@ -14,7 +14,7 @@ pub(crate) mod text;
 mod time;
 
 pub(crate) use cancellable::{Cancellable, read_failure};
-pub(crate) use control::{CAUGHT_SIGNAL, reach as seam};
+pub(crate) use control::{CAUGHT_SIGNAL, PROMPTS, reach as seam};
 pub use control::{Control, Progress};
 pub(crate) use error::{Attachment, Context};
 pub use error::{Code, Error, Result};

@@ -19,6 +19,9 @@ pub fn during<T>(verb: &str, control: &Control, job: impl FnOnce(&Control) -> T)
             let bar = ProgressBar::no_length().with_prefix(verb.to_owned());
             while done.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 let progress = control.progress();
+                if progress.prompting {
+                    continue;
+                }
                 let template = if progress.total_bytes.is_some() { BOUNDED } else { OPEN_ENDED };
                 if let Ok(style) = ProgressStyle::with_template(template) {
                     bar.set_style(style.progress_chars("=> "));

@@ -5,9 +5,10 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::{Command, Output};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{NAMESPACE, Signature, Signed};
-use crate::base::{Control, text};
+use crate::base::{Control, PROMPTS, text};
 use crate::sys::{MemoryFile, program};
 
 /// The index of a line in a list, and why `ssh-keygen` passed over it.
@@ -21,8 +22,11 @@ pub(super) fn sign(key: &Path, manifest: &dyn Signed) -> Result<Vec<u8>, String>
         // terminal, and run an askpass program that may not be installed.
         command.env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
     }
-    let output = run(&mut command, manifest)
-        .map_err(|cause| format!("it needs ssh-keygen, which did not run: {cause}"))?;
+    PROMPTS.fetch_add(1, Relaxed);
+    let output = run(&mut command, manifest);
+    PROMPTS.fetch_sub(1, Relaxed);
+    let output =
+        output.map_err(|cause| format!("it needs ssh-keygen, which did not run: {cause}"))?;
     if output.status.success() { Ok(output.stdout) } else { Err(text::one_line(&output.stderr)) }
 }
 
