@@ -6,7 +6,6 @@ No test sleeps. A command prints `ready`, and at that moment the test acts.
 import asyncio
 import contextlib
 import fcntl
-import io
 import os
 import signal
 import subprocess
@@ -171,13 +170,11 @@ def test_a_pipe_that_is_held_open_blocks_nothing(execute, snapshot, work, childr
         assert execute(snapshot, work, command, log=When(ready=hold_both)).ok
 
 
-def test_a_log_that_fails_ends_every_process(execute, snapshot, work, children):
-    (closed := io.BytesIO()).close()
-    with pytest.raises(ValueError, match="closed file"):
-        execute(
-            snapshot, work, sh(STUBBORN.replace("exec sleep 600", "yes")), log=closed, kill_after=0
-        )
-    assert_all_gone(work, children)
+def test_a_log_that_fails_stops_the_command_and_is_left_alone(execute, snapshot, work, children):
+    log = When(ready=lambda: os.write(-1, b""))
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        execute(snapshot, work, sh(POLITE), log=log)
+    assert (children[-1].returncode, log.seen) == (0, b"ready\n")
 
 
 def test_a_keyboard_interrupt_ends_every_process(snapshot, work, children):
