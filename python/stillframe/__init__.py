@@ -19,6 +19,7 @@ from stillframe._exec import exec as exec
 from stillframe._keys import key, trust_add, trust_list, trust_remove
 from stillframe._results import (
     Collected,
+    Delta,
     Difference,
     Exported,
     Image,
@@ -49,6 +50,7 @@ from stillframe._workspace import Workspace
 __all__ = [
     "CapturedTasks",
     "Collected",
+    "Delta",
     "Difference",
     "Executed",
     "Exported",

@@ -152,6 +152,15 @@ class Image:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Delta:
+    """How much was packed, once all that the snapshot `base` has was left out."""
+
+    base: str
+    files: int
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Packed(Totals):
     """The archive or the OCI layout `output`, which holds the snapshot `id`."""
 
@@ -159,6 +168,7 @@ class Packed(Totals):
     digest: str
     output: Path
     image: Image | None = None
+    delta: Delta | None = None
     warnings: tuple[str, ...]
 
 
@@ -273,6 +283,7 @@ _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("differences", "changes"), lambda row: decode(Difference, row)),
     "unsaved": lambda row: decode(Unsaved, row),
     "signers": lambda row: decode(Signer, row),
+    "delta": lambda row: decode(Delta, row),
     "image": lambda row: decode(Image, row),
     "mounts": lambda row: decode(Mount, row),
     "captured_at": lambda seconds: datetime.fromtimestamp(seconds, timezone.utc),

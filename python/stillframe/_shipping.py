@@ -21,10 +21,15 @@ def pack(
     out: PathArg | None = None,
     *,
     oci: PathArg | None = None,
+    base: PathArg | None = None,
     **options: Unpack[Trust],
 ) -> Steps[Packed]:
-    """Writes a snapshot as the archive `out`, or as an image at `oci`, which is `DIR[:TAG]`."""
-    words = flags(trusting(snapshot, options), Trust, output=out, oci=oci)
+    """Writes a snapshot as the archive `out`, or as an image at `oci`, which is `DIR[:TAG]`.
+
+    It leaves out the files that the snapshot `base` has, which `unpack` then needs in its store.
+    """
+    old = None if base is None else snapshot_word(base)
+    words = flags(trusting(snapshot, options), Trust, output=out, oci=oci, base=old)
     return decode(Packed, (yield from call("pack", snapshot_word(snapshot), *words)))
 
 

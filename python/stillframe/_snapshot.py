@@ -56,6 +56,8 @@ class Snapshot(Totals):
     warnings: tuple[str, ...] = ()
     hidden: Snapshot | None = None
     """The hidden files of the task that it was captured for, if it has any or a tag."""
+    base: str | None = None
+    """The id of the snapshot that completed it, if it was unpacked from a delta."""
 
     @property
     def tree(self) -> Path:

@@ -73,6 +73,21 @@ def test_pack_and_unpack(snapshot, tmp_path):
     assert stillframe.unpack(oci=tmp_path / "images", out=tmp_path / "out").id == snapshot.id
 
 
+def test_a_delta_needs_its_base(snapshot, app, tmp_path):
+    (app / "notes.txt").write_text("other\n")
+    new = stillframe.capture(app)
+    packed = stillframe.pack(new, tmp_path / "delta.tar", base=snapshot)
+    assert packed.delta == stillframe.Delta(base=snapshot.id, files=1, bytes=6)
+    with pytest.raises(stillframe.InvalidInput, match=snapshot.id):
+        stillframe.unpack(packed.output, store=tmp_path / "far")
+
+    stillframe.unpack(
+        stillframe.pack(snapshot, tmp_path / "old.tar").output, store=tmp_path / "far"
+    )
+    unpacked = stillframe.unpack(packed.output, store=tmp_path / "far")
+    assert (unpacked.id, unpacked.base) == (new.id, snapshot.id)
+
+
 def test_trust(snapshot, tmp_path):
     (key := tmp_path / "builder.pub").write_text(stillframe.key().public_key)
     own = {"allowed_signers": tmp_path / "list"}
