@@ -70,7 +70,7 @@ pub fn task(bytes: &[u8]) {
 /// A contract that is read has bytes that stay as they are when read and written again.
 pub fn contract(bytes: &[u8]) {
     let rewritten =
-        |bytes: &[u8]| Contract::parse(bytes, origin()).map(|it| it.to_bytes().unwrap());
+        |bytes: &[u8]| Contract::read(bytes, origin(), u64::MAX).map(|it| it.to_bytes().unwrap());
     if let Ok(stable) = rewritten(bytes) {
         assert_eq!(rewritten(&stable).unwrap(), stable);
     }

@@ -17,7 +17,7 @@ mod validate;
 mod workdir;
 
 pub(crate) use compose::Part;
-pub(crate) use decode::Rows;
+pub(crate) use decode::{Row, as_utf8};
 pub use difference::{Change, Difference, Field};
 pub(crate) use difference::{differences, differing_fields};
 pub(crate) use encode::write_entry;

@@ -4,6 +4,7 @@ mod effect;
 mod ending;
 mod file;
 mod leftovers;
+mod read;
 
 pub(crate) use effect::{Action, breaches};
 pub use effect::{Breach, Effect};

@@ -8,15 +8,16 @@ mod sandbox;
 mod update_command;
 
 use std::ffi::OsString;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use self::outcome::Ran;
 use self::sandbox::Sandbox;
-use crate::base::{Code, Context, Control, Error, Result, text};
+use crate::base::{Cancellable, Code, Context, Control, Error, Result, read_failure, text};
 use crate::formats::contract::{self, Action, Contract, Effect, Leftovers, Rules};
 use crate::fs::{self, Existing, Output, paths};
-use crate::model::{Entry, Limits, MAX_MANIFEST_BYTES, Placed};
+use crate::model::{Entry, Limits, Placed};
 use crate::snapshot::{Snapshot, Trust};
 
 /// Runs a command once in a sandbox, and compares its effects with a contract.
@@ -103,7 +104,7 @@ impl<'a> Run<'a> {
     /// outlive the command are killed, and give [`Code::NotQuiescent`].
     pub fn run(&self, command: Command, control: &Control) -> Result<Ran> {
         let update_command = self.update_command(&command);
-        let expected = self.read_contract(&update_command)?;
+        let expected = self.read_contract(&update_command, control)?;
         let rules = self.rules_in_force(expected.as_ref(), &update_command)?;
         if self.update {
             // Recording would be refused too, but only after the command had run.
@@ -151,21 +152,29 @@ impl<'a> Run<'a> {
     }
 
     /// The contract is read before the command runs, so the command cannot rewrite it.
-    fn read_contract(&self, update_command: &str) -> Result<Option<Contract>> {
+    fn read_contract(&self, update_command: &str, control: &Control) -> Result<Option<Contract>> {
         let path = &self.contract;
         if self.update && path == Path::new("-") {
             return Err(Error::new(Code::Usage, "stdout is the command's: name a file to record"));
         }
-        match paths::read_input(path, MAX_MANIFEST_BYTES, Code::InvalidContract) {
-            Err(error) if error.code() == Code::NotFound && self.update => Ok(None),
+        let input = match paths::open_input(path) {
+            Err(error) if error.code() == Code::NotFound && self.update => return Ok(None),
             Err(error) if error.code() == Code::NotFound => {
-                Err(Error::about(Code::NotFound, path, "does not exist, so nothing was run")
-                    .with_hint(format!("record it with: {update_command}")))
+                return Err(Error::about(
+                    Code::NotFound,
+                    path,
+                    "does not exist, so nothing was run",
+                )
+                .with_hint(format!("record it with: {update_command}")));
             }
-            Ok(bytes) if bytes.is_empty() && self.update => Ok(None),
-            // It is parsed even for an update, lest a mistyped path overwrite another file.
-            bytes => Contract::parse(&bytes?, path).map(Some),
+            opened => opened?,
+        };
+        let mut input = BufReader::new(Cancellable { input, origin: path, control });
+        if self.update && input.fill_buf().map_err(|cause| read_failure(path, cause))?.is_empty() {
+            return Ok(None);
         }
+        // It is parsed even for an update, lest a mistyped path overwrite another file.
+        Contract::read(input, path, self.limits.unwrap_or(Limits::NONE).max_entries).map(Some)
     }
 
     /// `place` is where the contract's path led before the command ran.

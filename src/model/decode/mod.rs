@@ -12,8 +12,8 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-pub(crate) use self::row::Rows;
-use self::row::{Row, agree};
+pub(crate) use self::row::Row;
+use self::row::agree;
 use self::tally::{List, Tally};
 use super::{Algorithm, Digest, Entry, Format, Limits, MAX_MANIFEST_BYTES, Manifest, Node};
 use super::{Pattern, Root, Undo, validate};
@@ -50,7 +50,7 @@ pub(super) fn names_format(input: impl Read) -> io::Result<bool> {
 }
 
 /// Follows the byte order mark that an editor may have added.
-fn as_utf8(input: impl Read) -> impl Read {
+pub(crate) fn as_utf8(input: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
 }
 

@@ -1,9 +1,7 @@
 //! One entry as JSON, in a manifest or a contract.
 
-use std::fmt;
-
 use serde::Deserialize;
-use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, Deserializer};
 
 use crate::base::{RelPath, Timestamp, json};
 use crate::model::{Algorithm, Entry, FileNode, Hash, Node};
@@ -13,7 +11,7 @@ const MAX_LINK_BYTES: usize = 4095;
 
 /// An entry, and for a file the algorithm that its hash is listed under.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Row {
+pub(crate) struct Row {
     entry: Entry,
     algorithm: Option<Algorithm>,
 }
@@ -26,7 +24,7 @@ impl Row {
     }
 
     /// Fails unless the row's algorithm is the one that was named so far.
-    pub(super) fn into_entry(self, named: &mut Option<Algorithm>) -> Result<Entry, String> {
+    pub(crate) fn into_entry(self, named: &mut Option<Algorithm>) -> Result<Entry, String> {
         self.algorithm.map_or(Ok(()), |algorithm| agree(named, algorithm)).map(|()| self.entry)
     }
 }
@@ -42,35 +40,6 @@ pub(super) fn agree(named: &mut Option<Algorithm>, algorithm: Algorithm) -> Resu
 impl<'de> Deserialize<'de> for Row {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Keys::deserialize(deserializer)?.try_into().map_err(de::Error::custom)
-    }
-}
-
-/// A list of rows, and the one algorithm that its files name.
-#[derive(Default)]
-pub(crate) struct Rows {
-    pub(crate) entries: Vec<Entry>,
-    pub(crate) algorithm: Option<Algorithm>,
-}
-
-impl<'de> Deserialize<'de> for Rows {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Rows {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a list of entries")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut rows: A) -> Result<Self, A::Error> {
-        while let Some(row) = rows.next_element::<Row>()? {
-            let entry = row.into_entry(&mut self.algorithm).map_err(de::Error::custom)?;
-            self.entries.push(entry);
-        }
-        Ok(self)
     }
 }
 
