@@ -1,12 +1,14 @@
 //! The user's own paths: roots, outputs, keys and stores. Unlike anything below
 //! a root, these may lead through links.
 
+use std::env;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
-use std::{env, fs};
 
-use crate::base::{Code, Context, Error, Name, RelPath, Result};
+use crate::base::{
+    Cancellable, Code, Context, Control, Error, Name, RelPath, Result, read_failure,
+};
 use crate::sys::{self, Dir, Inode, OsError};
 
 /// The absolute path without links or `..`, whether or not its end exists yet.
@@ -16,13 +18,19 @@ pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
     }
     let absolute = std::path::absolute(path)
         .map_err(|cause| Error::io("resolve", path, cause).with_code(Code::Usage))?;
-    let mut resolved = PathBuf::new();
+    // Nothing exists below a missing name, so those that follow one are only counted.
+    let (mut resolved, mut missing) = (PathBuf::new(), 0_usize);
     for component in absolute.components() {
-        match component {
-            Component::ParentDir => _ = resolved.pop(),
-            other => resolved.push(other),
+        if component == Component::ParentDir {
+            resolved.pop();
+            missing = missing.saturating_sub(1);
+            continue;
         }
-        resolved = resolved.canonicalize().unwrap_or(resolved);
+        resolved.push(component);
+        match (missing == 0).then(|| resolved.canonicalize()) {
+            Some(Ok(real)) => resolved = real,
+            _ => missing += 1,
+        }
     }
     Ok(resolved)
 }
@@ -88,23 +96,26 @@ pub(crate) fn open_input(path: &Path) -> Result<Box<dyn Read>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
     }
-    Ok(Box::new(fs::File::open(path).map_err(|cause| Error::input("read", path, cause))?))
+    Ok(Box::new(sys::open_path(path).map_err(|cause| read_failure(path, cause))?))
 }
 
 /// The bytes of a file that the user named, or of stdin for `-`.
 pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let too_large =
         || io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {limit} bytes"));
-    let mut bytes = Vec::new();
-    if path == Path::new("-") {
-        io::stdin().take(limit + 1).read_to_end(&mut bytes)?;
+    let input: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
     } else {
-        let file = fs::File::open(path)?;
+        let file = sys::open_path(path)?;
         if file.metadata()?.len() > limit {
             return Err(too_large());
         }
-        file.take(limit + 1).read_to_end(&mut bytes)?;
-    }
+        Box::new(file)
+    };
+    // A pipe may stall for ever, and a signal must end that wait.
+    let (input, mut bytes) =
+        (Cancellable { input, origin: path, control: &Control::new() }, vec![]);
+    input.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
 }
 
@@ -112,7 +123,7 @@ pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 pub(crate) fn read_input(path: &Path, limit: u64, invalid: Code) -> Result<Vec<u8>> {
     read(path, limit).map_err(|cause| match cause.kind() {
         io::ErrorKind::FileTooLarge => Error::input("read", path, cause).with_code(invalid),
-        _ => Error::input("read", path, cause),
+        _ => read_failure(path, cause),
     })
 }
 
