@@ -27,10 +27,13 @@ impl Source {
         if self.is_expanded {
             return Ok(self.clone());
         }
-        let hidden = self.hidden.indexed()?;
-        let (mut assets, search) = self.expand_globs(self.declared()?, &hidden, control)?;
+        let (declared, hidden) = (self.declared()?, self.hidden.indexed(control)?);
+        self.refuse_long_sources(&declared)?;
+        let (mut assets, search) = self.expand_globs(declared, &hidden, control)?;
         self.arrange(&mut assets)?;
+        self.refuse_long_targets(&assets)?;
         for asset in &mut assets {
+            control.check()?;
             asset.symlinks = Some(self.link_policy(asset));
             asset.hidden = hidden.paths(&self.root, &asset.source)?;
             if asset.hidden.covers(&asset.source) {
@@ -47,14 +50,15 @@ impl Source {
     }
 
     /// The hidden sources in the whole of the root.
-    pub(crate) fn hidden_paths(&self) -> Result<HiddenPaths> {
-        self.hidden.indexed()?.paths(&self.root, &RelPath::root())
+    pub(crate) fn hidden_paths(&self, control: &Control) -> Result<HiddenPaths> {
+        self.hidden.indexed(control)?.paths(&self.root, &RelPath::root())
     }
 
     /// Every hidden source of the task file that exists, with the globs expanded.
     pub(crate) fn hidden_sources(&self, control: &Control) -> Result<Vec<PathBuf>> {
         let mut found = Vec::new();
         for hidden in self.hidden.sources.iter() {
+            control.check()?;
             let assets = match Self::new(&hidden.directory).path(&hidden.source).expanded(control) {
                 Err(error) if error.code() == Code::NotFound => continue,
                 source => source?.assets()?,

@@ -91,6 +91,7 @@ impl Source {
         let named: BTreeSet<_> = assets.iter().map(|asset| asset.target.clone()).collect();
         let mut taken = HashSet::new();
         for (glob, wanted) in globs.iter().zip(&search.wanted) {
+            control.check()?;
             let mut matches = search.known.iter().filter(|path| wanted.matches(path)).peekable();
             if matches.peek().is_none() {
                 return Err(no_match(&glob.source));
@@ -161,7 +162,7 @@ fn find_matches(
         let (scope, _) = filter.enter(&outer, Some(dir), &path)?;
         let listed = dir.list(&mut buffer, |name, kind, _| {
             let child = path.child(name);
-            if !filter.selects(&scope, &child, kind) {
+            if control.check().is_err() || !filter.selects(&scope, &child, kind) {
                 return;
             }
             if kind == Kind::Directory && search.enters(&child) {
@@ -171,6 +172,7 @@ fn find_matches(
                 found.push(child);
             }
         });
+        control.check()?;
         match listed {
             Err(cause) if cause.is_gone_or_replaced() => {}
             listed => listed.cannot("search", &path)?,

@@ -27,6 +27,7 @@ mod failure;
 mod git_state;
 mod globs;
 mod known;
+mod lengths;
 mod manifest;
 mod pause;
 mod settle;

@@ -1,11 +1,12 @@
 //! What to take from a live tree.
 
+use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Stillness;
-use crate::base::{Code, Error, RelPath, Result};
+use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::paths;
 use crate::model::{Digest, Limits, Overlap, Placed, Role, Workdir};
 use crate::select::{DOT_GIT, HiddenIndex, HiddenPaths, HiddenSource};
@@ -68,7 +69,9 @@ pub(crate) struct Hidden {
 }
 
 impl Hidden {
-    pub(crate) fn new(sources: Vec<HiddenSource>) -> Self {
+    pub(crate) fn new(mut sources: Vec<HiddenSource>) -> Self {
+        let mut seen = HashSet::new();
+        sources.retain(|source| seen.insert(source.clone()));
         Self { sources: sources.into(), index: None }
     }
 
@@ -77,15 +80,16 @@ impl Hidden {
     }
 
     /// Looks the sources up now, for several captures to share.
-    pub(crate) fn looked_up(&self) -> Result<Self> {
-        Ok(Self { index: Some(self.indexed()?), ..self.clone() })
+    pub(crate) fn looked_up(&self, control: &Control) -> Result<Self> {
+        Ok(Self { index: Some(self.indexed(control)?), ..self.clone() })
     }
 
     /// The directories that the sources are read from, and wherever else a source leads,
     /// all resolved.
-    pub(crate) fn folders(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn folders(&self, control: &Control) -> Result<Vec<PathBuf>> {
         let mut folders = Vec::new();
         for HiddenSource { directory, source } in self.sources.iter() {
+            control.check()?;
             folders.extend([paths::resolve(directory)?, paths::resolve(&directory.join(source))?]);
         }
         folders.sort();
@@ -93,8 +97,10 @@ impl Hidden {
         Ok(folders)
     }
 
-    pub(super) fn indexed(&self) -> Result<Arc<HiddenIndex>> {
-        self.index.clone().map_or_else(|| HiddenIndex::new(&self.sources).map(Arc::new), Ok)
+    pub(super) fn indexed(&self, control: &Control) -> Result<Arc<HiddenIndex>> {
+        self.index
+            .clone()
+            .map_or_else(|| HiddenIndex::new(&self.sources, control).map(Arc::new), Ok)
     }
 }
 
@@ -196,6 +202,10 @@ impl Source {
         Self { assets: Some(assets), paths: Vec::new(), scratch: Vec::new(), ..self }
     }
 
+    pub(super) fn is_of_task(&self) -> bool {
+        self.assets.is_some()
+    }
+
     /// Takes the selection, the stillness and the limits from `other`.
     pub(crate) fn with_options_of(self, other: &Self) -> Self {
         self.selection(other.selection.clone())
@@ -274,7 +284,7 @@ impl Source {
     }
 
     pub(super) fn link_policy(&self, asset: &Asset) -> Symlinks {
-        let is_for_a_run = asset.role == Role::Mount || self.assets.is_some();
+        let is_for_a_run = asset.role == Role::Mount || self.is_of_task();
         let usual = if is_for_a_run { Symlinks::Contained } else { Symlinks::Keep };
         asset.symlinks.or(self.selection.symlinks).unwrap_or(usual)
     }

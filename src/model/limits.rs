@@ -1,5 +1,8 @@
 //! How much a tree may hold.
 
+use super::Manifest;
+use crate::base::{Code, Error, Result};
+
 /// The most that a snapshot may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -15,6 +18,15 @@ pub struct Limits {
 impl Limits {
     pub(crate) const NONE: Self =
         Self { max_bytes: u64::MAX, max_entries: u64::MAX, max_path_bytes: usize::MAX };
+
+    /// A walk counts only what it finds. The manifest also has the parents of targets and
+    /// the scratch directories, and an unpack under the same limits must accept it.
+    pub(crate) fn admit_entries(&self, manifest: &Manifest) -> Result<()> {
+        let first_too_many = usize::try_from(self.max_entries).unwrap_or(usize::MAX);
+        let Some(entry) = manifest.entries.get(first_too_many) else { return Ok(()) };
+        let problem = format!("takes the tree past {} entries", self.max_entries);
+        Err(Error::about(Code::EntryLimit, &entry.path, problem).with_hint("raise --max-entries"))
+    }
 }
 
 impl Default for Limits {

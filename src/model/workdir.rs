@@ -19,6 +19,10 @@ impl Workdir {
     /// Reads a path as people type it: `/a//b/` and `/a/./b` are accepted.
     pub(crate) fn parse(path: &Path) -> Result<Self> {
         let tidy: PathBuf = path.components().collect();
+        if tidy.as_os_str().len() > MAX_BYTES {
+            let problem = format!("is longer than {MAX_BYTES} bytes, so it cannot be a workdir");
+            return Err(Error::about(Code::PathLimit, path, problem).with_hint("shorten it"));
+        }
         Self::exact(tidy.as_os_str().as_bytes()).ok_or_else(|| {
             Error::about(Code::Usage, path, "cannot be a workdir")
                 .with_hint("give an absolute path below / that has no \"..\", such as /src/app")

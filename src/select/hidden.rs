@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::{Glob, Verdict};
-use crate::base::{RelPath, Result};
+use crate::base::{Control, RelPath, Result};
 use crate::fs::paths;
 use crate::model::Placed;
 use crate::sys::{self, Inode};
@@ -75,9 +75,10 @@ fn at_or_above<'a>(
 pub(crate) struct HiddenIndex(HashMap<Inode, Vec<HiddenPath>>);
 
 impl HiddenIndex {
-    pub(crate) fn new(sources: &[HiddenSource]) -> Result<Self> {
+    pub(crate) fn new(sources: &[HiddenSource], control: &Control) -> Result<Self> {
         let mut index = Self::default();
         for HiddenSource { directory, source } in sources {
+            control.check()?;
             let named = directory.join(source);
             // A link is hidden together with what it leads to.
             index.add(&paths::resolve_parent(&named)?, None);
@@ -127,8 +128,13 @@ impl HiddenIndex {
 
 /// Whatever exists at or above a resolved path, each with the way from there to that path.
 fn directories_above(resolved: &Path) -> impl Iterator<Item = (Inode, RelPath)> {
-    resolved.ancestors().filter_map(move |above| {
-        let way = RelPath::parse(&Path::new(".").join(resolved.strip_prefix(above).ok()?)).ok()?;
-        Some((sys::inode_at(above).ok()?, way))
+    // From the top down, since nothing can be reached below a name that cannot.
+    let from_top = resolved.ancestors().collect::<Vec<_>>().into_iter().rev();
+    from_top.map_while(move |above| {
+        let inode = sys::inode_at(above).ok()?;
+        Some((
+            inode,
+            RelPath::parse(&Path::new(".").join(resolved.strip_prefix(above).ok()?)).ok()?,
+        ))
     })
 }

@@ -4,12 +4,13 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
 
 /// With anchors expanded. A thousand tasks of a thousand values each fit.
 const MAX_VALUES: usize = 2_000_000;
 const MAX_TEXT_BYTES: usize = 256 << 20;
+const MAX_DEPTH: usize = 64;
 
 const NO_COMMENT: &str = "// starts no comment in YAML or JSON; remove it";
 
@@ -31,14 +32,15 @@ pub(super) struct SyntaxError {
     pub(super) problem: String,
 }
 
-pub(super) fn parse(text: &str) -> Result<Value, SyntaxError> {
-    let options = serde_saphyr::options! {
+fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
         // Harnesses share one anchor among hundreds of tasks, and keep `.inf` under their own keys.
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::PassThrough,
         strict_booleans: true,
         with_snippet: false,
         budget: serde_saphyr::budget! {
             enforce_alias_anchor_ratio: false,
+            max_depth: MAX_DEPTH,
             max_nodes: MAX_VALUES,
             max_events: 2 * MAX_VALUES,
             max_aliases: MAX_VALUES,
@@ -46,8 +48,17 @@ pub(super) fn parse(text: &str) -> Result<Value, SyntaxError> {
             max_total_scalar_bytes: MAX_TEXT_BYTES,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_VALUES },
-    };
-    match serde_saphyr::from_str_with_options::<Spanned<Raw>>(text, options) {
+    }
+}
+
+pub(super) fn parse(text: &str) -> Result<Value, SyntaxError> {
+    // A first reading keeps nothing, so that a file past a limit is refused in little memory.
+    if let Err(error) = serde_saphyr::from_str_with_options::<IgnoredAny>(text, options())
+        && let Some(problem) = limit_passed(&error.to_string())
+    {
+        return Err(SyntaxError { line: error.location().map(|at| at.line()), problem });
+    }
+    match serde_saphyr::from_str_with_options::<Spanned<Raw>>(text, options()) {
         Ok(raw) => {
             let top = spell(raw, text);
             let line = line_of_slash_comment(&top);
@@ -61,6 +72,23 @@ pub(super) fn parse(text: &str) -> Result<Value, SyntaxError> {
                 .unwrap_or(SyntaxError { line, problem }))
         }
     }
+}
+
+/// Which limit the parser complains of, if any. Below an alias, it gives only words.
+fn limit_passed(complaint: &str) -> Option<String> {
+    let is = |starts: &[&str]| starts.iter().any(|start| complaint.starts_with(start));
+    let problem = if is(&["budget breached: Depth", "recursion limit"]) {
+        format!("it nests more than {MAX_DEPTH} levels deep")
+    } else if is(&["budget breached: ScalarBytes"]) {
+        format!("with its aliases expanded, it has over {MAX_TEXT_BYTES} bytes of text")
+    } else if is(&["budget breached: Anchors", "budget breached: RecordedAnchor"]) {
+        "it has too many anchors, or too much in them; split it".to_owned()
+    } else if is(&["budget breached", "alias replay limit"]) {
+        format!("with its aliases expanded, it has over {MAX_VALUES} values; split it")
+    } else {
+        return None;
+    };
+    Some(problem)
 }
 
 /// Looks for mistakes that come with pasted text, and that the parser does not name.

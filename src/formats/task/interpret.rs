@@ -22,6 +22,9 @@ const HIDDEN: &str = "stillframe.hidden";
 const HIDDEN_KEYS: [&str; 6] = ["from", "source", "target", "exclude", "symlinks", "digest"];
 const ROOT_KEYS: [&str; 6] = ["source", "target", "scratch", "exclude", "symlinks", "digest"];
 
+/// The longest path that the kernel takes. No id, `ref` or directory is longer.
+const MAX_WORD_BYTES: usize = 4095;
+
 pub(super) struct Interpreter<'a> {
     pub(super) file: &'a Path,
     pub(super) warnings: Vec<String>,
@@ -80,13 +83,13 @@ impl Interpreter<'_> {
     fn task(&mut self, value: &Value, is_alone: bool) -> Result<Task> {
         let [id, repo, revision, copies, mounts, own] = self.fields(value, TASK_KEYS);
         let id = match given(id) {
-            Some(id) => self.text(id, "id")?.to_owned(),
+            Some(id) => self.word(id, "id")?.to_owned(),
             None if is_alone && copies.or(mounts).or(own).is_some() => String::new(),
             None => return Err(self.wrong(value, "id", "expected a task: a mapping with an id")),
         };
         let repo = given(repo).map(|repo| self.directory(repo, "repo")).transpose()?;
         let revision =
-            given(revision).map_or(Revision::Unset, |value| match self.text(value, "ref") {
+            given(revision).map_or(Revision::Unset, |value| match self.word(value, "ref") {
                 Ok(name) => Revision::Named(name.to_owned()),
                 Err(error) => Revision::Invalid(error.to_string()),
             });
@@ -123,6 +126,8 @@ impl Interpreter<'_> {
             let [from, ..] = self.own_fields(is_mapping.then_some(item), HIDDEN, HIDDEN_KEYS)?;
             let from = given(from).map(|from| self.directory(from, "stillframe.hidden.from"));
             let asset = self.asset(item, HIDDEN, Role::Merge)?;
+            // Every capture of this file looks the source up by its whole path.
+            self.refuse_long(asset.source.as_ref(), item, "stillframe.hidden.source")?;
             // No root lies inside a mount, so only the last one before the target can hold it.
             let before =
                 &visible[..visible.partition_point(|root| root.asset.target <= asset.target)];
@@ -144,14 +149,15 @@ impl Interpreter<'_> {
 
     fn workdir(&self, value: &Value) -> Result<Workdir> {
         const KEY: &str = "stillframe.workdir";
-        Workdir::parse(Path::new(self.text(value, KEY)?)).map_err(|error| {
-            self.wrong(value, KEY, &error).with_hint(error.hint().unwrap_or_default())
-        })
+        let path = Path::new(self.text(value, KEY)?);
+        self.refuse_long(path, value, KEY)?;
+        Workdir::parse(path).map_err(|error| self.restate(error, value, KEY))
     }
 
     /// A directory that is relative to the task file, or to the home after `~/`.
     fn directory(&self, value: &Value, key: &str) -> Result<PathBuf> {
         let path = Path::new(self.text(value, key)?);
+        self.refuse_long(path, value, key)?;
         match path.strip_prefix("~") {
             Ok(rest) => Ok(paths::from_env("HOME")
                 .ok_or_else(|| self.wrong(value, key, "HOME is unset"))?
@@ -188,7 +194,7 @@ impl Interpreter<'_> {
             .map(|glob| self.text(glob, &key("exclude")))
             .collect::<Result<Vec<_>>>()?;
         asset.excludes = Patterns::from_globs(&globs)
-            .map_err(|e| self.wrong(exclude.unwrap_or(item), &key("exclude"), e))?;
+            .map_err(|e| self.restate(e, exclude.unwrap_or(item), &key("exclude")))?;
         asset.symlinks = self.parsed(symlinks, &key("symlinks"))?;
         asset.digest = self.parsed(digest, &key("digest"))?;
         Ok(asset)
@@ -234,7 +240,7 @@ impl Interpreter<'_> {
             let spelled = self.text(name, key)?;
             if !keys.contains(&spelled) {
                 let problem = format!("{} is not a known key", text::quote(spelled));
-                let hint = format!("the keys are {}", keys.join(", "));
+                let hint = format!("use one of {}", keys.join(", "));
                 return Err(self.wrong(name, key, problem).with_hint(hint));
             }
         }
@@ -257,6 +263,20 @@ impl Interpreter<'_> {
         }
     }
 
+    /// A text that goes into results and commands.
+    fn word<'v>(&self, value: &'v Value, key: &str) -> Result<&'v str> {
+        let word = Some(self.text(value, key)?).filter(|word| word.len() <= MAX_WORD_BYTES);
+        word.ok_or_else(|| self.wrong(value, key, format!("is longer than {MAX_WORD_BYTES} bytes")))
+    }
+
+    fn refuse_long(&self, path: &Path, value: &Value, key: &str) -> Result<()> {
+        if path.as_os_str().len() <= MAX_WORD_BYTES {
+            return Ok(());
+        }
+        let problem = format!("{} is longer than {MAX_WORD_BYTES} bytes", text::quote(path));
+        Err(self.wrong(value, key, problem).with_code(Code::PathLimit).with_hint("shorten it"))
+    }
+
     fn path(&self, value: &Value, key: &str) -> Result<RelPath> {
         let text = self.text(value, key)?;
         RelPath::parse(Path::new(text)).map_err(|problem| {
@@ -276,6 +296,11 @@ impl Interpreter<'_> {
         given(value)
             .map(|value| self.text(value, key)?.parse().map_err(|e| self.wrong(value, key, e)))
             .transpose()
+    }
+
+    /// `error` as a mistake in `value`, with its own hint.
+    fn restate(&self, error: Error, value: &Value, key: &str) -> Error {
+        error.hint().into_iter().fold(self.wrong(value, key, &error), Error::with_hint)
     }
 
     fn wrong(&self, value: &Value, key: &str, problem: impl Display) -> Error {

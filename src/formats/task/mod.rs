@@ -61,6 +61,9 @@ impl TaskFile {
 
     /// Errors name `path`, and each `repo` is relative to its directory.
     pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
+        if bytes.len() as u64 > MAX_TASK_FILE_BYTES {
+            return Err(invalid(path, None, format!("it is over {MAX_TASK_FILE_BYTES} bytes")));
+        }
         let text = text::decode(bytes).map_err(|problem| invalid(path, None, problem))?;
         let top =
             document::parse(&text).map_err(|error| invalid(path, error.line, error.problem))?;
@@ -85,10 +88,10 @@ impl TaskFile {
             let ids: Vec<_> =
                 self.tasks.iter().take(text::SCREENFUL).map(|task| text::quote(&task.id)).collect();
             let hint = match self.tasks.len() {
-                0 => "it has no tasks at all".to_owned(),
-                1 => format!("its only task is {}", ids[0]),
-                count if count == ids.len() => format!("its tasks are {}", ids.join(", ")),
-                count => format!("its {count} tasks start with {}", ids.join(", ")),
+                0 => "add one: it has no tasks at all".to_owned(),
+                1 => format!("name its only task, {}, or leave out --task", ids[0]),
+                count if count == ids.len() => format!("name one of {}", ids.join(", ")),
+                count => format!("name one of its {count} tasks, such as {}", ids.join(", ")),
             };
             let problem = format!("has no task {}", text::quote(id));
             Error::about(Code::NotFound, &self.shared.path, problem).with_hint(hint)

@@ -264,6 +264,7 @@ impl Job<'_> {
                 )?
             }
         };
+        self.source.limits.admit_entries(&manifest)?;
         secrets::refuse_copies(&manifest, &self.options.signing)?;
         self.pins.check(&manifest)?;
         match &self.options.purpose {

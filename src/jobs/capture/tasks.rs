@@ -116,6 +116,7 @@ impl CaptureTasks {
         let tags = self.options.tags_of(file.tasks())?;
         let (mut batch, mut tasks) = (Batch::new(self, file, control)?, Vec::new());
         for (task, tags) in file.tasks().iter().zip(tags) {
+            control.check()?;
             match batch.capture_and_tag(task, tags) {
                 Err(error) if error.code() == Code::Interrupted => return Err(error),
                 result => tasks.push(TaskOutcome { task: task.id().to_owned(), result }),
@@ -153,8 +154,8 @@ struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     fn new(job: &'a CaptureTasks, file: &TaskFile, control: &'a Control) -> Result<Self> {
-        let hidden_sources = file.hidden(job.root.as_deref()).looked_up()?;
-        let hidden_folders = hidden_sources.folders()?;
+        let hidden_sources = file.hidden(job.root.as_deref()).looked_up(control)?;
+        let hidden_folders = hidden_sources.folders(control)?;
         let (expanded, hidden, workspaces, locks) = Default::default();
         Ok(Self {
             job,

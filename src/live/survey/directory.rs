@@ -214,6 +214,8 @@ impl<S: Sink> Worker<'_, S> {
             Err(OsError::Denied) => return self.refuse(visit, now, Refusal::Denied).map(|()| None),
             found => found.cannot("list", path)?,
         };
+        // A cancellation cuts the listing short.
+        self.pass.plan.control.check()?;
         seam!(self.pass.plan.control, Listed, path);
         if let Some(before) = before {
             self.update(visit, now, Content::Directory(listing));
@@ -238,7 +240,12 @@ impl<S: Sink> Worker<'_, S> {
             return Ok(vec![(path.child(next), 0)]);
         }
         let (filter, mut listed) = (self.pass.filter, Vec::new());
+        let control = &self.pass.plan.control;
         dir.list(&mut self.list_buffer, |name, kind, inode| {
+            // Many patterns against a wide directory can take minutes.
+            if control.check().is_err() {
+                return;
+            }
             let child = path.child(name);
             if filter.selects(scope, &child, kind) {
                 listed.push((child, inode));

@@ -164,7 +164,7 @@ impl<'a> Plan<'a> {
 
         let mut written = Written::default();
         if source.checkout {
-            let scope = self.scope()?;
+            let scope = self.scope(control)?;
             written = Worktree { scope: &scope, to, budget: &mut budget }.write(&view, &rows)?;
             parts.push(part(RelPath::root(), Role::Checkout, std::mem::take(&mut written.entries)));
             self.warn(links::check(source, &self.assets, &parts)?);
@@ -189,13 +189,13 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn scope(&self) -> Result<Scope> {
+    fn scope(&self, control: &Control) -> Result<Scope> {
         let globs = self.source.selection.exclude.iter().map(|glob| glob.as_encoded_bytes());
         Ok(Scope {
             prefix: self.origin.prefix.clone(),
             excludes: Patterns::from_globs(&globs.collect::<Vec<_>>())?,
             live_targets: self.assets.iter().map(|asset| asset.target.clone()).collect(),
-            hidden: self.source.hidden_paths()?,
+            hidden: self.source.hidden_paths(control)?,
         })
     }
 

@@ -38,7 +38,7 @@ impl Search {
                 .zip(listed)
                 .for_each(|(id, path)| files.entry(id).or_default().push(path));
         }
-        Ok(Self { hidden: source.hidden_paths()?, keys, files, found: Vec::new() })
+        Ok(Self { hidden: source.hidden_paths(view.control)?, keys, files, found: Vec::new() })
     }
 
     /// `path` is one at which some commit has the object.
