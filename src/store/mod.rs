@@ -24,6 +24,7 @@
 //!
 //! - Whoever uses a snapshot holds a shared `flock` on its folder. Removal needs an
 //!   exclusive one, and never waits for it.
+//! - A result that names a snapshot keeps it from `gc` alone, by a [`Hold`].
 //! - A folder's mtime is when a capture or an unpack last returned it. It is set
 //!   under the shared lock, and `gc` reads it under the exclusive one.
 //! - A tag is set under the shared lock too, and a removal reads the tags under the
@@ -37,6 +38,7 @@ mod delta;
 mod destination;
 mod folders;
 mod gc;
+mod hold;
 mod insert;
 mod known;
 mod layers;
@@ -62,6 +64,7 @@ pub(crate) use cache::Cache;
 pub(crate) use delta::{Base, BaseFiles};
 pub use destination::Destination;
 pub use gc::{Collected, Retention};
+pub(crate) use hold::Hold;
 pub(crate) use insert::NewSnapshot;
 pub(crate) use layers::Layer;
 pub use list::Stored;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::folders::{Folder, Folders, belongs_to_another};
-use super::{Store, Tag};
+use super::{Hold, Store, Tag};
 use crate::base::{Code, Context, Control, Error, Result, text};
 use crate::fs::paths;
 use crate::model::Id;
@@ -21,12 +21,14 @@ impl Condemned {
         Self(folders.iter().map(with_path).collect())
     }
 
-    /// Returns `None` if any of the folders is in use.
+    /// Returns `None` if any of the folders is in use, or a result still names them.
     pub(super) fn try_lock(&self, control: &Control) -> Result<Option<Locked<'_>>> {
-        match self.lock(control) {
-            Err(error) if error.code() == Code::InUse => Ok(None),
-            locked => locked.map(Some),
-        }
+        let locked = match self.lock(control) {
+            Err(error) if error.code() == Code::InUse => return Ok(None),
+            locked => locked?,
+        };
+        let is_held = self.0.first().map_or(Ok(false), |(_, path)| Hold::exists(path))?;
+        Ok((!is_held).then_some(locked))
     }
 
     fn lock(&self, control: &Control) -> Result<Locked<'_>> {

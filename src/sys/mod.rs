@@ -9,6 +9,7 @@
 compile_error!("stillframe supports only Linux");
 
 mod birth;
+mod byte_lock;
 pub(crate) mod clock;
 mod dir;
 mod error;

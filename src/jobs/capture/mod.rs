@@ -26,7 +26,7 @@ use crate::live::Sink;
 use crate::live::{Confirmed, Evidence, Live, Source};
 use crate::model::{Algorithm, Hash, Id, Manifest, Workdir};
 use crate::snapshot::{Draft, Key, Signer, Signing, Snapshot, Summary};
-use crate::store::{Destination, Store, Tag};
+use crate::store::{Destination, Hold, Store, Tag};
 use crate::sys::{Dir, File, Kind};
 
 const UNSHARED_OUTSIDE_STORE: &str = "--no-share holds only in a store: this snapshot shares \
@@ -52,6 +52,9 @@ pub struct Capture {
 }
 
 /// A published snapshot.
+///
+/// While this value or a clone of it lives, no process's [`Store::gc`] removes the
+/// snapshot. Removing it by name still works.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Captured {
@@ -73,9 +76,11 @@ pub struct Captured {
     pub tags: Vec<Tag>,
     /// What a person should know.
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    _hold: Hold,
 }
 
-/// A published snapshot that `gc` cannot remove yet.
+/// A published snapshot that is still open.
 struct Held {
     captured: Captured,
     lock: Snapshot,
@@ -328,8 +333,9 @@ impl Job<'_> {
         let workdir = manifest.workdir().map(PathBuf::from);
         let summary = Summary::new(manifest, id, snapshot.path().to_owned(), signer);
         let (evidence, paused_ms) = (confirmed.evidence, confirmed.paused_ms());
-        let tags = Vec::new();
-        let captured = Captured { summary, evidence, paused_ms, reused, workdir, tags, warnings };
+        let (tags, _hold) = (Vec::new(), Hold::on(&snapshot));
+        let captured =
+            Captured { summary, evidence, paused_ms, reused, workdir, tags, warnings, _hold };
         Held { captured, lock: snapshot }
     }
 }

@@ -14,7 +14,7 @@ use crate::live::{KnownFiles, Learned};
 use crate::model::{Difference, Id, Manifest};
 use crate::select::{Selection, UnlistedRules};
 use crate::snapshot::{Contents, Signing, Snapshot};
-use crate::store::Store;
+use crate::store::{Hold, Store};
 use crate::sys::{Dir, Identity, OsError};
 
 const SETGID: u32 = 0o2000;
@@ -59,6 +59,7 @@ pub(super) struct Job<'a> {
 pub(super) struct Outcome {
     pub(super) changes: Vec<Difference>,
     pub(super) undo: Option<Id>,
+    pub(super) hold: Hold,
     pub(super) unsaved: Vec<Unsaved>,
     pub(super) warnings: Vec<String>,
 }
@@ -109,7 +110,8 @@ impl Job<'_> {
                 let staged = staged?;
                 if let (Old::Saved { store, signing }, [_, ..]) = (self.old, &plan.steps[..]) {
                     let unsaved = &mut outcome.unsaved;
-                    outcome.undo = Some(undo::save(self, plan, store, signing, unsaved)?);
+                    let (undo, hold) = undo::save(self, plan, store, signing, unsaved)?;
+                    (outcome.undo, outcome.hold) = (Some(undo), hold);
                 }
                 changer.remove()?;
                 staged

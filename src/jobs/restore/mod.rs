@@ -44,7 +44,7 @@ use crate::fs::{self, OutputDir, paths};
 use crate::model::{Difference, Id, Manifest, Placed, Workdir};
 use crate::select::{Selection, UnlistedRules};
 use crate::snapshot::{Signing, Snapshot, Summary, Trust, Trusted};
-use crate::store::Store;
+use crate::store::{Hold, Store};
 
 /// Makes a directory equal a snapshot: rewrites what differs, deletes what was added
 /// and empties mount points. What it changes is first saved in the store, as an undo.
@@ -75,7 +75,8 @@ pub struct Restored {
     /// What was added to the directory, removed from it and modified in it, in path
     /// order. A directory that came or went stands for all below it.
     pub changes: Vec<Difference>,
-    /// The snapshot that puts back what was there, if one was stored.
+    /// The snapshot that puts back what was there, if one was stored. No `gc` removes it
+    /// while this result or a clone of it lives.
     pub undo: Option<Id>,
     /// What the undo cannot bring back.
     pub unsaved: Vec<Unsaved>,
@@ -88,6 +89,8 @@ pub struct Restored {
     pub workdir: Option<PathBuf>,
     /// What a person should know.
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    _hold: Hold,
 }
 
 impl Restore {
@@ -188,11 +191,22 @@ impl Restore {
             };
             job.run().inspect(|_| created.into_iter().for_each(OutputDir::keep))?
         };
-        let Outcome { changes, undo, unsaved, mut warnings } = outcome;
+        let Outcome { changes, undo, hold: _hold, unsaved, mut warnings } = outcome;
         let mounts = goal.mount_points.iter().map(|root| bindings::mount(snapshot, root)).collect();
         let (workdir, dry_run) = (manifest.workdir().map(PathBuf::from), self.dry_run);
         warnings.extend(workdir.as_deref().and_then(|at| bindings::workdir_warning(at, &dest)));
-        Ok(Restored { summary, dest, changes, undo, unsaved, dry_run, mounts, workdir, warnings })
+        Ok(Restored {
+            summary,
+            dest,
+            changes,
+            undo,
+            unsaved,
+            dry_run,
+            mounts,
+            workdir,
+            warnings,
+            _hold,
+        })
     }
 
     /// Only an undo needs a store, so only then is the lack of one an error.

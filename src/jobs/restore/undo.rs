@@ -20,7 +20,7 @@ use crate::fs::{Cursor, Input, Reader, Tree, Writer};
 use crate::model::{Entry, FileNode, Id, Limits, Manifest, Node, Part, Pattern, Placed};
 use crate::model::{Role, Undo};
 use crate::snapshot::{Draft, Signer, Signing};
-use crate::store::{Destination, NewSnapshot, Store};
+use crate::store::{Destination, Hold, NewSnapshot, Store};
 use crate::sys::{Inode, Kind, OsError};
 
 /// A workspace may hold anything, so only its owner may read an undo.
@@ -103,7 +103,7 @@ pub(super) fn save(
     store: &Store,
     signing: &Signing,
     unsaved: &mut Vec<Unsaved>,
-) -> Result<Id> {
+) -> Result<(Id, Hold)> {
     let key = signing.load()?;
     let output_dir = Destination::Store(store.clone()).output_dir()?;
     let draft = Draft::begin(&output_dir, store.path(), true, job.control)?;
@@ -122,7 +122,7 @@ pub(super) fn save(
         source,
         previous: None,
     };
-    Ok(store.insert_undo(draft, new, job.snapshot)?.id)
+    store.insert_undo(draft, new, job.snapshot).map(|undo| (undo.id, Hold::on(&undo.snapshot)))
 }
 
 fn found_in<'s, 'a>(steps: &'s [Step<'a>]) -> impl Iterator<Item = (&'s Step<'a>, &'s Found)> {

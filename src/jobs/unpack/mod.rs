@@ -17,7 +17,7 @@ use crate::formats::oci::{Image, Layers};
 use crate::formats::tar::Members;
 use crate::model::{Id, Limits};
 use crate::snapshot::{Draft, Signer, Summary, Trust, Trusted};
-use crate::store::{Base, Destination, NewSnapshot, Store, Tag};
+use crate::store::{Base, Destination, Hold, NewSnapshot, Store, Tag};
 
 /// Makes a snapshot from an archive or an image, checking every member against a trusted manifest.
 ///
@@ -32,6 +32,8 @@ pub struct Unpack {
 }
 
 /// A snapshot that has arrived whole.
+///
+/// While this value or a clone of it lives, no process's [`Store::gc`] removes the snapshot.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Unpacked {
@@ -45,6 +47,8 @@ pub struct Unpacked {
     pub base: Option<Id>,
     /// What a person should know.
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    _hold: Hold,
 }
 
 impl Unpack {
@@ -176,6 +180,7 @@ impl Unpack {
             }
         };
         summary.path = snapshot.path().to_owned();
-        Ok(Unpacked { summary, reused, base: base.as_ref().map(|base| base.id), warnings })
+        let base = base.as_ref().map(|base| base.id);
+        Ok(Unpacked { summary, reused, base, warnings, _hold: Hold::on(&snapshot) })
     }
 }
