@@ -66,6 +66,7 @@ pub use jobs::unpack::{Unpack, Unpacked};
 pub use jobs::verify::{Verified, Verify};
 pub use live::{Evidence, Source, Stillness};
 pub use model::{Algorithm, Change, Difference, Digest, Field, Id, Limits, Manifest, Totals};
+pub use model::{EntryKind, ManifestEntry, ManifestRoot, Role};
 pub use select::{Selection, Symlinks};
 pub use snapshot::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use snapshot::{Key, Removed, Signing, Snapshot, Summary, Trust};

@@ -14,6 +14,7 @@ mod manifest;
 mod root;
 mod undo;
 mod validate;
+mod view;
 mod workdir;
 
 pub(crate) use compose::Part;
@@ -28,6 +29,8 @@ pub use limits::Limits;
 use manifest::Format;
 pub(crate) use manifest::{Git, MAX_MANIFEST_BYTES};
 pub use manifest::{Manifest, Totals};
-pub(crate) use root::{Overlap, Role, Root};
+pub use root::Role;
+pub(crate) use root::{Overlap, Root};
 pub(crate) use undo::{Pattern, Undo};
+pub use view::{EntryKind, ManifestEntry, ManifestRoot};
 pub(crate) use workdir::Workdir;

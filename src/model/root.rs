@@ -31,7 +31,8 @@ impl Placed for Root {
 /// How a run gets a root. Format 1 has only `Copy` and `Mount`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Role {
+#[non_exhaustive]
+pub enum Role {
     /// It replaces whatever is at its target.
     Copy,
     /// It is bound read-only.
