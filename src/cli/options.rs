@@ -55,15 +55,15 @@ pub struct SelectArgs {
 
 impl SelectArgs {
     pub fn selection(&self) -> Selection {
-        let mut selection = Selection::default();
-        selection.exclude = self.exclude.clone();
-        selection.gitignore = self.gitignore;
-        selection.tracked = self.tracked;
-        selection.include_git = self.include_git;
-        selection.skip_special = self.skip_special;
-        selection.symlinks = self.symlinks;
-        selection.one_file_system = self.one_file_system;
-        selection
+        let selection = self.exclude.iter().fold(Selection::default(), Selection::exclude);
+        self.symlinks
+            .into_iter()
+            .fold(selection, Selection::symlinks)
+            .gitignore(self.gitignore)
+            .tracked(self.tracked)
+            .include_git(self.include_git)
+            .skip_special(self.skip_special)
+            .one_file_system(self.one_file_system)
     }
 }
 
@@ -83,11 +83,8 @@ pub struct WaitArgs {
 
 impl WaitArgs {
     pub fn stillness(&self) -> Stillness {
-        let mut stillness = Stillness::default();
-        stillness.wait = self.wait.unwrap_or_default();
-        stillness.allow_writers = self.allow_writers;
-        stillness.pause = self.pause.clone();
-        stillness
+        let stillness = self.pause.iter().copied().fold(Stillness::default(), Stillness::pause);
+        stillness.wait(self.wait.unwrap_or_default()).allow_writers(self.allow_writers)
     }
 }
 
@@ -112,12 +109,8 @@ pub struct StillArgs {
 
 impl StillArgs {
     pub fn stillness(&self) -> Stillness {
-        let mut stillness = self.wait.stillness();
-        stillness.no_lease = self.no_lease;
-        stillness.reread = self.reread;
-        stillness.clean = self.clean;
-        stillness.commit = self.commit.clone();
-        stillness
+        let stillness = self.commit.iter().fold(self.wait.stillness(), Stillness::commit);
+        stillness.no_lease(self.no_lease).reread(self.reread).clean(self.clean)
     }
 }
 
@@ -137,11 +130,8 @@ pub struct LimitArgs {
 
 impl LimitArgs {
     pub fn limits(&self) -> Limits {
-        let mut limits = Limits::default();
-        limits.max_bytes = self.max_bytes.unwrap_or(limits.max_bytes);
-        limits.max_entries = self.max_entries;
-        limits.max_path_bytes = self.max_path_bytes;
-        limits
+        let limits = self.max_bytes.into_iter().fold(Limits::default(), Limits::max_bytes);
+        limits.max_entries(self.max_entries).max_path_bytes(self.max_path_bytes)
     }
 }
 
@@ -164,11 +154,8 @@ pub struct TrustArgs {
 
 impl TrustArgs {
     pub fn trust(&self) -> Trust {
-        let mut trust = Trust::default();
-        trust.signers = self.signer.clone();
-        trust.allowed_signers = self.allowed_signers.clone();
-        trust.id = self.id;
-        trust.allow_unsigned = self.allow_unsigned;
-        trust
+        let trust = self.signer.iter().fold(Trust::default(), Trust::signer);
+        let trust = self.allowed_signers.iter().fold(trust, Trust::allowed_signers);
+        self.id.into_iter().fold(trust, Trust::id).allow_unsigned(self.allow_unsigned)
     }
 }

@@ -26,6 +26,42 @@ pub struct Stillness {
 }
 
 impl Stillness {
+    /// Sets [`wait`](field@Self::wait).
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { wait, ..self }
+    }
+
+    /// Sets [`allow_writers`](field@Self::allow_writers).
+    pub fn allow_writers(self, allow_writers: bool) -> Self {
+        Self { allow_writers, ..self }
+    }
+
+    /// Sets [`no_lease`](field@Self::no_lease).
+    pub fn no_lease(self, no_lease: bool) -> Self {
+        Self { no_lease, ..self }
+    }
+
+    /// Sets [`reread`](field@Self::reread).
+    pub fn reread(self, reread: bool) -> Self {
+        Self { reread, ..self }
+    }
+
+    /// Sets [`clean`](field@Self::clean).
+    pub fn clean(self, clean: bool) -> Self {
+        Self { clean, ..self }
+    }
+
+    /// Sets [`commit`](field@Self::commit).
+    pub fn commit(self, commit: impl Into<String>) -> Self {
+        Self { commit: Some(commit.into()), ..self }
+    }
+
+    /// Adds to [`pause`](field@Self::pause).
+    pub fn pause(mut self, pid: u32) -> Self {
+        self.pause.push(pid);
+        self
+    }
+
     /// A lease cannot say who holds a file, so a pause must accept every writer.
     pub(super) fn accepts_writers(&self) -> bool {
         self.allow_writers || !self.pause.is_empty()

@@ -19,6 +19,21 @@ impl Limits {
     pub(crate) const NONE: Self =
         Self { max_bytes: u64::MAX, max_entries: u64::MAX, max_path_bytes: usize::MAX };
 
+    /// Sets [`max_bytes`](field@Self::max_bytes).
+    pub fn max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes, ..self }
+    }
+
+    /// Sets [`max_entries`](field@Self::max_entries).
+    pub fn max_entries(self, max_entries: u64) -> Self {
+        Self { max_entries, ..self }
+    }
+
+    /// Sets [`max_path_bytes`](field@Self::max_path_bytes).
+    pub fn max_path_bytes(self, max_path_bytes: usize) -> Self {
+        Self { max_path_bytes, ..self }
+    }
+
     /// A walk counts only what it finds. The manifest also has the parents of targets and
     /// the scratch directories, and an unpack under the same limits must accept it.
     pub(crate) fn admit_entries(&self, manifest: &Manifest) -> Result<()> {

@@ -31,6 +31,42 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Adds to [`exclude`](field@Self::exclude).
+    pub fn exclude(mut self, glob: impl Into<OsString>) -> Self {
+        self.exclude.push(glob.into());
+        self
+    }
+
+    /// Sets [`gitignore`](field@Self::gitignore).
+    pub fn gitignore(self, gitignore: bool) -> Self {
+        Self { gitignore, ..self }
+    }
+
+    /// Sets [`tracked`](field@Self::tracked).
+    pub fn tracked(self, tracked: bool) -> Self {
+        Self { tracked, ..self }
+    }
+
+    /// Sets [`include_git`](field@Self::include_git).
+    pub fn include_git(self, include_git: bool) -> Self {
+        Self { include_git, ..self }
+    }
+
+    /// Sets [`skip_special`](field@Self::skip_special).
+    pub fn skip_special(self, skip_special: bool) -> Self {
+        Self { skip_special, ..self }
+    }
+
+    /// Sets [`symlinks`](field@Self::symlinks).
+    pub fn symlinks(self, symlinks: Symlinks) -> Self {
+        Self { symlinks: Some(symlinks), ..self }
+    }
+
+    /// Sets [`one_file_system`](field@Self::one_file_system).
+    pub fn one_file_system(self, one_file_system: bool) -> Self {
+        Self { one_file_system, ..self }
+    }
+
     /// Whether git has a say in what is taken.
     pub(crate) fn uses_git(&self) -> bool {
         self.gitignore || self.tracked

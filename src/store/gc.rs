@@ -38,6 +38,28 @@ pub struct Retention {
     pub dry_run: bool,
 }
 
+impl Retention {
+    /// Sets [`keep`](field@Self::keep).
+    pub fn keep(self, keep: usize) -> Self {
+        Self { keep: Some(keep), ..self }
+    }
+
+    /// Sets [`keep_bytes`](field@Self::keep_bytes).
+    pub fn keep_bytes(self, keep_bytes: u64) -> Self {
+        Self { keep_bytes: Some(keep_bytes), ..self }
+    }
+
+    /// Sets [`older_than`](field@Self::older_than).
+    pub fn older_than(self, older_than: Duration) -> Self {
+        Self { older_than: Some(older_than), ..self }
+    }
+
+    /// Sets [`dry_run`](field@Self::dry_run).
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+}
+
 /// What a collection did, or would do.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]

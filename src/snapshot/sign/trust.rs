@@ -32,6 +32,27 @@ pub(crate) struct Judge<'a> {
 }
 
 impl Trust {
+    /// Adds to [`signers`](field@Self::signers).
+    pub fn signer(mut self, file: impl Into<PathBuf>) -> Self {
+        self.signers.push(file.into());
+        self
+    }
+
+    /// Sets [`allowed_signers`](field@Self::allowed_signers).
+    pub fn allowed_signers(self, allowed_signers: impl Into<PathBuf>) -> Self {
+        Self { allowed_signers: Some(allowed_signers.into()), ..self }
+    }
+
+    /// Sets [`id`](field@Self::id).
+    pub fn id(self, id: Id) -> Self {
+        Self { id: Some(id), ..self }
+    }
+
+    /// Sets [`allow_unsigned`](field@Self::allow_unsigned).
+    pub fn allow_unsigned(self, allow_unsigned: bool) -> Self {
+        Self { allow_unsigned, ..self }
+    }
+
     /// As [`Judge::check`], for a single signature.
     pub(crate) fn check(
         &self,
