@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 pub use self::checkout::GitDir;
-use self::checkout::{Build, Plan};
+use self::checkout::{Build, HiddenBlobs, Plan};
 pub use self::pins::Expect;
 use self::pins::Pins;
 use self::tasks::Purpose;
@@ -49,6 +49,8 @@ pub struct Capture {
     revision: Option<String>,
     git_dir: Option<GitDir>,
     tags: Vec<String>,
+    /// Set in a capture of tasks, which all hide the same files.
+    hidden_blobs: Option<HiddenBlobs>,
 }
 
 /// A published snapshot.
@@ -120,6 +122,7 @@ impl Capture {
             revision: None,
             git_dir: None,
             tags: Vec::new(),
+            hidden_blobs: None,
         }
     }
 
@@ -263,9 +266,10 @@ impl Job<'_> {
             Some(plan) => {
                 let algorithm = self.pins.algorithm(self.options.algorithm)?;
                 let (output_dir, keys) = (self.output_dir, self.options.signing.key_paths());
+                let hidden_blobs = self.options.hidden_blobs.clone().unwrap_or_default();
                 plan.complete(
                     &confirmed,
-                    &Build { tree: &tree, output_dir, algorithm, times, keys },
+                    &Build { tree: &tree, output_dir, algorithm, times, keys, hidden_blobs },
                 )?
             }
         };

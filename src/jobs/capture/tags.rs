@@ -57,8 +57,8 @@ impl Capture {
         Ok(tags)
     }
 
-    /// Names `captured`, and with each tag's twin `hidden`. The caller still holds the
-    /// lock of any snapshot that is new, or `gc` could remove it first.
+    /// Names `captured`, and with each tag's twin `hidden`. Both keep their snapshots
+    /// from `gc` meanwhile.
     pub(super) fn set_tags(
         &self,
         tags: Vec<Tag>,

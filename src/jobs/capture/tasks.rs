@@ -6,15 +6,14 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::checkout::ignored_ref_warning;
-use super::{Capture, Captured, Held, leaks};
+use super::checkout::{HiddenBlobs, ignored_ref_warning};
+use super::{Capture, Captured, leaks};
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::formats::task::{Task, TaskFile};
 use crate::fs::paths;
 use crate::live::{Hidden, Revision, Source, Stillness};
 use crate::model::{Entry, Manifest, Role};
 use crate::select::{DOT_GIT, Selection};
-use crate::snapshot::Snapshot;
 use crate::store::{Destination, Store, Tag};
 use crate::sys;
 
@@ -148,15 +147,14 @@ struct Batch<'a> {
     expanded: HashMap<Source, Result<Source>>,
     hidden: HashMap<(Source, Vec<RelPath>), Result<Captured>>,
     workspaces: HashMap<Source, Result<Captured>>,
-    /// Keeps the current task's new snapshots from `gc` until they have their tags.
-    locks: Vec<Snapshot>,
+    hidden_blobs: HiddenBlobs,
 }
 
 impl<'a> Batch<'a> {
     fn new(job: &'a CaptureTasks, file: &TaskFile, control: &'a Control) -> Result<Self> {
         let hidden_sources = file.hidden(job.root.as_deref()).looked_up(control)?;
         let hidden_folders = hidden_sources.folders(control)?;
-        let (expanded, hidden, workspaces, locks) = Default::default();
+        let (expanded, hidden, workspaces, hidden_blobs) = Default::default();
         Ok(Self {
             job,
             control,
@@ -165,12 +163,11 @@ impl<'a> Batch<'a> {
             expanded,
             hidden,
             workspaces,
-            locks,
+            hidden_blobs,
         })
     }
 
     fn capture_and_tag(&mut self, task: &Task, tags: Vec<Tag>) -> Result<CapturedTask> {
-        self.locks.clear();
         let mut done = self.capture(task)?;
         let (job, control) = (self.job, self.control);
         job.options.set_tags(tags, &mut done.captured, done.hidden.as_mut(), control).map(|()| done)
@@ -190,13 +187,14 @@ impl<'a> Batch<'a> {
         let hidden = task.hidden_source(root)?.or_else(|| (!options.tags.is_empty()).then(empty));
         let hidden = hidden.map(|hidden| self.capture_hidden(hidden, &source)).transpose()?;
         let capture = |source: &Source| {
-            let job = Capture { source: source.clone(), ..options.clone() };
+            let hidden_blobs = Some(self.hidden_blobs.clone());
+            let job = Capture { source: source.clone(), hidden_blobs, ..options.clone() };
             let held = job.run_untagged(self.control)?;
             if !self.hidden_folders.is_empty() {
                 let root = paths::resolve(&source.root)?;
                 Store::add_hidden_folders(&held.lock, &root, &self.hidden_folders)?;
             }
-            Ok(held.keep_lock_in(&mut self.locks))
+            Ok(held.captured)
         };
         let mut captured =
             self.workspaces.entry(source.clone()).or_insert_with_key(capture).clone()?;
@@ -225,16 +223,9 @@ impl<'a> Batch<'a> {
                 _ => Store::from_env()?,
             };
             let job = job.options.of_hidden(source.clone(), mounts.clone(), store);
-            Ok(job.run_untagged(control)?.keep_lock_in(&mut self.locks))
+            Ok(job.run_untagged(control)?.captured)
         };
         self.hidden.entry((source, mounts.collect())).or_insert_with_key(capture).clone()
-    }
-}
-
-impl Held {
-    fn keep_lock_in(self, locks: &mut Vec<Snapshot>) -> Captured {
-        locks.push(self.lock);
-        self.captured
     }
 }
 

@@ -29,6 +29,7 @@ use self::output::Output;
 use self::packs::Tips;
 use self::repository::{ObjectId, Origin};
 use self::view::View;
+pub(super) use self::withheld::HiddenBlobs;
 use self::withheld::Search;
 use self::worktree::{Scope, Worktree, Written};
 use crate::base::{Code, Control, Error, RelPath, Result, text};
@@ -83,6 +84,7 @@ pub(super) struct Build<'a> {
     pub(super) times: bool,
     /// The private keys, which it must not hold.
     pub(super) keys: Vec<PathBuf>,
+    pub(super) hidden_blobs: HiddenBlobs,
 }
 
 impl<'a> Plan<'a> {
@@ -211,7 +213,7 @@ impl<'a> Plan<'a> {
         if self.git_dir == GitDir::History && !tips.shallow.is_empty() {
             self.warn(Some("the history in .git ends early, since the source is shallow".into()));
         }
-        let mut search = Search::new(view, self.source, &to.keys)?;
+        let mut search = Search::new(view, self.source, to)?;
         // The list of objects names each under only one of its paths.
         rows.iter().for_each(|row| search.note(row.object.as_bytes(), row.path.as_bytes()));
         let lists = packs::list(view, &tips, rows.len(), &mut search)?;

@@ -3,10 +3,13 @@
 //! Leaving a path out of the checkout is not enough: anyone in the workspace
 //! could still read its content with `git show`.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use super::Build;
 use super::repository::{ObjectId, object_id};
 use super::view::{self, View};
 use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
@@ -14,30 +17,34 @@ use crate::fs::paths;
 use crate::live::Source;
 use crate::select::HiddenPaths;
 
+/// Files on disk, by the id that each would have as a blob.
+type Blobs = BTreeMap<Vec<u8>, Vec<PathBuf>>;
+
+/// The withheld files of one task file, by the length of a repository's ids. Clones
+/// share them, so they are found and hashed once, and not once for each task.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HiddenBlobs(Arc<Mutex<BTreeMap<usize, Arc<Blobs>>>>);
+
 /// Looks for withheld content among the objects of a made `.git`.
 pub(super) struct Search {
     hidden: HiddenPaths,
     keys: Vec<PathBuf>,
-    /// The files on disk, by the id that each would have as a blob.
-    files: BTreeMap<Vec<u8>, Vec<PathBuf>>,
+    files: Arc<Blobs>,
     /// Objects that equal such a file, or were committed at a hidden path.
     found: Vec<(ObjectId, PathBuf)>,
 }
 
 impl Search {
-    pub(super) fn new(view: &View, source: &Source, keys: &[PathBuf]) -> Result<Self> {
-        let keys: Vec<_> = keys.iter().map(|key| paths::resolve(key)).collect::<Result<_>>()?;
-        let named = source.hidden_sources(view.control)?.into_iter().chain(keys.iter().cloned());
-        let listed = files_in(named.collect(), view.control)?;
-        let mut files: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        if !listed.is_empty() {
-            let input: String = listed.iter().map(|path| view::quoted_line(path)).collect();
-            let arguments = ["hash-object", "--no-filters", "--stdin-paths"];
-            let ids = view.run(&arguments, input.as_bytes())?.records(b'\n')?;
-            ids.into_iter()
-                .zip(listed)
-                .for_each(|(id, path)| files.entry(id).or_default().push(path));
-        }
+    pub(super) fn new(view: &View, source: &Source, to: &Build) -> Result<Self> {
+        let keys: Vec<_> = to.keys.iter().map(|key| paths::resolve(key)).collect::<Result<_>>()?;
+        let mut known = to.hidden_blobs.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let files = match known.entry(view.commit.len()) {
+            Entry::Occupied(files) => Arc::clone(files.get()),
+            Entry::Vacant(place) => {
+                let named = [source.hidden_sources(view.control)?, keys.clone()].concat();
+                Arc::clone(place.insert(Arc::new(blobs_of(named, view)?)))
+            }
+        };
         Ok(Self { hidden: source.hidden_paths(view.control)?, keys, files, found: Vec::new() })
     }
 
@@ -88,6 +95,17 @@ impl Search {
         .with_paths(&leaked)
         .with_hint("pass --git none, or keep hidden files out of the commits that tasks use"))
     }
+}
+
+fn blobs_of(named: Vec<PathBuf>, view: &View) -> Result<Blobs> {
+    let (listed, mut blobs) = (files_in(named, view.control)?, Blobs::new());
+    if !listed.is_empty() {
+        let input: String = listed.iter().map(|path| view::quoted_line(path)).collect();
+        let arguments = ["hash-object", "--no-filters", "--stdin-paths"];
+        let ids = view.run(&arguments, input.as_bytes())?.records(b'\n')?;
+        ids.into_iter().zip(listed).for_each(|(id, path)| blobs.entry(id).or_default().push(path));
+    }
+    Ok(blobs)
 }
 
 /// The regular files at or below `pending`. Only a link that is named is followed.
