@@ -153,7 +153,10 @@ impl Git {
     pub(super) fn output(&self, command: &mut Command, input: &[u8]) -> Result<Output> {
         let output = program::run(command, |stdin| stdin.write_all(input), &self.control);
         self.control.check()?;
-        output.map_err(|cause| self.failure(&format!("it did not start: {cause}")))
+        output.map_err(|cause| match cause.raw_os_error() {
+            Some(_) => self.failure(&format!("it did not start: {cause}")),
+            None => self.failure(&cause.to_string()),
+        })
     }
 
     /// Fails unless git succeeded.

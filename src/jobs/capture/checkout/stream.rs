@@ -14,7 +14,6 @@ use crate::sys::MemoryFile;
 
 /// No path that git can check out makes a longer record.
 const MAX_RECORD_BYTES: u64 = 1 << 20;
-const MAX_COMPLAINT_BYTES: u64 = 1 << 10;
 const BUFFER_BYTES: usize = 128 << 10;
 const INTERRUPT_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -54,7 +53,7 @@ impl<'a> Stream<'a> {
         control: &'a Control,
     ) -> Result<Self> {
         let start = move || {
-            let ((socket, theirs), stderr) = (UnixStream::pair()?, MemoryFile::new(b"")?);
+            let ((socket, theirs), stderr) = (UnixStream::pair()?, MemoryFile::for_complaints()?);
             socket.set_read_timeout(Some(INTERRUPT_CHECK_INTERVAL))?;
             command.stdin(input).stdout(OwnedFd::from(theirs)).stderr(stderr.rewound()?);
             let stdout = BufReader::with_capacity(BUFFER_BYTES, Interruptible { socket, control });
@@ -111,9 +110,7 @@ impl<'a> Stream<'a> {
         if let Err(interrupted) = self.stdout.get_ref().control.check() {
             return interrupted;
         }
-        let mut complaint = Vec::new();
-        let stderr = self.stderr.rewound();
-        let _ = stderr.and_then(|file| file.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint));
+        let complaint = self.stderr.complaints().unwrap_or_default();
         let complaint = match text::one_line(&complaint) {
             line if line.is_empty() => "its output is cut short or malformed".to_owned(),
             line => line,

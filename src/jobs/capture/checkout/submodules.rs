@@ -9,6 +9,9 @@ use crate::base::{Code, Control, Error, Name, RelPath, Result, text};
 use crate::fs::OutputDir;
 use crate::model::Placed;
 
+/// The most that `.gitmodules` may hold, and that git's listing of its settings may.
+const MAX_MODULES_BYTES: u64 = 16 << 20;
+
 /// A submodule that is yet to be written.
 pub(super) struct Submodule {
     /// From the top of the outermost repository.
@@ -56,9 +59,21 @@ impl Modules {
         else {
             return Ok(Self::default());
         };
+        let too_large = || {
+            let problem = format!("has over {MAX_MODULES_BYTES} bytes of settings");
+            Error::about(Code::ByteLimit, &file.path, problem).with_hint("choose another commit")
+        };
+        // Git would read the blob whole.
+        let objects = view.look_up([&file.object].into_iter())?;
+        if objects.iter().flatten().any(|blob| blob.size > MAX_MODULES_BYTES) {
+            return Err(too_large());
+        }
         let arguments = ["config", "-z", "--no-includes", "--list", "--blob", &file.object];
         let mut by_name: BTreeMap<Vec<u8>, Module> = BTreeMap::new();
-        for record in view.run(&arguments, b"")?.records(0)? {
+        let (mut settings, mut room) = (view.run(&arguments, b"")?, MAX_MODULES_BYTES);
+        while let Some(record) = settings.record(0)? {
+            // Each record repeats the name of its section, so they can far outgrow the file.
+            room = room.checked_sub(record.len() as u64).ok_or_else(too_large)?;
             let setting = record.strip_prefix(b"submodule.");
             let Some((key, value)) = setting.and_then(|s| split_at_byte(s, b'\n')) else {
                 continue;
