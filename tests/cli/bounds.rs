@@ -1,5 +1,11 @@
 //! Input past a limit gets a quick, short refusal in little memory.
 
+mod contracts;
+mod git;
+mod paths;
+mod patterns;
+mod signals;
+mod tasks;
 mod trees;
 
 use std::ffi::OsStr;
@@ -12,6 +18,16 @@ fn capped(world: &World, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Ou
     let mut command = world.command("bash");
     command.args(["-c", r#"ulimit -d 262144 -t 30; exec "$STILLFRAME" --json --threads 2 "$@""#]);
     command.arg("bash").args(arguments).outcome()
+}
+
+impl Outcome {
+    /// Asserts that the whole of the JSON would fit on a screen.
+    #[track_caller]
+    fn briefly(self) -> Self {
+        let length = self.json.to_string().len();
+        assert!(length < 5000, "{length} bytes: {:.3000}", self.json.to_string());
+        self
+    }
 }
 
 fn capped_line(world: &World, line: &str) -> Outcome {

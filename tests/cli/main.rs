@@ -16,6 +16,7 @@ mod exports;
 mod git;
 mod keys;
 mod layers;
+mod library;
 mod live;
 mod manifests;
 mod materialize;

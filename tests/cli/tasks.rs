@@ -162,17 +162,16 @@ fn near_misses_are_warned_of_and_other_keys_are_not() {
 }
 
 #[test]
-fn size_depth_and_alias_expansion_are_bounded() {
+fn the_example_with_our_own_keys_is_read() {
     let world = workspace();
-    let nested = |first: &str| {
-        let level = |n| format!("l{n}: &l{n} [{}]\n", format!("*l{},", n - 1).repeat(10));
-        format!("id: a\nl0: &l0 {first}\n{}", (1..12).map(level).collect::<String>())
-    };
-    let deep = format!("id: a\nx: {}{}", "[".repeat(50_000), "]".repeat(50_000));
-    let large = format!("id: a\n#{}", " ".repeat(16 << 20));
-    for text in [nested("x"), nested(&"x".repeat(1 << 20)), deep, large] {
-        capture(&world, &text).fails(2, "invalid_task");
-    }
+    world.write("t.yaml", include_str!("../../manifests/tasks-hidden.yaml"));
+    world.sh("mv app/oracles .; cd app; mkdir docs; echo 1 > docs/new.golden; echo 2 > docs/a
+        git init -q; git add docs/a; git commit -qm one; git tag v1.4.0");
+    let tasks = world.run("capture --tasks t.yaml --no-sync").ok()["tasks"].take();
+    let paths = |result: &Value| world.manifest_paths(result["path"].as_str().unwrap());
+    assert_eq!(tasks[0]["workdir"], "/src/app");
+    assert_eq!(paths(&tasks[0]["hidden"]), ["docs", "docs/new.golden", "tests", "tests/test.js"]);
+    assert!(paths(&tasks[1]).ends_with(&["src", "src/docs", "src/docs/a"].map(String::from)));
 }
 
 #[test]

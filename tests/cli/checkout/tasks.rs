@@ -1,7 +1,7 @@
 //! Checkouts for tasks: their refs, and their hidden files.
 
 use super::{capture, refused, repository, warns};
-use crate::support::World;
+use crate::support::*;
 
 const TASK: &str = "--tasks tasks.yaml --task t";
 
@@ -83,4 +83,24 @@ fn hidden_content_is_found_under_any_name() {
     }
     assert!(!warns(&capture(&world, &format!("{TASK} --ref v1 --git history")), "hidden"));
     assert!(warns(&capture(&world, &format!("{TASK} --ref v2")), "the checkout has an equal file"));
+}
+
+#[test]
+fn the_hidden_files_of_a_task_file_are_hashed_once_for_all_its_tasks() {
+    let world = repository();
+    world.write("oracles/a", "3 secrets\n");
+    world.write("oracles/b", "2\n");
+    let task = |(id, at)| {
+        let own = format!("{{checkout: true, hidden: {{from: oracles, source: {id}}}}}");
+        format!("- {{id: {id}, repo: src, ref: {at}, stillframe: {own}}}\n")
+    };
+    world.write("all.yaml", [("a", "v1"), ("b", "v2")].map(task).concat());
+    let mut command = world.stillframe(["--json", "capture", "--tasks", "all.yaml", "--no-sync"]);
+    command.args(["--exclude", "version"]);
+    let spy = "#!/bin/sh\necho \"$*\" >> $HOME/calls\nPATH=${PATH#*:} exec git \"$@\"\n";
+    chmod(&world.write("spy/git", spy), 0o755);
+    let path = format!("{}:{}", world.path("spy").display(), std::env::var("PATH").unwrap());
+    let tasks = command.env("PATH", path).outcome().fails(4, "hidden_content").json["tasks"].take();
+    assert_eq!([&tasks[0]["ok"], &tasks[1]["ok"]], [true, false]);
+    assert_eq!(world.read("home/calls").matches("--stdin-paths").count(), 1);
 }
