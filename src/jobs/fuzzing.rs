@@ -60,10 +60,20 @@ pub fn signature(bytes: &[u8]) {
     }
 }
 
-/// Any task that is read gives a source.
+/// Any task that is read gives a source, whose roots and hidden files can be worked out.
 pub fn task(bytes: &[u8]) {
-    if let Ok(file) = TaskFile::parse(bytes, origin()) {
-        file.tasks().iter().for_each(|task| drop(task.source(None).assets()));
+    let Ok(file) = TaskFile::parse(bytes, origin()) else { return };
+    // A `from` could name any directory of this machine, so hidden files are only looked up.
+    let (root, control) = (Some(Path::new(GOLDEN)), Control::new());
+    let Ok(hidden) = file.hidden(root).looked_up(&control) else { return };
+    for task in file.tasks() {
+        let source = task.source_hiding(root, hidden.clone());
+        assert!(source.workdir.as_ref().is_none_or(|workdir| workdir.as_path().is_absolute()));
+        drop(task.hidden_source(root).map(|source| source.map(|source| source.assets())));
+        if let Ok(expanded) = source.expanded(&control) {
+            let hidden = expanded.hidden_paths(&control).unwrap();
+            assert!(!expanded.assets().unwrap().iter().any(|asset| hidden.covers(&asset.source)));
+        }
     }
 }
 
