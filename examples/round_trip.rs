@@ -23,8 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("captured {}", captured.summary.id);
 
     // An id pins every byte, so whoever knows it needs no key.
-    let mut trust = Trust::default();
-    trust.id = Some(captured.summary.id);
+    let trust = Trust::default().id(captured.summary.id);
 
     let mut archive = Vec::new();
     Pack::new().trust(trust.clone()).to_archive(

@@ -22,8 +22,30 @@
 //! # }
 //! ```
 //!
+//! | To | Use |
+//! | --- | --- |
+//! | Make a snapshot | [`Capture`] of a [`Source`], or [`CaptureTasks`] of a [`TaskFile`] |
+//! | Check a live tree without a copy | [`Scan`], [`Quiesce`] |
+//! | Check a snapshot, or list it | [`Verify`], [`Snapshot::manifest`], [`Manifest::entries`] |
+//! | Fill or reset a directory | [`Materialize`], [`Restore`] |
+//! | Run a command | [`Exec`] in a sandbox, or [`Run`] against a contract |
+//! | See what a run changed | [`Diff::run`], [`Diff::patch`] |
+//! | Name, find and remove snapshots | [`Store::tag`], [`Store::open_tag`], [`Store::gc`] |
+//! | Ship a snapshot | [`Pack`], [`Unpack`], [`Export`] |
+//!
+//! [`Selection`], [`Stillness`], [`Limits`], [`Trust`] and [`Retention`] hold options. Each
+//! starts from its default, as in `Selection::default().gitignore(true).exclude("*.log")`.
+//! `examples/attempt.rs` makes a whole attempt, from the capture to the grade.
+//!
+//! # What keeps a snapshot
+//!
+//! [`Store::gc`], in any process, spares a snapshot that has a tag, that is open as a
+//! [`Snapshot`], or that a live [`Captured`], [`Unpacked`] or [`Restored`] names. So keep
+//! the result until you have opened its snapshot: a [`Summary`] alone keeps nothing.
+//!
 //! # Effects on the calling process
 //!
+//! - Results that name stored snapshots share one open descriptor for each store.
 //! - Closing any descriptor of a file drops the process's POSIX locks on it. Do
 //!   not capture a file that this process has locked, such as an open SQLite
 //!   database; run the command instead.
