@@ -83,6 +83,20 @@ pub(crate) fn shell_word(word: &str) -> Cow<'_, str> {
     }
 }
 
+/// Such as `1 byte` or `2 bytes`.
+pub(crate) fn bytes(count: u64) -> String {
+    counted(count, "byte", "bytes")
+}
+
+/// Such as `1 entry` or `2 entries`.
+pub(crate) fn entries(count: u64) -> String {
+    counted(count, "entry", "entries")
+}
+
+pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
 /// A single item as it is; several under `heading`, up to a screenful.
 pub(crate) fn listing(heading: &str, items: impl ExactSizeIterator<Item = String>) -> String {
     let count = items.len();

@@ -30,7 +30,7 @@ fn listed(manifest: &Manifest, asked: &Path) -> Result<RelPath> {
         let roots = manifest.roots.iter().take(text::SCREENFUL);
         let targets: Vec<_> = roots.map(|root| root.target.to_string()).collect();
         let hint = match targets.is_empty() {
-            true => "it is empty".to_owned(),
+            true => "drop --only: the snapshot is empty".to_owned(),
             false => format!("name a path from its top; its roots are {}", targets.join(", ")),
         };
         Error::about(Code::NotFound, asked, "is not in this snapshot").with_hint(hint)

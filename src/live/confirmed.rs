@@ -77,8 +77,10 @@ impl Confirmed<'_> {
         let mut warn = |paths: Vec<RelPath>, what: &str, detail: &dyn Fn(&RelPath) -> String| {
             let shown = paths.iter().take(text::SCREENFUL);
             warnings.extend(shown.map(|path| format!("{path} {what}{}", detail(path))));
-            if let Some(more @ 1..) = paths.len().checked_sub(text::SCREENFUL) {
-                warnings.push(format!("each of {more} more paths {what}"));
+            match paths.len().saturating_sub(text::SCREENFUL) {
+                0 => {}
+                1 => warnings.push(format!("1 more path {what}")),
+                more => warnings.push(format!("each of {more} more paths {what}")),
             }
         };
         let (mut nested, mut special, mut mount_points) = (Vec::new(), Vec::new(), Vec::new());

@@ -146,17 +146,17 @@ fn refusal(refused: Vec<Refused>, limits: &Limits) -> Error {
         }
         Refusal::TooManyEntries => (
             Code::EntryLimit,
-            &format!("takes the tree past {max_entries} entries"),
+            &format!("takes the tree past {}", text::entries(*max_entries)),
             "raise --max-entries",
         ),
         Refusal::TooManyBytes => (
             Code::ByteLimit,
-            &format!("takes the tree past {max_bytes} bytes"),
+            &format!("takes the tree past {}", text::bytes(*max_bytes)),
             "raise --max-bytes",
         ),
         Refusal::PathTooLong => (
             Code::PathLimit,
-            &format!("is longer than {max_path_bytes} bytes"),
+            &format!("is longer than {}", text::bytes(*max_path_bytes as u64)),
             "raise --max-path-bytes",
         ),
         Refusal::Special => {

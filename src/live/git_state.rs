@@ -230,7 +230,7 @@ impl Questions {
             }
             Ok(None) if needs_worktree => {
                 Err(Error::about(Code::Usage, root, "is not in a git worktree")
-                    .with_hint("--clean, --commit and --tracked need one"))
+                    .with_hint("name one, or drop --clean, --commit and --tracked"))
             }
             Ok(None) => Ok(Answers::default()),
             Err(error) if needs_git || error.code() == Code::Interrupted => Err(error),

@@ -197,5 +197,5 @@ fn matches_changed(changed: &[&RelPath], waited: Duration) -> Error {
 
 fn no_match(glob: &RelPath) -> Error {
     Error::about(Code::NotFound, glob, "does not exist, and matches nothing")
-        .with_hint("a glob starts at the root, and passes over links and what is excluded")
+        .with_hint("write the glob from the root; it passes over links and what is excluded")
 }

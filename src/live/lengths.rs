@@ -3,7 +3,7 @@
 //! The parents of a path take memory in proportion to the square of its length.
 
 use super::{Asset, Source};
-use crate::base::{Code, Error, RelPath, Result};
+use crate::base::{Code, Error, RelPath, Result, text};
 use crate::model::{Limits, Role};
 
 /// The longest name that Linux file systems can make.
@@ -59,7 +59,8 @@ impl Source {
         if path.as_bytes().len() <= most {
             return Ok(());
         }
-        let error = self.refusal(path, asset, field, format!("is longer than {most} bytes"));
+        let problem = format!("is longer than {}", text::bytes(most as u64));
+        let error = self.refusal(path, asset, field, problem);
         Err(error.with_hint("shorten it, or raise --max-path-bytes"))
     }
 

@@ -1,7 +1,7 @@
 //! How much a tree may hold.
 
 use super::Manifest;
-use crate::base::{Code, Error, Result};
+use crate::base::{Code, Error, Result, text};
 
 /// The most that a snapshot may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl Limits {
     pub(crate) fn admit_entries(&self, manifest: &Manifest) -> Result<()> {
         let first_too_many = usize::try_from(self.max_entries).unwrap_or(usize::MAX);
         let Some(entry) = manifest.entries.get(first_too_many) else { return Ok(()) };
-        let problem = format!("takes the tree past {} entries", self.max_entries);
+        let problem = format!("takes the tree past {}", text::entries(self.max_entries));
         Err(Error::about(Code::EntryLimit, &entry.path, problem).with_hint("raise --max-entries"))
     }
 }

@@ -61,9 +61,8 @@ impl<'a> Removal<'a> {
         refuse_others(&dir, path)?;
         let trash = StagingName::random_in(&parent).cannot("remove", path)?;
         parent.rename_new(name, &parent, trash.as_name()).map_err(|cause| match cause {
-            OsError::CrossDevice => {
-                Error::io("remove", path, cause).with_hint("it is in an image's lower layer")
-            }
+            OsError::CrossDevice => Error::io("remove", path, cause)
+                .with_hint("it is in an image's lower layer: build the image without it"),
             _ => Error::input("remove", path, cause),
         })?;
         if !parent.still_holds(trash.as_name(), &dir).cannot("remove", path)? {

@@ -88,7 +88,7 @@ fn find<'a>(listed: &'a [Descriptor], image: &Image) -> Result<&'a Descriptor> {
         (_, []) => {
             let tags = listed.iter().filter_map(Descriptor::tag).take(text::SCREENFUL);
             let hint = match tags.map(text::quote).collect::<Vec<_>>().join(", ") {
-                tags if tags.is_empty() => "it has no tags".to_owned(),
+                tags if tags.is_empty() => "name the layout alone: it has no tags".to_owned(),
                 tags => format!("name one as DIR:TAG, such as {tags}"),
             };
             let problem = format!("has no image tagged {}", text::quote(tag));

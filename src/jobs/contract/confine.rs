@@ -27,7 +27,7 @@ const ALWAYS_WRITABLE: [&str; 10] = [
 pub(super) fn landlock(writable: &[PathBuf]) -> Result<Landlock> {
     let mut landlock = Landlock::new().map_err(|_| {
         Error::new(Code::CannotConfine, "this kernel cannot confine writes, so nothing was run")
-            .with_hint("--confine needs Linux 6.2 or later, with Landlock enabled and permitted")
+            .with_hint("drop --confine, or use Linux 6.2 or later with Landlock permitted")
     })?;
     for path in ALWAYS_WRITABLE {
         // A device may be missing, and a pipe neither needs nor takes a rule.

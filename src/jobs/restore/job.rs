@@ -178,7 +178,8 @@ fn warnings(plan: &Plan, unsaved: &[Unsaved]) -> Vec<String> {
     let mut all = plan.other_mounts.iter().map(mounted).chain(unsaved.iter().map(Unsaved::warning));
     let mut warnings: Vec<_> = all.by_ref().take(text::SCREENFUL).collect();
     if let more @ 1.. = all.count() {
-        warnings.push(format!("{more} more paths stay, or cannot be brought back"));
+        let more = text::counted(more as u64, "more path stays", "more paths stay");
+        warnings.push(format!("{more}, or cannot be brought back"));
     }
     warnings
 }

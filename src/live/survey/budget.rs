@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Purpose, Refusal, Refused};
-use crate::base::{Code, Error, RelPath, Result};
+use crate::base::{Code, Error, RelPath, Result, text};
 use crate::model::Limits;
 use crate::sys::{Identity, Kind};
 
@@ -52,7 +52,8 @@ impl Budget {
         let Some(most) = self.max_read_bytes else { return Ok(()) };
         let sum = |before: u64| before.checked_add(size).filter(|&sum| sum <= most);
         self.read_bytes.fetch_update(Relaxed, Relaxed, sum).map(drop).map_err(|_| {
-            Error::about(Code::ByteLimit, path, format!("takes the reading past {most} bytes"))
+            let problem = format!("takes the reading past {}", text::bytes(most));
+            Error::about(Code::ByteLimit, path, problem)
                 .with_hint("raise --max-bytes, or leave it out with --exclude")
         })
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::base::{Code, Error, RelPath, Result};
+use crate::base::{Code, Error, RelPath, Result, text};
 use crate::model::{Entry, Limits, Root};
 
 /// A path that is not an entry's may be this long under any limit.
@@ -49,7 +49,7 @@ impl<'a> Tally<'a> {
         self.count(List::Entries)?;
         self.bytes = self.bytes.saturating_add(entry.file().map_or(0, |file| file.size));
         if self.bytes > self.limits.max_bytes {
-            let problem = format!("lists over {} bytes", self.limits.max_bytes);
+            let problem = format!("lists over {}", text::bytes(self.limits.max_bytes));
             let error = Error::about(Code::ByteLimit, self.origin, problem);
             return Err(error.with_hint("raise --max-bytes"));
         }
@@ -72,7 +72,8 @@ impl<'a> Tally<'a> {
         if self.counts[list as usize] <= self.limits.max_entries {
             return Ok(());
         }
-        let problem = format!("has more than {} items in its {list}", self.limits.max_entries);
+        let most = text::counted(self.limits.max_entries, "item", "items");
+        let problem = format!("has more than {most} in its {list}");
         Err(Error::about(Code::EntryLimit, self.origin, problem).with_hint("raise --max-entries"))
     }
 
@@ -80,7 +81,8 @@ impl<'a> Tally<'a> {
         if path.as_bytes().len() <= limit {
             return Ok(());
         }
-        let error = Error::about(Code::PathLimit, path, format!("is longer than {limit} bytes"));
+        let problem = format!("is longer than {}", text::bytes(limit as u64));
+        let error = Error::about(Code::PathLimit, path, problem);
         Err(error.with_hint("raise --max-path-bytes"))
     }
 }

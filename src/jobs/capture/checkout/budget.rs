@@ -1,6 +1,6 @@
 //! Applies a capture's limits to what comes from a commit.
 
-use crate::base::{Code, Error, RelPath, Result};
+use crate::base::{Code, Error, RelPath, Result, text};
 use crate::model::{Limits, Totals};
 
 /// What the snapshot holds so far, its live roots included.
@@ -32,7 +32,7 @@ impl Budget {
         if self.bytes <= self.limits.max_bytes {
             return Ok(());
         }
-        let problem = format!("takes the tree past {} bytes", self.limits.max_bytes);
+        let problem = format!("takes the tree past {}", text::bytes(self.limits.max_bytes));
         Err(Error::about(Code::ByteLimit, path, problem).with_hint("raise --max-bytes"))
     }
 
@@ -43,11 +43,11 @@ impl Budget {
 }
 
 pub(super) fn too_long(path: &RelPath, most: usize) -> Error {
-    Error::about(Code::PathLimit, path, format!("is longer than {most} bytes"))
+    Error::about(Code::PathLimit, path, format!("is longer than {}", text::bytes(most as u64)))
         .with_hint("raise --max-path-bytes")
 }
 
 pub(super) fn too_many_entries(path: &RelPath, most: u64) -> Error {
-    Error::about(Code::EntryLimit, path, format!("takes the tree past {most} entries"))
+    Error::about(Code::EntryLimit, path, format!("takes the tree past {}", text::entries(most)))
         .with_hint("raise --max-entries")
 }

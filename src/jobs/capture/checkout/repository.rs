@@ -79,7 +79,7 @@ impl Origin {
             Ok(answer) => Ok(path_of(answer.strip_suffix(b"\n").unwrap_or(&answer)).to_owned()),
             Err(error) if error.to_string().contains("not a git repository") => {
                 Err(Error::about(Code::Usage, root, "is not in a git repository")
-                    .with_hint("--checkout, --ref and --git need one"))
+                    .with_hint("name one, or drop --checkout, --ref and --git"))
             }
             Err(error) => Err(error),
         };
