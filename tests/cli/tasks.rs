@@ -96,6 +96,7 @@ fn a_failing_task_does_not_stop_the_others() {
     let tasks = capture(&world, text).fails(2, "not_found").json["tasks"].take();
     assert_eq!((&tasks[0]["error"]["paths"], &tasks[1]["ok"]), (&json!(["missing"]), &json!(true)));
     world.run("capture --tasks t.yaml --task c").fails(2, "not_found").saying("\"a\", \"b\"");
+    world.run("capture --tasks task.json --task c").fails(2, "not_found").saying("its only task");
     for flags in ["-o snap", "--expect tasks.yaml", "--mount oracles"] {
         world.run(&format!("capture --tasks t.yaml {flags}")).fails(2, "usage");
     }
@@ -132,6 +133,10 @@ fn a_mistake_is_named_by_file_line_and_key() {
         ("```yaml\nid: a\n```\n", "t.yaml:1: this is a Markdown fence"),
         ("- id:\u{a0}a\n  repo: b\n", "t.yaml:1: this line has a no-break space"),
         ("{\n  // one task\n  \"id\": \"a\"\n}\n", "t.yaml:2: // starts no comment"),
+        ("// exported\n{\n  \"id\": \"a\"\n}\n", "t.yaml:1: // starts no comment"),
+        ("id:\u{a0}a\n", "t.yaml:1: this line has a no-break space"),
+        ("id: a\nstillframe:\u{a0}{hidden: x}\n", "t.yaml:2: this line has a no-break space"),
+        ("id: a\nstillframe:\n\u{a0} hidden: x\n", "t.yaml:3: this line has a no-break space"),
         (
             "tasks: {id: a}\nstillframe: {hidden: oracles}",
             "t.yaml:2: stillframe: belongs in a task",

@@ -61,8 +61,7 @@ pub(super) fn parse(text: &str) -> Result<Value, SyntaxError> {
     match serde_saphyr::from_str_with_options::<Spanned<Raw>>(text, options()) {
         Ok(raw) => {
             let top = spell(raw, text);
-            let line = line_of_slash_comment(&top);
-            line.map_or(Ok(top), |_| Err(SyntaxError { line, problem: NO_COMMENT.to_owned() }))
+            garbled_key(&top).map_or(Ok(top), Err)
         }
         Err(error) => {
             let line = error.location().map(|location| location.line());
@@ -92,41 +91,53 @@ fn limit_passed(complaint: &str) -> Option<String> {
 }
 
 /// Looks for mistakes that come with pasted text, and that the parser does not name.
-/// The parser gave up at the line `stop`, so the cause is there or just above.
+/// The parser gave up at the line `stop`, so the cause is there, just above, or at the top.
 fn known_cause(text: &str, stop: u64) -> Option<SyntaxError> {
-    let mut nearby = (1..=stop).zip(text.lines()).skip(stop.saturating_sub(2) as usize);
-    nearby.find_map(|(line, text)| {
+    let lines = (1..=stop).zip(text.lines());
+    let first = lines.clone().find(|(_, text)| !text.trim().is_empty());
+    let nearby = lines.skip(stop.saturating_sub(2) as usize);
+    first.into_iter().chain(nearby).find_map(|(line, text)| {
         let problem = match text.trim_start_matches([' ', '\t']) {
             text if text.starts_with("```") => "this is a Markdown fence; remove it",
             text if text.starts_with("//") => NO_COMMENT,
-            text if text.contains(":\u{a0}") || text.starts_with('\u{a0}') => {
-                "this line has a no-break space (U+00A0); use a plain space"
-            }
-            _ => return None,
+            text => no_break_space(text)?,
         };
         Some(SyntaxError { line: Some(line), problem: problem.to_owned() })
     })
 }
 
-/// In JSON, the parser joins such a comment to the key on the next line, which
-/// would then be ignored as a key of the harness's.
-fn line_of_slash_comment(top: &Value) -> Option<u64> {
-    let is_joined = |key: &Value| match &key.shape {
-        Shape::Text(text) => text.starts_with("//") && text.ends_with('"'),
-        _ => false,
+/// Finds a key that pasted text has garbled. It would be ignored as a key of the
+/// harness's, and with it a task's roots or hidden files.
+fn garbled_key(top: &Value) -> Option<SyntaxError> {
+    let judge = |key: &Value| {
+        let Shape::Text(text) = &key.shape else { return None };
+        // In JSON, the parser joins a comment to the key on the next line.
+        let is_comment = text.starts_with("//") && text.ends_with('"');
+        let problem = is_comment.then_some(NO_COMMENT).or_else(|| no_break_space(text))?;
+        Some(SyntaxError { line: Some(key.line), problem: problem.to_owned() })
     };
+    // A file of one line in which no key was seen is a single text.
+    if let found @ Some(_) = judge(top) {
+        return found;
+    }
     let mut pending = vec![top];
     while let Some(value) = pending.pop() {
         match &value.shape {
             Shape::List(items) => pending.extend(items),
-            Shape::Map(pairs) => match pairs.iter().find(|(key, _)| is_joined(key)) {
-                Some((key, _)) => return Some(key.line),
+            Shape::Map(pairs) => match pairs.iter().find_map(|(key, _)| judge(key)) {
                 None => pending.extend(pairs.iter().map(|(_, value)| value)),
+                found => return found,
             },
             Shape::Null | Shape::Text(_) => {}
         }
     }
     None
+}
+
+/// The complaint, if one indents `text` or follows a colon in it.
+fn no_break_space(text: &str) -> Option<&'static str> {
+    let is_misplaced = text.contains(":\u{a0}") || text.starts_with('\u{a0}');
+    is_misplaced.then_some("this line has a no-break space (U+00A0); use a plain space")
 }
 
 /// The parser's own limit on nesting bounds this recursion.

@@ -75,7 +75,9 @@ fn quiesce_counts_only_the_bytes_that_it_reads() {
     let Some(world) = World::stamping() else { return };
     world.sh("truncate -s 1T src/big; echo 12345 > src/small");
     assert_eq!(capped_line(&world, "quiesce src --gap 1ms").ok()["bytes"], (1_u64 << 40) + 6);
-    capped_line(&world, "quiesce src --gap 1ms --max-entries 1").fails(4, "entry_limit");
+    capped_line(&world, "quiesce src --gap 1ms --max-entries 1")
+        .fails(4, "entry_limit")
+        .saying("past 1 entry");
     capped_line(&world, "quiesce src small --gap 1ms --reread --max-bytes 6").ok();
     capped_line(&world, "quiesce src small --reread --max-bytes 5").fails(4, "byte_limit");
 }
