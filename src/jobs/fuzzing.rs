@@ -60,6 +60,16 @@ pub fn signature(bytes: &[u8]) {
     }
 }
 
+/// A list of signers can be read and edited, whatever it holds.
+pub fn signers(bytes: &[u8]) {
+    crate::snapshot::read_signers(bytes);
+}
+
+/// A tag's name and its file each read the same when they are written again.
+pub fn tag(bytes: &[u8]) {
+    crate::store::read_tags(bytes);
+}
+
 /// Any task that is read gives a source, whose roots and hidden files can be worked out.
 pub fn task(bytes: &[u8]) {
     let Ok(file) = TaskFile::parse(bytes, origin()) else { return };
@@ -186,6 +196,9 @@ mod tests {
         mutate(manifest, "snapshot-1/manifest.json", 100);
         mutate(manifest, "snapshot-2/undo.json", 200);
         mutate(signature, "snapshot-1/manifest.json.sig", 30);
+        mutate(signature, "signers/certified.sig", 30);
+        mutate(signers, "signers/allowed_signers", 100);
+        mutate(tag, "tag-1", 100);
         mutate(task, "tasks.yaml", 30);
         mutate(contract, "contract-1.json", 30);
     }

@@ -17,6 +17,8 @@ pub(crate) use self::contents::Contents;
 pub(crate) use self::draft::{Draft, MANIFEST, SIGNATURE, Sealed, TREE};
 pub(crate) use self::remove::Removal;
 pub use self::remove::Removed;
+#[cfg(any(fuzzing, test))]
+pub(crate) use self::sign::fuzzing::read_signers;
 pub use self::sign::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use self::sign::{Key, Signing, Trust};
 pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature, Signed, Signer, config_dir};

@@ -72,6 +72,8 @@ pub(crate) use previous::PreviousSnapshot;
 pub use shared_damage::SharedDamage;
 pub use tag::{Tag, TagPattern};
 pub use tags::Tagged;
+#[cfg(any(fuzzing, test))]
+pub(crate) use tags::fuzzing::read_tags;
 pub(crate) use workspaces::{MountPoints, WorkspaceRecord};
 
 use self::folders::{FolderName, SNAPSHOTS};

@@ -12,6 +12,9 @@
 //! and a removal reads the tags under its exclusive lock. So a removal either sees
 //! the tag, or finds the snapshot in use.
 
+#[cfg(any(fuzzing, test))]
+pub(super) mod fuzzing;
+
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;

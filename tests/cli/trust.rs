@@ -198,6 +198,19 @@ fn a_bare_public_key_as_the_list_is_told_to_get_a_name() {
 }
 
 #[test]
+fn an_empty_file_is_called_empty() {
+    let Some(world) = signed() else { return };
+    world.write("empty", "\n");
+    world
+        .run("verify snap --allowed-signers empty")
+        .fails(1, "unknown_signer")
+        .saying("lists nobody");
+    world.run("verify snap --signer empty").fails(2, "invalid_key").saying("is empty");
+    tamper(&world.path("snap/manifest.json.sig"), |path| write(path, ""));
+    world.run("verify snap").fails(1, "bad_signature").saying("is empty");
+}
+
+#[test]
 fn a_pipe_of_keys_serves_every_signature_of_an_id() {
     let Some(world) = signed() else { return };
     world.sh("for key in one two; do $STILLFRAME capture src --key $key --tag t --no-sync; done

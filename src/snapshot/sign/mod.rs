@@ -6,6 +6,8 @@
 
 mod allowed_signers;
 mod first_use;
+#[cfg(any(fuzzing, test))]
+pub(super) mod fuzzing;
 mod key;
 mod keygen;
 mod list;

@@ -34,6 +34,7 @@ impl PublicKey {
         keys.filter(|keys| !keys.is_empty()).ok_or_else(|| match is_private_key(&text) {
             true => Error::about(Code::InvalidKey, path, "is a private key, not a public one")
                 .with_hint("use its .pub file, or what `stillframe key --key FILE` prints"),
+            false if text.trim().is_empty() => Error::about(Code::InvalidKey, path, "is empty"),
             false => Error::about(Code::InvalidKey, path, "is not an OpenSSH public key")
                 .with_hint(
                     "a public key is one line, as `stillframe key` prints it; \

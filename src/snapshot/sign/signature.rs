@@ -22,7 +22,8 @@ impl Signature {
     /// On failure, says what is wrong with the signature.
     pub(crate) fn check(bytes: &[u8], manifest: &dyn Signed, id: Id) -> Result<Self, String> {
         let text = tidy(bytes);
-        let parsed = SshSig::from_pem(&text).map_err(|_| "is not an OpenSSH signature")?;
+        let problem = if text.is_empty() { "is empty" } else { "is not an OpenSSH signature" };
+        let parsed = SshSig::from_pem(&text).map_err(|_| problem)?;
         if parsed.namespace() != NAMESPACE {
             return Err(format!(
                 "was made for {}, not for {NAMESPACE}",

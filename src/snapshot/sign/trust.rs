@@ -92,6 +92,9 @@ impl Trust {
             None if self.uses_own_list() => "`stillframe trust add NAME KEY.pub`".to_owned(),
             None => "`stillframe trust add NAME KEY.pub` and leave out --signer".to_owned(),
         };
+        if matches!(verdict, Verdict::Empty) && self.allowed_signers.is_some() {
+            problem += &format!(": {list} lists nobody");
+        }
         let hint = match (verdict, key.authority()) {
             (Verdict::Nameless { line }, _) => format!(
                 "line {line} of {list} has a key but no name: write \"NAME KEY\" there, \

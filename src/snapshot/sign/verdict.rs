@@ -19,6 +19,7 @@ const MAX_NAME_BYTES: usize = 1024;
 
 pub(super) enum Verdict {
     Allowed,
+    Empty,
     NotListed,
     /// This line has a key, but no name before it.
     Nameless {
@@ -48,7 +49,9 @@ pub(super) fn judge(
     }
     let lines: Vec<_> =
         about_signer().filter(|line| !line.lacks_name()).take(MAX_LINES + 1).collect();
-    if lines.is_empty() {
+    if list::lines(text).next().is_none() {
+        return Ok(Verdict::Empty);
+    } else if lines.is_empty() {
         let nameless = about_signer().chain(list::lines(text).take(1)).find(Line::lacks_name);
         return Ok(nameless.map_or(Verdict::NotListed, |it| Verdict::Nameless { line: it.number }));
     }
