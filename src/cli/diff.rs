@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde::Serialize;
-use stillframe::{Code, Diff, Error, Output, Patched, Result, Side};
+use stillframe::{Code, Diff, Error, Limits, Output, Patched, Result, Side};
 
 use super::console::Text;
 use super::context::{Context, Reference};
@@ -60,14 +60,17 @@ impl Args {
         if self.before == Path::new("-") && self.after == self.before {
             return Err(Error::new(Code::Usage, "only one side can be read from stdin"));
         }
+        let limits = self.limits.limits();
         let open = |argument| match context.resolve(argument)? {
-            Reference::Path(path) => Side::open(path),
+            // The defaults guard against reading a huge tree, which a manifest only lists.
+            Reference::Path(path) if limits == Limits::default() => Side::open(path),
+            Reference::Path(path) => Side::open_within(path, limits),
             stored => Side::from_snapshot(context.open(stored)?),
         };
         let (before, after) = (open(&self.before)?, open(&self.after)?);
         let diff = Diff::new().selection(self.select.selection()).stillness(self.wait.stillness());
         // The store only saves reading, so a user who has none loses nothing else.
-        let diff = context.store().into_iter().fold(diff.limits(self.limits.limits()), Diff::store);
+        let diff = context.store().into_iter().fold(diff.limits(limits), Diff::store);
         if self.patch {
             let write = |output: Output| {
                 context.showing("comparing", |control| diff.patch(&before, &after, output, control))

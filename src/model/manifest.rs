@@ -126,7 +126,11 @@ impl Manifest {
 
     /// As [`Self::parse`], from a stream.
     pub(crate) fn read(input: impl Read, origin: &Path) -> Result<Self> {
-        let manifest = Self::read_claims(input, origin, Limits::NONE)?;
+        Self::read_within(input, origin, Limits::NONE)
+    }
+
+    pub(crate) fn read_within(input: impl Read, origin: &Path, limits: Limits) -> Result<Self> {
+        let manifest = Self::read_claims(input, origin, limits)?;
         manifest.check_digests(origin).map(|()| manifest)
     }
 

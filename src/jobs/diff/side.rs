@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Code, Context, Error, Result, text};
 use crate::fs::paths;
-use crate::model::{Algorithm, Manifest};
+use crate::model::{Algorithm, Limits, Manifest};
 use crate::snapshot::{MANIFEST, SIGNATURE, Snapshot, TREE};
 use crate::sys::{Dir, Kind, ListBuffer};
 
@@ -26,15 +26,21 @@ impl Side {
     /// A file, or `-` for stdin, is a manifest. A folder that holds a stillframe
     /// `manifest.json`, `tree` and at most a signature is a snapshot.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_within(path, Limits::NONE)
+    }
+
+    /// As [`Self::open`], but a bare manifest is refused at its first entry past `limits`.
+    pub fn open_within(path: impl AsRef<Path>, limits: Limits) -> Result<Self> {
         let path = path.as_ref();
         if path == Path::new("-") || !path.is_dir() {
             let input = paths::open_input(path)?;
-            let manifest = Manifest::read(input, path).map_err(|error| match error.code() {
-                Code::InvalidManifest => {
-                    error.with_hint("name a directory, a snapshot, or a manifest made by scan")
-                }
-                _ => error,
-            })?;
+            let manifest =
+                Manifest::read_within(input, path, limits).map_err(|error| match error.code() {
+                    Code::InvalidManifest => {
+                        error.with_hint("name a directory, a snapshot, or a manifest made by scan")
+                    }
+                    _ => error,
+                })?;
             return Ok(Self::from_manifest(manifest, path));
         }
         if !is_snapshot(path)? {

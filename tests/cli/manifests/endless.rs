@@ -128,6 +128,8 @@ fn pipes_files_and_folders_are_streamed_too() {
     for line in ["diff - src", "capture src -o out --expect /dev/stdin"] {
         repeated.through(&world, line, b"").fails(2, "invalid_manifest").saying("repeated");
     }
+    let rising = endless(r#""entries":["#, r##"{"path":"#","kind":"directory","mode":"0755"},"##);
+    rising.through(&world, "diff - src --max-entries 1000", b"").fails(4, "entry_limit");
     tamper(&world.path("snap/manifest.json"), |path| {
         std::fs::File::options().write(true).open(path).unwrap().set_len(2 << 30).unwrap();
     });
