@@ -7,6 +7,7 @@
 //! page needs, and `<!-- setup: COMMAND -->` is a command that readers do not see.
 
 mod links;
+mod reference;
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
