@@ -11,10 +11,18 @@ use crate::base::{
 };
 use crate::sys::{self, Dir, Inode, OsError};
 
+/// The longest path that the kernel takes.
+const MAX_BYTES: usize = 4095;
+
 /// The absolute path without links or `..`, whether or not its end exists yet.
 pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
     if let Ok(real) = path.canonicalize() {
         return Ok(real);
+    }
+    // Callers look at each ancestor, which takes the square of a path's length or worse.
+    if path.as_os_str().len() > MAX_BYTES {
+        let problem = format!("is longer than {MAX_BYTES} bytes");
+        return Err(Error::about(Code::PathLimit, path, problem).with_hint("shorten it"));
     }
     let absolute = std::path::absolute(path)
         .map_err(|cause| Error::io("resolve", path, cause).with_code(Code::Usage))?;

@@ -71,8 +71,8 @@ fn an_overlong_path_in_a_flag_is_refused_briefly() {
     ] {
         assert!(matches!(run(line).status, Some(2 | 4 | 5)), "{line}");
     }
-    for line in ["exec snap @ -- true", "exec snap out --workdir /@ -- true"] {
-        assert_eq!(run(line).status, Some(125), "{line}");
+    for flags in ["@", "out --workdir /@", "out --allow-read @", "out --allow-write @"] {
+        assert_eq!(run(&format!("exec snap {flags} -- true")).status, Some(125), "{flags}");
     }
     world.assert_nothing_at("a");
     let usage = world.stillframe(["capture", "--hash", &long]).output().unwrap();
