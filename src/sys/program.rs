@@ -38,7 +38,10 @@ fn run_within(
             let mut bytes = Vec::new();
             let _ = send.send(match pipe.take(max_output).read_to_end(&mut bytes) {
                 Ok(count) if (count as u64) < max_output => Ok(bytes),
-                Ok(_) => Err(io::Error::other(format!("its output reached {max_output} bytes"))),
+                Ok(_) => {
+                    let problem = format!("its output reached {max_output} bytes");
+                    Err(io::Error::new(io::ErrorKind::FileTooLarge, problem))
+                }
                 Err(cause) => Err(cause),
             });
         })

@@ -3,6 +3,7 @@
 
 use std::env;
 use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -153,9 +154,9 @@ impl Git {
     pub(super) fn output(&self, command: &mut Command, input: &[u8]) -> Result<Output> {
         let output = program::run(command, |stdin| stdin.write_all(input), &self.control);
         self.control.check()?;
-        output.map_err(|cause| match cause.raw_os_error() {
-            Some(_) => self.failure(&format!("it did not start: {cause}")),
-            None => self.failure(&cause.to_string()),
+        output.map_err(|cause| match cause.kind() {
+            ErrorKind::FileTooLarge => self.failure(&cause.to_string()),
+            _ => self.failure(&format!("it did not start: {cause}")),
         })
     }
 

@@ -97,10 +97,10 @@ fn the_hidden_files_of_a_task_file_are_hashed_once_for_all_its_tasks() {
     world.write("all.yaml", [("a", "v1"), ("b", "v2")].map(task).concat());
     let mut command = world.stillframe(["--json", "capture", "--tasks", "all.yaml", "--no-sync"]);
     command.args(["--exclude", "version"]);
-    let spy = "#!/bin/sh\necho \"$*\" >> $HOME/calls\nPATH=${PATH#*:} exec git \"$@\"\n";
+    let spy = "#!/bin/sh\necho \"$*\" >> \"$0.calls\"\nPATH=${PATH#*:} exec git \"$@\"\n";
     chmod(&world.write("spy/git", spy), 0o755);
     let path = format!("{}:{}", world.path("spy").display(), std::env::var("PATH").unwrap());
     let tasks = command.env("PATH", path).outcome().fails(4, "hidden_content").json["tasks"].take();
     assert_eq!([&tasks[0]["ok"], &tasks[1]["ok"]], [true, false]);
-    assert_eq!(world.read("home/calls").matches("--stdin-paths").count(), 1);
+    assert_eq!(world.read("spy/git.calls").matches("--stdin-paths").count(), 1);
 }

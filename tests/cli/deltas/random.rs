@@ -27,7 +27,7 @@ fn edit(world: &World, random: &mut Rng) {
     let _ = match random.u8(..10) {
         0..4 if !path.is_symlink() => fs::write(&path, content),
         4 | 5 => fs::rename(&path, other),
-        6 if path.is_file() => Ok(chmod(&path, random.choice([0o600, 0o644, 0o755]).unwrap())),
+        6 if path.is_file() => return chmod(&path, random.choice([0o600, 0o644, 0o755]).unwrap()),
         7 => std::os::unix::fs::symlink("nowhere", &path),
         8 => fs::create_dir(&path),
         _ => fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)),
