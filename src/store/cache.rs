@@ -1,7 +1,7 @@
 //! What the last capture of a source saw, so that the next can start from it.
 //!
 //! A cache file holds a line with the name of the snapshot's folder, a byte for its
-//! durability, the fingerprints of its entries, the baseline, and a checksum. The
+//! durability, the fingerprints of its entries, the baseline, and a trailer. The
 //! release is part of every key. A file that cannot be read, for any reason, is a miss.
 //!
 //! A cached hash goes into a signed manifest, so each user has a private cache.
@@ -20,13 +20,16 @@ use crate::model::Manifest;
 use crate::sys::{Dir, ListBuffer, process};
 
 /// Part of every key, and raised whenever the layout of a cache file changes.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 
 /// A hidden file that is this old was left by a process that died while writing it.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// Room for the default limit on entries. A larger file is a miss.
 const MAX_FILE_BYTES: u64 = 2 << 30;
+
+/// Each cache file ends with the length and the checksum of what comes before.
+const TRAILER_BYTES: usize = 8 + blake3::OUT_LEN;
 
 /// More than the name of a folder takes.
 const MAX_NAME_BYTES: usize = 128;
@@ -133,12 +136,17 @@ impl Store {
     /// What [`Self::write_cache`] wrote under `key`, if it is whole.
     pub(super) fn read_cache(&self, key: &str) -> Option<Vec<u8>> {
         let file = self.cache_dir()?.open_file(Name::literal(key)).ok()?;
+        // The length comes first, so that a large file which is not ours costs no memory.
+        let length = file.stat().ok()?.identity.size.checked_sub(TRAILER_BYTES as u64)?;
+        let mut trailer = [0; TRAILER_BYTES];
+        file.fill_at(&mut trailer, length).ok()?;
+        let checksum = trailer.strip_prefix(&length.to_le_bytes())?;
         let mut bytes = file.read_whole(MAX_FILE_BYTES).ok()?;
-        let checksum = bytes.split_off(bytes.len().checked_sub(blake3::OUT_LEN)?);
-        (blake3::hash(&bytes) == checksum[..]).then_some(bytes)
+        bytes.truncate(length.try_into().ok()?);
+        (blake3::hash(&bytes) == *checksum).then_some(bytes)
     }
 
-    /// Replaces a cache file, and ends it with a checksum. A failure only costs time.
+    /// Replaces a cache file, and ends it with a trailer. A failure only costs time.
     pub(super) fn write_cache(
         &self,
         key: &str,
@@ -148,6 +156,7 @@ impl Store {
         let _ = fs::replace_file(&folder, Name::literal(key), 0o600, false, |out| {
             let mut summed = Checksummed { out, hasher: blake3::Hasher::new() };
             fill(&mut summed)?;
+            summed.out.write_all(&summed.hasher.count().to_le_bytes())?;
             summed.out.write_all(summed.hasher.finalize().as_bytes())
         });
     }

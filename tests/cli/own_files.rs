@@ -139,7 +139,6 @@ fn anything_in_the_place_of_a_cache_is_a_missing_one() {
 }
 
 #[test]
-#[ignore = "a cache file of under 2 GiB is read whole before its checksum is checked"]
 fn a_large_sparse_cache_is_a_missing_one() {
     let world = stored();
     world.run("restore t work").ok();
@@ -159,11 +158,10 @@ fn a_cache_with_a_good_checksum_and_bad_contents_causes_no_crash() {
     let read = |name: String| (cache.join(&name), fs::read(cache.join(name)).unwrap());
     let files: Vec<_> =
         names(&cache).into_iter().filter(|name| name != "recent").map(read).collect();
-    let rounds = std::env::var("ROUNDS").map_or(16, |n| n.parse().unwrap());
-    for seed in 0..rounds {
+    for seed in 0..16 {
         let mut random = fastrand::Rng::with_seed(seed);
         for (path, bytes) in &files {
-            let mut body = bytes[..bytes.len() - blake3::OUT_LEN].to_vec();
+            let mut body = bytes[..bytes.len() - 8 - blake3::OUT_LEN].to_vec();
             let at = random.usize(..=body.len());
             match seed % 4 {
                 0 => body.truncate(at),
@@ -171,7 +169,8 @@ fn a_cache_with_a_good_checksum_and_bad_contents_causes_no_crash() {
                 2 => body.iter_mut().skip(at).take(4).for_each(|byte| *byte = 0x7f),
                 _ => body.iter_mut().skip(at).take(1).for_each(|byte| *byte = random.u8(..)),
             }
-            write(path, [&body[..], blake3::hash(&body).as_bytes()].concat());
+            let length = (body.len() as u64).to_le_bytes();
+            write(path, [&body[..], &length, blake3::hash(&body).as_bytes()].concat());
         }
         for line in ["capture src --no-sync", "restore t work --discard"] {
             assert!(run(&world, line).status.is_some(), "seed {seed}: {line}");
