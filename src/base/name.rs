@@ -86,8 +86,15 @@ impl RelPath {
         if bytes == b"." {
             return Some(Self::root());
         }
-        let valid = bytes.split(|&byte| byte == b'/').all(is_name);
-        valid.then(|| Self(bytes.into()))
+        // A bad name is empty or starts with a dot. Most paths have neither, and this
+        // test has no early exit, so that the compiler can make it for many bytes at once.
+        let may_be_bad = |byte: u8| matches!(byte, 0 | b'/' | b'.');
+        let neighbours = bytes.iter().zip(bytes.get(1..)?);
+        let has_doubt = neighbours.fold(false, |any, (&byte, &next)| {
+            any | (next == 0) | ((byte == b'/') & may_be_bad(next))
+        });
+        let is_plain = !has_doubt && !may_be_bad(bytes[0]) && !bytes.ends_with(b"/");
+        (is_plain || bytes.split(|&byte| byte == b'/').all(is_name)).then(|| Self(bytes.into()))
     }
 
     /// The bytes of the path, or `.` for the root.
@@ -191,11 +198,16 @@ impl AsRef<Path> for RelPath {
 
 impl Ord for RelPath {
     fn cmp(&self, other: &Self) -> Ordering {
-        // The separator ranks below every byte of a name, and NUL is in none.
-        let rank = |&byte: &u8| if byte == b'/' { 0 } else { byte };
-        let shared = common_prefix(&self.0, &other.0);
-        self.0.get(shared).map(rank).cmp(&other.0.get(shared).map(rank))
+        path_order(&self.0, &other.0)
     }
+}
+
+/// The order of two [`RelPath`]s, given their bytes.
+pub(crate) fn path_order(left: &[u8], right: &[u8]) -> Ordering {
+    // The separator ranks below every byte of a name, and NUL is in none.
+    let rank = |&byte: &u8| if byte == b'/' { 0 } else { byte };
+    let shared = common_prefix(left, right);
+    left.get(shared).map(rank).cmp(&right.get(shared).map(rank))
 }
 
 impl PartialOrd for RelPath {
@@ -250,6 +262,16 @@ mod tests {
         }
         for bad in ["", "./a", "a/", "a//b", "/a", "a/..", "a\0"] {
             assert!(RelPath::exact(bad.as_bytes()).is_none(), "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn an_exact_path_is_one_whose_names_are_all_names() {
+        for number in 0..5u32.pow(6) {
+            let digits = (0..6).map(|place| number / 5u32.pow(place) % 5);
+            let bytes: Vec<_> = digits.filter_map(|d| b"a./\0".get(d as usize)).copied().collect();
+            let is_valid = bytes == b"." || bytes.split(|&byte| byte == b'/').all(is_name);
+            assert_eq!(RelPath::exact(&bytes).is_some(), is_valid, "{bytes:?}");
         }
     }
 

@@ -20,6 +20,12 @@ impl Timestamp {
         Some(Self { seconds, nanos: nanos.rem_euclid(NANOS_PER_SECOND) as u32 })
     }
 
+    /// As [`Self::from_nanos`], without the slow division of wide numbers.
+    pub(crate) fn from_unsigned_nanos(nanos: u64) -> Self {
+        let per_second = NANOS_PER_SECOND as u64;
+        Self { seconds: (nanos / per_second) as i64, nanos: (nanos % per_second) as u32 }
+    }
+
     pub(crate) fn as_nanos(self) -> i128 {
         i128::from(self.seconds) * NANOS_PER_SECOND + i128::from(self.nanos)
     }

@@ -104,11 +104,13 @@ pub(crate) trait Placed: Sized {
     fn end_of(rows: &[Self], index: usize) -> usize {
         let (is_below, rest) =
             (|row: &Self| row.path().is_within(rows[index].path()), &rows[index + 1..]);
-        // Most rows are files, for which one look is enough.
-        match rest.first() {
-            Some(next) if is_below(next) => index + 1 + rest.partition_point(is_below),
-            _ => index + 1,
+        // Most subtrees are small, and for a file one look is enough. So the search widens.
+        let mut width = 1;
+        while rest.get(width - 1).is_some_and(is_below) {
+            width *= 2;
         }
+        let unsure = &rest[width / 2..rest.len().min(width - 1)];
+        index + 1 + width / 2 + unsure.partition_point(is_below)
     }
 
     /// The indices of the topmost rows in `range`.

@@ -3,6 +3,7 @@
 //! It reads a stream, and judges each item of each list as it comes. So the cost of a
 //! refusal does not depend on what follows the first bad byte.
 
+mod line;
 mod row;
 mod tally;
 

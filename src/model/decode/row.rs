@@ -20,7 +20,7 @@ impl Row {
     /// Reads a line that holds exactly one row, without its comma. It may return `None`
     /// for any line, since the general reader then reads the row or says what is wrong.
     pub(super) fn from_line(line: &[u8]) -> Option<Self> {
-        serde_json::from_str(str::from_utf8(line).ok()?).ok()
+        super::line::parse(line).map(|(entry, algorithm)| Self { entry, algorithm })
     }
 
     /// Fails unless the row's algorithm is the one that was named so far.

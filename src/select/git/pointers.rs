@@ -2,6 +2,9 @@
 //! it holds that a run should not get.
 
 use std::path::Path;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::{Git, records};
 use crate::base::{Context, Control, Name, RelPath, Result};
@@ -17,10 +20,11 @@ const OBJECTS: Name = Name::literal("objects");
 /// Whether the entry at `path`, which is in `dir`, would send git out of the tree.
 /// An absolute path always does: from a copy, it leads back to the source.
 pub(crate) fn points_out(dir: &Dir, path: &RelPath, kind: Kind) -> Result<bool> {
-    let Some(name) = path.name().filter(|_| path.borrowed().names().any(|name| name == DOT_GIT))
-    else {
-        return Ok(false);
-    };
+    // This is asked of every entry, and few paths have these bytes anywhere.
+    static MENTIONS_GIT: LazyLock<Finder> = LazyLock::new(|| Finder::new(DOT_GIT.as_bytes()));
+    let is_in_git = MENTIONS_GIT.find(path.as_bytes()).is_some()
+        && path.borrowed().names().any(|name| name == DOT_GIT);
+    let Some(name) = is_in_git.then(|| path.name()).flatten() else { return Ok(false) };
     let unless_changed = |read: Result<Vec<u8>, OsError>| match read {
         // The checks that every entry gets will notice a change.
         Err(cause) if cause.is_gone_or_replaced() || cause == OsError::TooLarge => Ok(Vec::new()),
