@@ -57,14 +57,23 @@ impl<'a> Reader<'a> {
 
     /// The file's hash, or nothing if it does not hold exactly its size.
     pub(crate) fn hash(&mut self, input: Input) -> Result<Option<Hash>> {
+        self.copy_in_any_order(input, &|_, _| Ok(()))
+    }
+
+    /// As [`Self::copy`], but `write` may get the chunks from several threads at once.
+    pub(crate) fn copy_in_any_order(
+        &mut self,
+        input: Input,
+        write: &(dyn Fn(u64, &[u8]) -> Result<()> + Sync),
+    ) -> Result<Option<Hash>> {
         if self.algorithm != Algorithm::Blake3 || !self.is_worth_threads(input) {
-            return self.copy(input, &mut |_, _| Ok(()));
+            return self.copy(input, &mut |offset, chunk| write(offset, chunk));
         }
         let subtrees = self.in_stripes(input, |reader, stripe| {
             let mut hasher = StripeHasher::new(&stripe);
-            let whole = reader.read(input, stripe, &mut |_, chunk| {
+            let whole = reader.read(input, stripe, &mut |offset, chunk| {
                 hasher.update(chunk);
-                Ok(())
+                write(offset, chunk)
             })?;
             Ok(whole.then(|| hasher.finish()))
         })?;

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::flusher::Flusher;
 use crate::base::{Control, Error, Name, RelPath, Result, Timestamp, pool};
@@ -128,7 +129,7 @@ impl<'a> Writer<'a> {
             Ok(file)
         });
         let file = created.map_err(tree.failure("create", path))?;
-        Ok(NewFile { tree, path, file, end: 0, flushed: 0 })
+        Ok(NewFile { tree, path, file, end: 0, unflushed: AtomicU64::new(0) })
     }
 
     /// Copies `input` to `path`, and gives the hash of what is now there, or
@@ -151,7 +152,8 @@ impl<'a> Writer<'a> {
             if input.size() >= SOLO_FROM && new.file.volume() == Ok(Volume::Stamping) {
                 new.file.reserve(input.size());
             }
-            reader.copy(input, &mut |offset, chunk| new.write(offset, chunk))?
+            new.end = input.size();
+            reader.copy_in_any_order(input, &|offset, chunk| new.write(offset, chunk))?
         };
         new.close(input.size(), mtime).map(|()| hash)
     }
@@ -202,22 +204,25 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// A file being written from start to end.
+/// A file that is being written.
 pub(crate) struct NewFile<'a> {
     tree: &'a Tree<'a>,
     path: &'a RelPath,
     file: File,
+    /// Where its data ends. What follows must be a hole.
     end: u64,
-    flushed: u64,
+    /// The bytes that the disk has not been told to start on.
+    unflushed: AtomicU64,
 }
 
 impl NewFile<'_> {
-    fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.file.write_all_at(bytes, offset).map_err(self.tree.failure("write", self.path))?;
-        self.end = offset + bytes.len() as u64;
-        if self.tree.flusher.is_some() && self.end - self.flushed >= WRITEBACK_STEP {
-            self.file.start_writeback(self.flushed, self.end - self.flushed);
-            self.flushed = self.end;
+        if self.tree.flusher.is_some()
+            && self.unflushed.fetch_add(bytes.len() as u64, Relaxed) >= WRITEBACK_STEP
+        {
+            self.unflushed.store(0, Relaxed);
+            self.file.start_writeback();
         }
         Ok(())
     }
@@ -229,15 +234,20 @@ impl NewFile<'_> {
             if block == &[0; HOLE][..block.len()] {
                 let hole_start = index * HOLE;
                 if data_start < hole_start {
-                    self.write(offset + data_start as u64, &bytes[data_start..hole_start])?;
+                    self.append(offset + data_start as u64, &bytes[data_start..hole_start])?;
                 }
                 data_start = hole_start + block.len();
             }
         }
         match &bytes[data_start..] {
             [] => Ok(()),
-            data => self.write(offset + data_start as u64, data),
+            data => self.append(offset + data_start as u64, data),
         }
+    }
+
+    fn append(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.end = offset + bytes.len() as u64;
+        self.write(offset, bytes)
     }
 
     pub(crate) fn close(self, size: u64, mtime: Timestamp) -> Result<()> {

@@ -150,11 +150,10 @@ impl File {
         Ok(fs::futimens(&self.0, &times)?)
     }
 
-    /// Asks the disk to start on a range. Only a hint: the sync reports errors.
-    pub(crate) fn start_writeback(&self, offset: u64, length: u64) {
-        let (fd, flags) = (self.0.as_raw_fd(), libc::SYNC_FILE_RANGE_WRITE);
+    /// Asks the disk to start on the dirty pages. Only a hint: the sync reports errors.
+    pub(crate) fn start_writeback(&self) {
         // SAFETY: the descriptor is open, and the call takes no pointers.
-        unsafe { libc::sync_file_range(fd, offset as _, length as _, flags) };
+        unsafe { libc::sync_file_range(self.0.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
     pub(crate) fn sync(&self) -> Result<()> {
