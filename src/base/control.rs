@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use crate::base::{Code, Error, Result};
 
 const MAX_THREADS: usize = 256;
+/// A disk gives its best only with many reads in flight, however few the CPUs are.
+const THREADS_ON_A_COLD_CACHE: usize = 32;
 
 /// The number of the signal that has cancelled every job, or 0. The handler sets it.
 pub(crate) static CAUGHT_SIGNAL: AtomicI32 = AtomicI32::new(0);
@@ -23,7 +25,7 @@ pub struct Control(Arc<Shared>);
 #[derive(Debug, Default)]
 struct Shared {
     wanted_threads: Option<NonZeroUsize>,
-    threads: OnceLock<usize>,
+    threads: OnceLock<(usize, usize)>,
     cancelled: AtomicBool,
     bytes: AtomicU64,
     total_bytes: AtomicU64,
@@ -44,7 +46,8 @@ pub struct Progress {
 }
 
 impl Control {
-    /// Uses as many threads as the CPU affinity and the container's quota allow.
+    /// Uses as many threads as the CPU affinity and the container's quota allow, and
+    /// more while they wait for a disk.
     pub fn new() -> Self {
         Self::default()
     }
@@ -69,11 +72,16 @@ impl Control {
         }
     }
 
-    /// The workers to use, given the most that the system allows. That is asked once.
-    pub(crate) fn threads_within(&self, allowed: impl FnOnce() -> usize) -> usize {
+    /// The workers to use on a warm cache and on a cold one, given the most that the
+    /// system allows. That is asked once.
+    pub(crate) fn threads_within(&self, allowed: impl FnOnce() -> usize) -> (usize, usize) {
         *self.0.threads.get_or_init(|| {
-            let wanted = self.0.wanted_threads.or_else(|| thread::available_parallelism().ok());
-            wanted.map_or(1, NonZeroUsize::get).min(MAX_THREADS).min(allowed()).max(1)
+            let cpus = || thread::available_parallelism().map_or(1, NonZeroUsize::get);
+            let wanted = self.0.wanted_threads.map(NonZeroUsize::get);
+            let warm = wanted.unwrap_or_else(cpus);
+            let cold = wanted.unwrap_or(warm.max(THREADS_ON_A_COLD_CACHE));
+            let most = allowed().clamp(1, MAX_THREADS);
+            (warm.min(most), cold.min(most))
         })
     }
 

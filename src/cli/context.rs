@@ -17,7 +17,7 @@ pub struct Globals {
     /// Print no summary, warnings or progress
     #[arg(short, long, global = true)]
     quiet: bool,
-    /// Use at most N worker threads [default: the CPUs available]
+    /// Use at most N worker threads [default: the CPUs available, and more on a cold cache]
     #[arg(long, global = true, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// The store [default: $STILLFRAME_STORE, or $XDG_DATA_HOME/stillframe]

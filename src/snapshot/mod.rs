@@ -22,7 +22,7 @@ pub(crate) use self::sign::fuzzing::read_signers;
 pub use self::sign::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use self::sign::{Key, Signing, Trust};
 pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature, Signed, Signer, config_dir};
-use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, text};
+use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, pool, text};
 use crate::fs::{self, paths};
 use crate::model::{Difference, Digest, Id, Limits, MAX_MANIFEST_BYTES, Manifest, Totals};
 use crate::sys::{Dir, File, Kind, Lock, OsError};
@@ -83,13 +83,23 @@ impl Trusted {
         folder: &Path,
         trust: &Trust,
     ) -> Result<Self> {
-        let id = manifest.id();
-        let signer = trust.check(&manifest, id, signature, &folder.join(SIGNATURE))?;
-        Self::accepted(manifest, id, signer, folder)
+        let origin = folder.join(SIGNATURE);
+        Self::judged_by(manifest, folder, |manifest, id| {
+            trust.check(manifest, id, signature, &origin)
+        })
     }
 
-    fn accepted(manifest: Manifest, id: Id, signer: Option<String>, folder: &Path) -> Result<Self> {
-        manifest.check_digests(&folder.join(MANIFEST))?;
+    /// `judge` gives the signer. Its refusal comes before any about the digests, so that an
+    /// edited manifest is reported as a bad signature.
+    fn judged_by(
+        manifest: Manifest,
+        folder: &Path,
+        judge: impl FnOnce(&Manifest, Id) -> Result<Option<String>>,
+    ) -> Result<Self> {
+        let check_digests = || manifest.check_digests(&folder.join(MANIFEST));
+        let (id, digests) = pool::join(manifest.entries.len(), || manifest.id(), check_digests);
+        let signer = judge(&manifest, id)?;
+        digests?;
         Ok(Self { summary: Summary::new(&manifest, id, folder.to_owned(), signer), manifest })
     }
 }
@@ -155,11 +165,14 @@ impl Snapshot {
         &self,
         trust: &Trust,
     ) -> Result<(Trusted, Option<Vec<u8>>)> {
-        let manifest = self.unchecked_manifest()?;
-        let id = manifest.id();
-        let (signer, signature) = self.accepted_signature(&manifest, id, trust)?;
-        let trusted = Trusted::accepted(manifest, id, signer, &self.path)?;
-        self.refuse_misfiled(id).map(|()| (trusted, signature))
+        let mut signature = None;
+        let trusted =
+            Trusted::judged_by(self.unchecked_manifest()?, &self.path, |manifest, id| {
+                let signer;
+                (signer, signature) = self.accepted_signature(manifest, id, trust)?;
+                Ok(signer)
+            })?;
+        self.refuse_misfiled(trusted.summary.id).map(|()| (trusted, signature))
     }
 
     /// Refuses a folder that a store has under another id than its manifest's.

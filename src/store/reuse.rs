@@ -85,7 +85,7 @@ pub(super) fn observe_missing<'p>(
     const RUN: usize = 4 * pool::BATCH;
     let runs = seen.chunks_mut(RUN).enumerate().filter(|(_, run)| run.iter().any(Option::is_none));
     let start = || Cursor::new(tree);
-    pool::run(control.threads(), runs.collect(), start, |cursor, (number, run), _| {
+    pool::run(control.readers(), runs.collect(), start, |cursor, (number, run), _| {
         for (offset, slot) in run.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
             *slot = Observed::at(cursor, path_of(number * RUN + offset));
         }

@@ -36,7 +36,7 @@ fn copy(job: &Job, mount: &Root, dir: &Dir, shown: &Path, umask: u32) -> Result<
         Tree { dir, shown, moved: None, modes: Modes::Thawed, umask, flusher: None, control };
     let (source, entries) = (snapshot.tree()?, manifest.subtree(&mount.target));
     let start = || (Contents::new(snapshot, &source, manifest, control), tree.writer());
-    pool::each(control.threads(), entries, start, |(contents, writer), entry| {
+    pool::each(control.readers(), entries, start, |(contents, writer), entry| {
         entry.file().map_or(Ok(()), |node| contents.copy(&entry.path, node, writer))
     })?;
     tree.finish(entries)

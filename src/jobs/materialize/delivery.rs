@@ -133,7 +133,7 @@ impl<'a> Delivery<'a> {
     pub(super) fn write(&self, entries: &[Entry], tree: &Tree) -> Result<()> {
         let start = || (self.contents(), tree.writer());
         let written =
-            pool::each(self.control.threads(), entries, start, |(contents, writer), entry| {
+            pool::each(self.control.readers(), entries, start, |(contents, writer), entry| {
                 match entry.file() {
                     Some(node) if self.is_mount_point(&entry.path) => {
                         writer.create(&entry.path, node.mode)?.close(0, node.mtime_on_disk())

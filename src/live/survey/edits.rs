@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::Record;
+use crate::base::pool;
 use crate::model::Placed;
 
 /// Up to this many records are inserted one by one, which is quicker than a sort.
@@ -36,8 +37,8 @@ impl Edits {
         }
     }
 
-    pub(super) fn apply(self, roots: &mut [Vec<Record>]) {
-        self.0.into_iter().zip(roots).for_each(|(edits, records)| edits.apply(records));
+    pub(super) fn apply(self, roots: &mut [Vec<Record>], threads: usize) {
+        self.0.into_iter().zip(roots).for_each(|(edits, records)| edits.apply(records, threads));
     }
 
     fn of(&mut self, root: usize) -> &mut RootEdits {
@@ -51,7 +52,7 @@ impl Edits {
 impl RootEdits {
     /// The time that this takes lies in the window that busy entries must be quiet for.
     /// So a record that is only replaced is replaced where it is, and nothing else moves.
-    fn apply(self, records: &mut Vec<Record>) {
+    fn apply(self, records: &mut Vec<Record>, threads: usize) {
         let Self { dropped, mut added } = self;
         if !dropped.is_empty() {
             let mut keep = vec![true; records.len()];
@@ -69,7 +70,7 @@ impl RootEdits {
         }
         if records.is_empty() {
             // This sort needs no memory, which counts when a whole tree is new.
-            added.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+            pool::sort(threads, &mut added, |a, b| a.path.cmp(&b.path));
             *records = added;
         } else if added.len() <= INSERT_UP_TO {
             for new in added {

@@ -121,7 +121,7 @@ impl Survey {
         // Starting a thread takes longer than visiting a few entries.
         let is_brief = matches!(&round.coverage, Coverage::Busy(busy) if busy.is_small());
         let workers = pool::run(
-            if is_brief { 1 } else { plan.control.threads() },
+            if is_brief { 1.into() } else { plan.control.readers() },
             (0..plan.roots.len()).map(|root| directory::top(&pass, root, rules)).collect(),
             || (Cursor::new(&plan.top), Worker::new(&pass, sink())),
             |(cursor, worker), task, more| worker.run(cursor, task, more),
@@ -136,7 +136,7 @@ impl Survey {
             watched::judge(watched, &watches.events(), &mut report);
         }
         report.conclude(&pass.budget);
-        edits.apply(&mut self.records);
+        edits.apply(&mut self.records, self.plan.control.threads());
         Ok(report)
     }
 
