@@ -1,3 +1,4 @@
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -67,18 +68,18 @@ impl Args {
             Reference::Path(path) => Side::open_within(path, limits),
             stored => Side::from_snapshot(context.open(stored)?),
         };
-        let (before, after) = (open(&self.before)?, open(&self.after)?);
+        // The process is about to end, and freeing a large manifest path by path takes time.
+        let [before, after] = &*ManuallyDrop::new([open(&self.before)?, open(&self.after)?]);
         let diff = Diff::new().selection(self.select.selection()).stillness(self.wait.stillness());
         // The store only saves reading, so a user who has none loses nothing else.
         let diff = context.store().into_iter().fold(diff.limits(limits), Diff::store);
         if self.patch {
             let write = |output: Output| {
-                context.showing("comparing", |control| diff.patch(&before, &after, output, control))
+                context.showing("comparing", |control| diff.patch(before, after, output, control))
             };
             return self.print_patch(context, write);
         }
-        let compared =
-            context.showing("comparing", |control| diff.run(&before, &after, control))?;
+        let compared = context.showing("comparing", |control| diff.run(before, after, control))?;
         let text = Text {
             stdout: context.console.differences(&compared.differences),
             summary: "no differences".to_owned(),

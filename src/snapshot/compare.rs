@@ -9,7 +9,7 @@ use crate::base::pool::{self, BATCH};
 use crate::base::{Control, Error, Name, RelPath, Result};
 use crate::base::{Pair, pairs};
 use crate::fs::{Cursor, Input, Reader, SOLO_FROM};
-use crate::live::{KnownFiles, Learned, Learner};
+use crate::live::{KnownFiles, Learned, Learner, Lookup, Names};
 use crate::model::{
     Algorithm, Difference, Entry, Field, FileNode, Hash, Manifest, Modes, Node, Placed,
 };
@@ -45,8 +45,8 @@ struct Checker<'a> {
     reader: Reader<'a>,
     buffer: ListBuffer,
     found: Vec<(RelPath, Difference)>,
-    /// The files that need no reading, and what is learned of the others.
-    cache: Option<(&'a KnownFiles, Learner<'a>)>,
+    /// The entries that need no reading, and what is learned of the others.
+    cache: Option<(Lookup<'a>, Learner<'a>)>,
 }
 
 impl Comparison<'_> {
@@ -99,12 +99,12 @@ impl Comparison<'_> {
         };
         let start = || {
             let reader = Reader::new(self.algorithm, self.control);
-            let cache = known.map(|known| (known, Learner::new(self.control)));
+            let cache = known.map(|known| (known.lookup(), Learner::new(self.control)));
             let (buffer, found) = Default::default();
             (Cursor::new(self.top), Checker { job: self, reader, buffer, found, cache })
         };
         let workers = pool::run(
-            self.control.threads(),
+            self.control.readers(),
             vec![seed],
             start,
             |(cursor, checker), task, more| {
@@ -191,27 +191,29 @@ impl Checker<'_> {
         let entered =
             job.filter.zip(outer).map(|(filter, outer)| filter.enter(&outer, Some(dir), path));
         let scope = entered.transpose()?.map(|(scope, _)| scope);
-        let mut listed = Vec::new();
-        dir.list(&mut self.buffer, |name, kind, _| listed.push((path.child(name), kind)))
-            .map_err(|cause| job.failure(path, cause))?;
-        listed.sort_unstable_by(|a, b| a.0.as_bytes().cmp(b.0.as_bytes()));
+        let names = match &mut self.cache {
+            Some((known, learner)) => learner.list(dir, path, known, &mut self.buffer),
+            None => Names::list(dir, &mut self.buffer),
+        };
+        let names = names.map_err(|cause| job.failure(path, cause))?;
 
         let mut batch = Vec::new();
-        let expected = Entry::children(entries, expected);
-        for pair in pairs(expected, listed, |&index, found| {
-            entries[index].path.as_bytes().cmp(found.0.as_bytes())
-        }) {
+        let order =
+            |&index: &usize, (name, _): &(Name, _)| entries[index].path.name().cmp(&Some(*name));
+        for pair in pairs(Entry::children(entries, expected), names.iter(), order) {
             let is_wanted = |index: usize| {
                 job.selects(&scope, &entries[index].path, kind_of(&entries[index].node))
             };
             match pair {
                 Pair::Left(index) | Pair::Both(index, _) if !is_wanted(index) => {}
                 Pair::Left(index) => self.removed(index..Entry::end_of(entries, index)),
-                Pair::Right((extra, kind)) if job.selects(&scope, &extra, kind) => {
-                    self.found.push((extra.clone(), Difference::added(&extra)));
-                    self.descend_into_extra(dir, extra, kind, &scope, more);
+                Pair::Right((name, kind)) => {
+                    let extra = path.child(name);
+                    if job.selects(&scope, &extra, kind) {
+                        self.found.push((extra.clone(), Difference::added(&extra)));
+                        self.descend_into_extra(dir, extra, kind, &scope, more);
+                    }
                 }
-                Pair::Right(_) => {}
                 Pair::Both(index, (_, kind))
                     if entries[index].file().is_some_and(|file| file.size >= SOLO_FROM) =>
                 {
@@ -301,7 +303,7 @@ impl Checker<'_> {
             Some(Modes::Thawed) => found.permissions() != expected.mode,
             None => false,
         };
-        if let Some((known, _)) = &self.cache {
+        if let Some((known, _)) = &mut self.cache {
             let now = dir.stat_child(name).map_err(failure)?.identity;
             if known.hash_of(path, &now) == Some(expected.hash) && now.size == expected.size {
                 return Ok(Vec::from_iter(mode_differs(&now).then_some(Field::Mode)));

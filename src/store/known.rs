@@ -1,6 +1,7 @@
 //! What is known of the files in each workspace, kept in the user's cache.
 //!
-//! A cache file holds the directory's path, a NUL, the known files and a checksum.
+//! Each of a directory's two tables is a cache file, which holds the directory's path,
+//! a NUL, the table and a trailer.
 
 use std::ffi::OsStr;
 use std::io;
@@ -9,8 +10,8 @@ use std::path::Path;
 
 use super::Store;
 use super::cache::key_of;
-use crate::base::Name;
-use crate::live::KnownFiles;
+use crate::base::{Name, RelPath};
+use crate::live::{KnownFiles, Learned, Update};
 use crate::model::Algorithm;
 use crate::sys::File;
 
@@ -21,25 +22,43 @@ const MAX_PATH_BYTES: usize = 4096;
 impl Store {
     /// What is known of the files in the directory at a resolved path. That may be nothing.
     pub(crate) fn known_files(&self, directory: &Path, algorithm: Algorithm) -> KnownFiles {
-        let read = || {
-            let bytes = self.read_cache(&key(directory, algorithm))?;
-            let rest = bytes.strip_prefix(directory.as_os_str().as_bytes())?.strip_prefix(&[0])?;
-            KnownFiles::parse(algorithm, rest)
-        };
-        read().unwrap_or_else(|| KnownFiles::new(algorithm))
+        let [main, recent] = keys(directory, algorithm)
+            .map(|key| self.read_cache(&key).filter(|bytes| bytes.starts_with(&head(directory))));
+        KnownFiles::parse(algorithm, main.unwrap_or_default(), recent.unwrap_or_default())
     }
 
-    /// Keeps `known` for the next job on `directory`. This makes the store if it is missing.
-    pub(crate) fn save_known_files(&self, directory: &Path, known: &KnownFiles) {
-        self.write_cache(&key(directory, known.algorithm()), |out| {
-            out.write_all(&[directory.as_os_str().as_bytes(), &[0]].concat())?;
-            known.write_to(out)
+    /// Keeps what is new in `learned` for the next job on `directory`. The facts about paths
+    /// that `keep` refuses may be dropped. This makes the store if it is missing.
+    pub(crate) fn add_known_files(
+        &self,
+        directory: &Path,
+        known: &KnownFiles,
+        learned: Vec<Learned>,
+        keep: impl Fn(&RelPath) -> bool,
+    ) {
+        let [main, recent] = keys(directory, known.algorithm());
+        let (key, table) = match known.update(learned, keep) {
+            None => return,
+            Some(Update::Recent(table)) => (recent, table),
+            Some(Update::Main(table)) => {
+                let _ = self.cache_dir().map(|dir| dir.remove_file(Name::literal(&recent)));
+                (main, table)
+            }
+        };
+        self.write_cache(&key, |out| {
+            out.write_all(&head(directory)).and_then(|()| out.write_all(&table))
         });
     }
 }
 
-fn key(directory: &Path, algorithm: Algorithm) -> String {
-    format!("{PREFIX}{}", key_of((KnownFiles::LAYOUT, directory, algorithm)))
+fn head(directory: &Path) -> Vec<u8> {
+    [directory.as_os_str().as_bytes(), &[0]].concat()
+}
+
+/// The names of the main table and of the recent one.
+fn keys(directory: &Path, algorithm: Algorithm) -> [String; 2] {
+    let key = key_of((KnownFiles::LAYOUT, directory, algorithm));
+    ["", "-recent"].map(|suffix| format!("{PREFIX}{key}{suffix}"))
 }
 
 pub(super) fn is_for_known_files(name: Name) -> bool {

@@ -1,12 +1,12 @@
 //! Scans a side that is a directory, and reads only the files that are not known.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Diff;
-use crate::base::{Control, RelPath, Result, text};
+use crate::base::{Control, RelPath, Result, pool, text};
 use crate::fs::paths;
-use crate::live::{Asset, Sink, Source};
+use crate::live::{Asset, KnownFiles, Sink, Source};
 use crate::model::{Algorithm, Entry, Limits, Manifest, Placed, Role};
 use crate::select::{Selection, Symlinks};
 use crate::store::Store;
@@ -20,6 +20,7 @@ pub(super) struct DirectoryScan<'a> {
     pub(super) left_out: &'a [RelPath],
     /// The other side, if it has a manifest. The directory is then taken for a workspace.
     pub(super) manifest: Option<&'a Manifest>,
+    pub(super) cache: Option<&'a Cache<'a>>,
     pub(super) algorithm: Algorithm,
     pub(super) control: &'a Control,
 }
@@ -30,33 +31,46 @@ pub(super) struct Scanned {
     pub(super) warnings: Vec<String>,
 }
 
+/// What a store knows of a workspace.
+pub(super) struct Cache<'a> {
+    store: &'a Store,
+    resolved: PathBuf,
+    known: Arc<KnownFiles>,
+}
+
+impl<'a> Cache<'a> {
+    /// A comparison makes no store, and writes nothing in a tree that it compares.
+    pub(super) fn load(diff: &'a Diff, workspace: &Path, algorithm: Algorithm) -> Option<Self> {
+        let (store, resolved) = (diff.store.as_ref()?, paths::resolve(workspace).ok()?);
+        let is_apart = paths::inside(store.path(), sys::inode_at(&resolved).ok()?).is_none();
+        (is_apart && store.path().is_dir()).then(|| {
+            let known = Arc::new(store.known_files(&resolved, algorithm));
+            Self { store, resolved, known }
+        })
+    }
+}
+
 impl DirectoryScan<'_> {
     pub(super) fn run<S: Sink>(&self, sink: impl Fn() -> S + Sync) -> Result<Scanned> {
         let mut live = self.source().open(self.algorithm, self.control)?;
-        let resolved = live.path.clone();
-        let cache = self.store_for(&resolved).map(|store| {
-            let known = Arc::new(store.known_files(&resolved, self.algorithm));
-            live.knowing(Arc::clone(&known));
-            (store, known)
-        });
-        let confirmed = live.settle(sink)?;
-        let entries = confirmed.parts(false).pop().map(|part| part.entries).unwrap_or_default();
-        let (paused_ms, warnings) = (confirmed.paused_ms(), self.relevant(confirmed.warnings()));
-        if let Some((store, known)) = cache {
-            let learned = confirmed.learned();
-            drop(live);
-            if let Some(mut known) = Arc::into_inner(known)
-                && known.extend([learned])
-            {
-                // This scan may have left out a listed file that another job will ask about.
-                let listed = self.manifest.map_or(&[][..], |manifest| &manifest.entries);
-                known.retain(|path| {
-                    Entry::find(&entries, path).or(Entry::find(listed, path)).is_some()
-                });
-                store.save_known_files(&resolved, &known);
-            }
+        if let Some(cache) = self.cache {
+            live.knowing(Arc::clone(&cache.known));
         }
-        Ok(Scanned { entries, paused_ms, warnings })
+        let confirmed = live.settle(sink)?;
+        let listed = self.manifest.map_or(&[][..], |manifest| &manifest.entries);
+        let describe = || {
+            let entries = confirmed.parts(false).pop().map(|part| part.entries);
+            (entries.unwrap_or_default(), self.relevant(confirmed.warnings()))
+        };
+        let learn = || self.cache.map(|cache| (cache, confirmed.learned(&cache.known)));
+        let ((entries, warnings), learned) = pool::join(listed.len(), describe, learn);
+        if let Some((Cache { store, resolved, known }, learned)) = learned {
+            // This scan may have left out a listed file that another job will ask about.
+            store.add_known_files(resolved, known, vec![learned], |path| {
+                Entry::find(&entries, path).or(Entry::find(listed, path)).is_some()
+            });
+        }
+        Ok(Scanned { entries, paused_ms: confirmed.paused_ms(), warnings })
     }
 
     fn source(&self) -> Source {
@@ -70,13 +84,6 @@ impl DirectoryScan<'_> {
             .stillness(self.diff.stillness.clone())
             .limits(self.diff.limits.unwrap_or(Limits::NONE))
             .without_git()
-    }
-
-    /// A comparison makes no store, and writes nothing in a tree that it compares.
-    fn store_for(&self, resolved: &Path) -> Option<&Store> {
-        let store = self.diff.store.as_ref().filter(|_| self.manifest.is_some())?;
-        let is_apart = paths::inside(store.path(), sys::inode_at(resolved).ok()?).is_none();
-        (is_apart && store.path().is_dir()).then_some(store)
     }
 
     /// Drops the warnings about what we left out ourselves, and names the directory in the rest.

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::directory::DirectoryScan;
+use super::directory::{Cache, DirectoryScan};
 use super::kept::Kept;
 use super::mounts::{self, MountPoint};
 use super::side::{self, Side};
 use super::{Compared, Diff, rehash, select};
-use crate::base::{Control, RelPath, Result, text};
+use crate::base::{Control, RelPath, Result, pool, text};
 use crate::live::HashOnly;
 use crate::model::{self, Algorithm, Difference, Entry, Field, Manifest, Placed, Root};
 use crate::select::{Selection, exclude_pattern};
@@ -42,11 +42,18 @@ impl Trees {
         let mut trees =
             Self { entries: Default::default(), algorithm, compared: Compared::empty(sides) };
         // Manifests come first, so that a scan can tell which of its files have changed.
-        for (entries, side) in trees.entries.iter_mut().zip(sides) {
-            if let Some(manifest) = side.manifest() {
-                *entries = select::selected(&manifest.entries, selection, directory, control)?;
+        let select = || -> Result<()> {
+            for (entries, side) in trees.entries.iter_mut().zip(sides) {
+                if let Some(manifest) = side.manifest() {
+                    *entries = select::selected(&manifest.entries, selection, directory, control)?;
+                }
             }
-        }
+            Ok(())
+        };
+        let load = || Cache::load(diff, listed.and(directory)?, algorithm);
+        let count = listed.map_or(0, |(_, manifest)| manifest.entries.len());
+        let (selected, cache) = pool::join(count, select, load);
+        selected?;
         let made = manifests().flat_map(Manifest::git_roots).map(|root| root.target.clone());
         let mut left_out: Vec<_> = made.collect();
         let mut upper_layers = Vec::new();
@@ -74,9 +81,17 @@ impl Trees {
                 }
                 (None, _) => selection.clone(),
             };
-            let left_out = &left_out;
-            let scan =
-                DirectoryScan { diff, path, selection, left_out, manifest, algorithm, control };
+            let (left_out, cache) = (&left_out, cache.as_ref());
+            let scan = DirectoryScan {
+                diff,
+                path,
+                selection,
+                left_out,
+                manifest,
+                cache,
+                algorithm,
+                control,
+            };
             let scanned = match purpose {
                 // Of two directories, the first has nothing yet to tell its changed files by.
                 Purpose::Patch(kept) if this == 1 || listed.is_some() => {

@@ -23,13 +23,11 @@ pub(super) fn differences(
     let (entries, algorithm, modes) = (&manifest.entries[..], manifest.algorithm(), Some(modes));
     let comparison =
         Comparison { entries, algorithm, top, shown: path, modes, filter: None, control };
-    let mut known = store.known_files(path, algorithm);
+    let known = store.known_files(path, algorithm);
     let (mut differences, mut learned) = (Vec::new(), Vec::new());
     for mount in mounts {
         differences.extend(comparison.run_knowing(&mount.target, &known, &mut learned)?);
     }
-    if known.extend(learned) {
-        store.save_known_files(path, &known);
-    }
+    store.add_known_files(path, &known, learned, |path| manifest.entry(path).is_some());
     Ok(differences)
 }

@@ -68,7 +68,7 @@ impl Job<'_> {
     pub(super) fn run(&self) -> Result<Outcome> {
         let (path, algorithm) = (&self.dir.path, self.manifest.algorithm());
         let cached = self.cache.map(|store| store.known_files(path, algorithm));
-        let mut known = cached.unwrap_or_else(|| KnownFiles::new(algorithm));
+        let known = cached.unwrap_or_else(|| KnownFiles::new(algorithm));
         let modes = DirModes::new(self.dir);
         let (plan, mut learned) = survey::survey(self, &modes, &known)?;
         let mut outcome = Outcome { changes: plan.changes(), ..Outcome::default() };
@@ -81,9 +81,9 @@ impl Job<'_> {
         } else {
             let changed = self.change(&plan, &modes, &mut outcome);
             learned.extend(changed.map_err(|error| with_way_back(error, outcome.undo))?);
-            if let Some(store) = self.cache.filter(|_| known.extend(learned)) {
-                known.retain(|path| self.manifest.entry(path).is_some());
-                store.save_known_files(path, &known);
+            if let Some(store) = self.cache {
+                let is_listed = |path: &RelPath| self.manifest.entry(path).is_some();
+                store.add_known_files(path, &known, learned, is_listed);
             }
         }
         outcome.unsaved.sort_by(|a, b| a.path.cmp(&b.path));

@@ -1,5 +1,5 @@
 //! Compares a directory with its goal: one stat for each entry in the scope, and a
-//! reading only of the files that have the right size but are not known.
+//! reading only of the directories that are not known, and of such files of the right size.
 //!
 //! Whatever would stop the restore is refused here, while nothing has been changed.
 
@@ -11,7 +11,7 @@ use super::plan::{Found, Plan, Step};
 use super::{Job, Times};
 use crate::base::{Code, Context, Error, Name, Pair, RelPath, Result, pairs, pool, text};
 use crate::fs::{self, Cursor, Input, Reader};
-use crate::live::{KnownFiles, Learned, Learner};
+use crate::live::{KnownFiles, Learned, Learner, Lookup};
 use crate::model::{Field, FileNode, Hash, Node, Placed};
 use crate::select::{DOT_GIT, exclude_pattern};
 use crate::sys::{Dir, Identity, Kind, ListBuffer, OsError, Stat};
@@ -88,6 +88,7 @@ pub(super) fn survey<'a>(
     let start = || {
         let reader = Reader::new(job.manifest.algorithm(), job.control);
         let (learner, plan) = (Learner::new(job.control), Plan::default());
+        let known = known.lookup();
         let surveyor = Surveyor { job, modes, known, device, reader, learner, plan };
         (Cursor::new(&top.dir), ListBuffer::default(), surveyor)
     };
@@ -98,7 +99,7 @@ pub(super) fn survey<'a>(
         _ => Additions::Unseen,
     };
     let first = Task::List { path: RelPath::root(), rows: 1..rows.len(), additions };
-    let workers = pool::run(job.control.threads(), vec![first], start, |worker, task, more| {
+    let workers = pool::run(job.control.readers(), vec![first], start, |worker, task, more| {
         let (cursor, buffer, surveyor) = worker;
         let (Task::List { path, .. } | Task::Judge { parent: path, .. }) = &task;
         job.control.check()?;
@@ -129,7 +130,7 @@ pub(super) fn survey<'a>(
 struct Surveyor<'a, 's> {
     job: &'a Job<'a>,
     modes: &'s DirModes<'s>,
-    known: &'s KnownFiles,
+    known: Lookup<'s>,
     /// The device of the directory itself.
     device: u64,
     reader: Reader<'a>,
@@ -158,16 +159,14 @@ impl<'a> Surveyor<'a, '_> {
         if may_be_layer && !job.stale_attributes(dir).is_empty() {
             self.plan.with_attributes.push(path.clone());
         }
-        let mut found = Vec::new();
-        dir.list(buffer, |name, _, _| found.push(path.child(name)))
-            .map_err(job.failure("list", path))?;
-        found.sort_unstable_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
-        let order = |row: &usize, found: &RelPath| rows[*row].path.as_bytes().cmp(found.as_bytes());
+        let names = self.learner.list(dir, path, &mut self.known, buffer);
+        let names = names.map_err(job.failure("list", path))?;
+        let order = |row: &usize, (name, _): &(Name, _)| rows[*row].path.name().cmp(&Some(*name));
         let child = |pair| match pair {
             Pair::Left(row) | Pair::Both(row, _) => Child::Row(row),
-            Pair::Right(path) => Child::Unlisted(path),
+            Pair::Right((name, _)) => Child::Unlisted(path.child(name)),
         };
-        Ok(pairs(listed, found, order).map(child).collect())
+        Ok(pairs(listed, names.iter(), order).map(child).collect())
     }
 
     /// No row says what mode the top, or a directory outside the scope, had before a
@@ -270,7 +269,7 @@ impl<'a> Surveyor<'a, '_> {
     }
 
     /// The usual case, which must cost nothing but the stat that has been made.
-    fn is_known_to_be_right(&self, row: &Row, seen: &Seen) -> bool {
+    fn is_known_to_be_right(&mut self, row: &Row, seen: &Seen) -> bool {
         let Some(Node::File(wanted)) = row.node() else { return false };
         self.known.hash_of(seen.path, &seen.stat.identity) == Some(wanted.hash)
             && self.differing_attributes(wanted, &seen.stat).next().is_none()

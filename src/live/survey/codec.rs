@@ -29,20 +29,29 @@ pub(crate) fn read(bytes: &mut &[u8]) -> Option<Vec<Record>> {
     input.records().inspect(|_| *bytes = input.0)
 }
 
+pub(crate) const IDENTITY_BYTES: usize = 52;
+
+pub(crate) fn encode_identity(identity: &Identity) -> [u8; IDENTITY_BYTES] {
+    let Identity { inode, size, mode, mtime, ctime } = identity;
+    let mut bytes = [0; IDENTITY_BYTES];
+    bytes[0..8].copy_from_slice(&inode.device.to_le_bytes());
+    bytes[8..16].copy_from_slice(&inode.number.to_le_bytes());
+    bytes[16..24].copy_from_slice(&size.to_le_bytes());
+    bytes[24..28].copy_from_slice(&mode.to_le_bytes());
+    for (at, time) in [(28, mtime), (40, ctime)] {
+        bytes[at..at + 8].copy_from_slice(&time.seconds.to_le_bytes());
+        bytes[at + 8..at + 12].copy_from_slice(&time.nanos.to_le_bytes());
+    }
+    bytes
+}
+
 fn encode(Record { path, identity, content }: &Record, out: &mut Vec<u8>) {
     let bytes = |out: &mut Vec<u8>, bytes: &[u8]| {
         out.extend((bytes.len() as u32).to_le_bytes());
         out.extend(bytes);
     };
     bytes(out, path.spelled());
-    for number in [identity.inode.device, identity.inode.number, identity.size] {
-        out.extend(number.to_le_bytes());
-    }
-    out.extend(identity.mode.to_le_bytes());
-    for Timestamp { seconds, nanos } in [identity.mtime, identity.ctime] {
-        out.extend(seconds.to_le_bytes());
-        out.extend(nanos.to_le_bytes());
-    }
+    out.extend(encode_identity(identity));
     match content {
         Content::Directory(listing) => {
             out.push(b'd');

@@ -9,12 +9,12 @@ use super::watched::Claim;
 use super::worker::{Item, ListedDir, Task, Visit, Worker};
 use super::{Cause, Content, Listing, Pass, Record, Refusal, Rules, Sink, Watching};
 use crate::base::pool::BATCH;
-use crate::base::{Context, Pair, RelPath, Result, pairs, seam};
+use crate::base::{Context, Name, Pair, RelPath, Result, pairs, seam};
 use crate::fs::Cursor;
 use crate::live::busy::Coverage;
 use crate::live::evidence::{BRIEF_WAIT, Evidence};
-use crate::live::tick;
 use crate::live::watch::Watch;
+use crate::live::{Names, tick};
 use crate::model::Placed;
 use crate::select::{DOT_GIT, IGNORE_FILE, Scope};
 use crate::sys::inotify::Writes;
@@ -209,7 +209,10 @@ impl<S: Sink> Worker<'_, S> {
     ) -> Result<Option<Vec<Item>>> {
         let (path, now) = (visit.path, stat.identity);
         listing.group = stat.group;
-        let mut found = match self.list(dir, path, &listed.scope, &mut listing) {
+        // A second listing is made only as evidence, so it must come from the directory.
+        let known = self.known.as_mut().filter(|_| before.is_none());
+        let known = known.and_then(|known| known.names_in(path, &now));
+        let mut found = match self.list(dir, path, &listed.scope, &mut listing, known) {
             Err(cause) if cause.is_gone_or_replaced() => return self.defer(visit).map(|()| None),
             Err(OsError::Denied) => return self.refuse(visit, now, Refusal::Denied).map(|()| None),
             found => found.cannot("list", path)?,
@@ -234,6 +237,7 @@ impl<S: Sink> Worker<'_, S> {
         path: &RelPath,
         scope: &Scope,
         listing: &mut Listing,
+        known: Option<Names>,
     ) -> sys::Result<Vec<Listed>> {
         let source = &scope.root.source;
         if let Some(next) = source.below(path).and_then(|rest| rest.names().next()) {
@@ -241,7 +245,7 @@ impl<S: Sink> Worker<'_, S> {
         }
         let (filter, mut listed) = (self.pass.filter, Vec::new());
         let control = &self.pass.plan.control;
-        dir.list(&mut self.list_buffer, |name, kind, inode| {
+        let mut add = |name: Name, kind, inode| {
             // Many patterns against a wide directory can take minutes.
             if control.check().is_err() {
                 return;
@@ -254,7 +258,11 @@ impl<S: Sink> Worker<'_, S> {
                 listing.left_out_special |=
                     kind == Kind::Special && filter.selects(scope, &child, Kind::File);
             }
-        })?;
+        };
+        match known {
+            Some(names) => names.iter().for_each(|(name, kind)| add(name, kind, 0)),
+            None => dir.list(&mut self.list_buffer, add)?,
+        }
         Ok(listed)
     }
 

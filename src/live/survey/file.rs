@@ -60,10 +60,10 @@ impl<S: Sink> Worker<'_, S> {
             return Ok(());
         }
         let fits = self.charge(visit.path);
-        if let Some(known) = &self.pass.plan.known
+        if let Some(known) = &mut self.known
             && let Some(content) = known.content_of(visit.path, &now)
         {
-            return self.replace(visit, now, content.clone());
+            return self.replace(visit, now, content);
         }
         match visit.record().map(|old| (old.identity, &old.content)) {
             Some((then, &Content::File { hash, .. })) if then.is_same_but_for_ctime(&now) => {

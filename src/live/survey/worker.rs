@@ -12,6 +12,7 @@ use crate::base::{RelPath, Result};
 use crate::fs::{Cursor, Reader};
 use crate::live::busy::Coverage;
 use crate::live::evidence::{Evidence, Policy};
+use crate::live::{KnownFiles, Lookup};
 use crate::model::Placed;
 use crate::select::{RootPlan, Scope};
 use crate::sys::{self, Dir, Identity, Inode, ListBuffer, Volume};
@@ -102,6 +103,7 @@ pub(super) struct Worker<'a, S> {
     pub(super) pass: &'a Pass<'a>,
     pub(super) sink: S,
     pub(super) reader: Reader<'a>,
+    pub(super) known: Option<Lookup<'a>>,
     pub(super) list_buffer: ListBuffer,
     pub(super) report: Report,
     pub(super) edits: Edits,
@@ -116,7 +118,8 @@ impl<'a, S: Sink> Worker<'a, S> {
     pub(super) fn new(pass: &'a Pass<'a>, sink: S) -> Self {
         let reader = Reader::new(pass.plan.algorithm, &pass.plan.control);
         let (list_buffer, report, edits, watched, uncharged, volumes) = Default::default();
-        Self { pass, sink, reader, list_buffer, report, edits, watched, uncharged, volumes }
+        let known = pass.plan.known.as_deref().map(KnownFiles::lookup);
+        Self { pass, sink, reader, known, list_buffer, report, edits, watched, uncharged, volumes }
     }
 
     pub(super) fn run(

@@ -1,4 +1,4 @@
-//! A restore reads only the files that have changed, and no change can hide from it.
+//! A restore reads only the files and directories that have changed, and no change can hide from it.
 
 use std::collections::BTreeSet;
 
@@ -90,4 +90,44 @@ fn no_change_hides_behind_its_times_or_a_mapping() {
         world.command("python3").args(["-c", MAPPER, dir]).succeeds();
         assert_eq!(restore(), ["modified data.txt content"], "{dir}");
     }
+}
+
+#[test]
+fn only_a_changed_directory_is_listed_again() {
+    let Some(world) = World::stamping().filter(|_| has("strace")) else { return };
+    (0..40).for_each(|number| drop(world.write(format!("src/{number}.dir/file"), "text")));
+    world.capture();
+    let listed_by = |arguments: &str| {
+        let mut strace = world.command("strace");
+        strace.args(["-f", "-y", "-o", "trace", "-e", "trace=getdents64"]).arg(world.binary());
+        strace.args(arguments.split(' ')).succeeds();
+        let trace = world.read("trace");
+        let paths = trace.split(['<', '>']).filter(|word| word.ends_with(".dir"));
+        BTreeSet::from_iter(paths.map(|path| path.rsplit('/').next().unwrap().to_owned()))
+    };
+    world.run("restore snap work").ok();
+    world.run("restore snap work").ok();
+    assert!(listed_by("restore snap work").is_empty());
+
+    world.sh("echo new > work/7.dir/new; touch -r work/8.dir work/7.dir");
+    for job in ["diff snap work --patch -o changes", "restore snap work --discard"] {
+        assert_eq!(listed_by(job), ["7.dir".to_owned()].into(), "{job}");
+    }
+    assert!(world.read("changes").contains("+++ b/7.dir/new"));
+    assert!(!world.path("work/7.dir/new").exists());
+}
+
+#[test]
+fn no_listing_is_remembered_where_directory_times_stand_still() {
+    let world = World::new();
+    world.write("src/sub/file", "text");
+    world.sh("mkdir backing");
+    let Some(_fuse) = Mounted::fuse(&world, "backing", "fuse") else { return };
+    world.capture();
+    world.sh("cp -a src backing/work");
+    let restore = || changes(&world.run("restore snap fuse/work --discard --dry-run").ok());
+    world.run("restore snap fuse/work --discard").ok();
+    assert_eq!(restore(), [""; 0]);
+    world.write("backing/work/sub/new", "text");
+    assert_eq!(restore(), ["removed sub/new"]);
 }

@@ -1,110 +1,17 @@
-//! The files of a directory whose content is known for as long as their identity holds.
-//!
-//! This is what lets a job on a workspace read only the files that have changed. A file
-//! is known on the same evidence as a capture's, so a run cannot hide a change by putting
-//! times or modes back: it cannot put a ctime back.
+//! Finds out facts while a job reads or writes a workspace.
 
-use std::io::{self, Write};
-use std::sync::Arc;
-
-use super::evidence::{BRIEF_WAIT, Evidence, Inspection, Policy};
-use super::survey::{Content, Record, codec};
-use super::{Confirmed, Live, Stillness, tick};
+use super::{Learned, Lookup, Names, Value};
 use crate::base::{Context, Control, Name, RelPath, Result, Timestamp};
 use crate::fs::{Input, Reader};
-use crate::model::{Algorithm, Hash, Placed};
-use crate::sys::{Dir, File, Identity, Volume};
+use crate::live::evidence::{BRIEF_WAIT, Evidence, Inspection, Policy};
+use crate::live::{Stillness, tick};
+use crate::model::Hash;
+use crate::sys::{self, Dir, Identity, ListBuffer, Volume};
 
 /// On a kernel with coarse stamps, each renamed file costs a timer tick to learn.
 const MAX_TICKS_WAITED: u32 = 16;
 
-pub(crate) struct KnownFiles {
-    algorithm: Algorithm,
-    /// Only files with a hash and with proof, in path order.
-    records: Vec<Record>,
-}
-
-/// What one thread, or one scan, has found out.
-#[derive(Default)]
-pub(crate) struct Learned(Vec<Record>);
-
-impl KnownFiles {
-    /// Part of the key of a cache of these.
-    pub(crate) const LAYOUT: u32 = codec::LAYOUT;
-
-    pub(crate) fn new(algorithm: Algorithm) -> Self {
-        Self { algorithm, records: Vec::new() }
-    }
-
-    pub(crate) fn algorithm(&self) -> Algorithm {
-        self.algorithm
-    }
-
-    /// The hash of the file at `path`, if it is known under this identity.
-    pub(crate) fn hash_of(&self, path: &RelPath, now: &Identity) -> Option<Hash> {
-        match self.content_of(path, now)? {
-            Content::File { hash, .. } => *hash,
-            _ => None,
-        }
-    }
-
-    /// Adds what was learned, in the place of what was known of the same paths.
-    /// Returns whether there was anything new.
-    pub(crate) fn extend(&mut self, learned: impl IntoIterator<Item = Learned>) -> bool {
-        let mut new: Vec<_> = learned.into_iter().flat_map(|learned| learned.0).collect();
-        new.retain(|record| self.content_of(&record.path, &record.identity).is_none());
-        if new.is_empty() {
-            return false;
-        }
-        // The sort is stable and `dedup` keeps the first, so the newest must come first.
-        new.reverse();
-        new.append(&mut self.records);
-        new.sort_by(|a, b| a.path.cmp(&b.path));
-        new.dedup_by(|later, first| later.path == first.path);
-        self.records = new;
-        true
-    }
-
-    /// Forgets paths, such as those that are gone. This only saves space.
-    pub(crate) fn retain(&mut self, keep: impl Fn(&RelPath) -> bool) {
-        self.records.retain(|record| keep(&record.path));
-    }
-
-    pub(crate) fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
-        codec::write(&self.records, out)
-    }
-
-    pub(crate) fn parse(algorithm: Algorithm, mut bytes: &[u8]) -> Option<Self> {
-        Some(Self { algorithm, records: codec::read(&mut bytes)? })
-    }
-
-    pub(super) fn content_of(&self, path: &RelPath, now: &Identity) -> Option<&Content> {
-        let record = &self.records[Record::find(&self.records, path)?];
-        (record.identity == *now).then_some(&record.content)
-    }
-}
-
-impl Live {
-    /// Lets a scan pass over the files in `known`. They go to no sink.
-    pub(crate) fn knowing(&mut self, known: Arc<KnownFiles>) {
-        if self.can_resume() && known.algorithm == self.survey.plan.algorithm {
-            self.survey.plan.known = Some(known);
-        }
-    }
-}
-
-impl Confirmed<'_> {
-    /// Every file that was confirmed with proof, by its path in the source.
-    pub(crate) fn learned(&self) -> Learned {
-        let is_proved = |record: &&Record| match record.content {
-            Content::File { hash: Some(_), basis } => basis != Evidence::Reread,
-            _ => false,
-        };
-        Learned(self.records().iter().flatten().filter(is_proved).cloned().collect())
-    }
-}
-
-/// Learns the files that one thread reads or writes, outside a scan.
+/// Learns the entries that one thread reads or writes, outside a scan.
 pub(crate) struct Learner<'a> {
     control: &'a Control,
     learned: Learned,
@@ -122,11 +29,34 @@ impl<'a> Learner<'a> {
         Self { control, learned, volumes, written_on, latest, ticks_waited }
     }
 
+    /// Lists the directory at `path` unless it is `known`, and learns it if there is proof.
+    pub(crate) fn list<'k>(
+        &mut self,
+        dir: &Dir,
+        path: &RelPath,
+        known: &mut Lookup<'k>,
+        buffer: &mut ListBuffer,
+    ) -> sys::Result<Names<'k>> {
+        let identity = dir.stat()?.identity;
+        if let Some(names) = known.names_in(path, &identity) {
+            return Ok(names);
+        }
+        // This comes before the listing, so that any change which it misses gets a later stamp.
+        let settled = tick::is_past(identity.ctime);
+        let names = Names::list(dir, buffer)?;
+        let (volume, stillness) = (self.volume(&identity, || dir.volume()), Stillness::default());
+        if Policy::new(volume, &stillness).for_metadata(settled) == Evidence::Stamps {
+            let value = Value::Directory(Names(names.0.to_vec().into()));
+            self.learned.0.push((path.clone(), identity, value));
+        }
+        Ok(names)
+    }
+
     /// Hashes an open file, as [`Reader::hash`] does, and learns it if there is proof.
     pub(crate) fn hash(&mut self, input: Input, reader: &mut Reader) -> Result<Option<Hash>> {
         let Input { file, path, stat } = input;
         let (identity, stillness) = (stat.identity, Stillness::default());
-        let policy = Policy::new(self.volume(file, &identity), &stillness);
+        let policy = Policy::new(self.volume(&identity, || file.volume()), &stillness);
         let inspection =
             policy.inspect(file, &identity, || file.write_back().is_ok(), self.control)?;
         let hash = reader.hash(input)?;
@@ -187,8 +117,7 @@ impl<'a> Learner<'a> {
 
     fn learn(&mut self, path: &RelPath, identity: Identity, hash: Hash, basis: Evidence) {
         if basis != Evidence::Reread {
-            let content = Content::File { hash: Some(hash), basis };
-            self.learned.0.push(Record { path: path.clone(), identity, content });
+            self.learned.0.push((path.clone(), identity, Value::File { hash, basis }));
         }
     }
 
@@ -199,16 +128,17 @@ impl<'a> Learner<'a> {
         }
         let Ok(file) = dir.open_file(name) else { return Evidence::Reread };
         let stillness = Stillness::default();
-        let basis = Policy::new(self.volume(&file, identity), &stillness).for_written(&file);
+        let basis =
+            Policy::new(self.volume(identity, || file.volume()), &stillness).for_written(&file);
         self.written_on.push((device, basis));
         basis
     }
 
-    fn volume(&mut self, file: &File, identity: &Identity) -> Volume {
+    fn volume(&mut self, identity: &Identity, ask: impl FnOnce() -> sys::Result<Volume>) -> Volume {
         let device = identity.inode.device;
         let known = self.volumes.iter().find(|(known, _)| *known == device);
         known.map(|(_, volume)| *volume).unwrap_or_else(|| {
-            let volume = file.volume().unwrap_or(Volume::Other);
+            let volume = ask().unwrap_or(Volume::Other);
             self.volumes.push((device, volume));
             volume
         })
