@@ -1,38 +1,11 @@
-"""What is timed. A job is a shell line in which $SRC is the workload, $OUT a fresh
-path, and $WORK a folder that the suite's set-up filled."""
+"""The suites that time captures and verifies, and the list of all suites."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
-
-@dataclass(frozen=True)
-class Job:
-    name: str
-    command: str
-    # Timed too, straight after the command, and reported with it under a second name.
-    then: tuple[str, str] | None = None
-    before: str = ""
-    check: str = ""
-    writes: bool = True
-    # Prints one number about the finished job, which is reported under this name.
-    figure: tuple[str, str] | None = None
-
-
-@dataclass(frozen=True)
-class Suite:
-    workloads: tuple[str, ...]
-    jobs: tuple[Job, ...]
-    setup: str = ""
-    # Brings what the set-up made into the cache, before each round.
-    warm: str = ""
-    # Slow peers get fewer rounds, and very short jobs more.
-    round_share: float = 1.0
-    # Where the source lies, if not on the disk: how to mount it at $MOUNT.
-    mount: str = ""
-    suffix: str = ""
-
+from .attempts import ATTEMPT, EXEC, VERIFY_STORED
+from .suite import Job, Suite
 
 VERIFY_OUT = 'stillframe verify -q "$OUT"'
-VERIFY_STORED = 'stillframe verify -q "$(cat "$OUT.path")"'
 EVERY_FILE = "find . -type f -print0 | xargs -0"
 IN_PARALLEL = f'{EVERY_FILE} -n 2000 -P "$(nproc)"'
 
@@ -48,6 +21,7 @@ def reader(name: str, command: str) -> Job:
 CAPTURE = capture("capture", "--no-sync")
 FLOOR_COPY = Job("floor copy", 'floor copy "$SRC" "$OUT"')
 CP = Job("cp -a", 'cp -a "$SRC" "$OUT"')
+CPZ = Job("cpz", 'cpz "$SRC" "$OUT"')
 REAL = ("node_modules", "large-file", "linux")
 ALL = (*REAL, "one-directory")
 
@@ -92,16 +66,38 @@ GROWTH_OF_FILES = """
 """
 REFS_FIGURE = "bytes of the files of twenty refs ÷ of one"
 
+# The programs themselves are read back in, so that only the tree is cold.
+DROP_CACHES = """
+    sync; echo 3 > /proc/sys/vm/drop_caches
+    stillframe capture -q "$WORK/empty" -o "$OUT.empty" --no-sync; cpz --help > /dev/null
+    cat "$(command -v stillframe)" "$(command -v cpz)" > /dev/null
+"""
+
 SUITES = {
-    "capture": Suite(
-        ALL,
+    "attempt": ATTEMPT,
+    "exec": EXEC,
+    "copy": Suite(
+        REAL,
         (
             CAPTURE,
             capture("capture, BLAKE3", "--no-sync --hash blake3"),
+            CPZ,
+            CP,
+        ),
+    ),
+    "cold": Suite(
+        ("node_modules",),
+        tuple(replace(job, before=DROP_CACHES) for job in (CAPTURE, CPZ)),
+        setup='mkdir "$WORK/empty"',
+        needs_root="dropping the caches",
+        suffix=", cold",
+    ),
+    "floor": Suite(
+        ALL,
+        (
+            CAPTURE,
             capture("capture, synced", ""),
-            Job(FLOOR_COPY.name, FLOOR_COPY.command, ("floor copy, sync -f", 'sync -f "$OUT"')),
-            Job(CP.name, CP.command, ("cp -a, sha256sum", f'cd "$OUT"; {EVERY_FILE} sha256sum')),
-            Job("cpz", 'cpz "$SRC" "$OUT"', ("cpz, b3sum", f'cd "$OUT"; {IN_PARALLEL} b3sum')),
+            replace(FLOOR_COPY, then=("floor copy, sync -f", 'sync -f "$OUT"')),
             Job(
                 "materialize",
                 'stillframe materialize -q "$WORK/snapshot" "$OUT"',
@@ -110,10 +106,14 @@ SUITES = {
         ),
         setup='stillframe capture -q "$SRC" -o "$WORK/snapshot"',
         warm='floor hash "$WORK"',
+        suffix=", beside the floor",
     ),
     "peers": Suite(
         ALL,
         (
+            CAPTURE,
+            replace(CP, then=("cp -a, sha256sum", f'cd "$OUT"; {EVERY_FILE} sha256sum')),
+            replace(CPZ, then=("cpz, b3sum", f'cd "$OUT"; {IN_PARALLEL} b3sum')),
             Job("rsync -a", 'rsync -a "$SRC/" "$OUT"'),
             Job("rsync --link-dest", 'rsync -a --link-dest "$WORK/last" "$SRC/" "$OUT"'),
             Job(
@@ -124,6 +124,7 @@ SUITES = {
         ),
         setup='rsync -a "$SRC/" "$WORK/last"',
         round_share=0.4,
+        suffix=", beside slow peers",
     ),
     "read": Suite(
         ALL,
@@ -152,13 +153,6 @@ SUITES = {
         (
             Job("store, first", f'{TO_STORE} "$OUT" > "$OUT.path"', check=VERIFY_STORED),
             STORE_UNCHANGED,
-            Job(
-                "store, one file changed",
-                f'{TO_STORE} "$WORK/store" > "$OUT.path"',
-                before='touch "$SRC/README"',
-                check=VERIFY_STORED,
-                writes=False,
-            ),
             FLOOR_STAT,
         ),
         setup=f'{TO_STORE} "$WORK/store"',
@@ -212,6 +206,6 @@ SUITES = {
         mount=OVERLAY,
         suffix=" on overlayfs",
     ),
-    "scale": Suite(("50k", "500k"), (CAPTURE,), round_share=0.6),
+    "scale": Suite(("50k", "500k"), (CAPTURE, FLOOR_COPY), round_share=0.6),
     "small": Suite(("ten-files",), (CAPTURE, CP), round_share=10),
 }

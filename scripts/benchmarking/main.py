@@ -24,7 +24,6 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--workload", action="append", choices=list(supplies.WORKLOADS))
     parser.add_argument("--binary", type=Path, help="time this build rather than make one")
     parser.add_argument("--floor", type=Path, help="the C source of another yardstick")
-    parser.add_argument("--chart", type=Path, help="write the chart here, as SVG")
     parser.add_argument("--keep", action="store_true", help="leave the outputs in place")
     return parser.parse_args()
 
@@ -37,8 +36,9 @@ def main() -> None:
     plan = []
     for name in options.suite or SUITES:
         suite = SUITES[name]
-        if suite.mount and os.geteuid() != 0:
-            print(f"skipped {name}: mounting needs root", file=sys.stderr)
+        needs_root = "mounting" if suite.mount else suite.needs_root
+        if needs_root and os.geteuid() != 0:
+            print(f"skipped {name}: {needs_root} needs root", file=sys.stderr)
             continue
         for workload in suite.workloads:
             if workload in (options.workload or suite.workloads):
@@ -51,8 +51,6 @@ def main() -> None:
         for suite, workload, source in plan:
             bench.run(suite, workload, source)
         print(report.markdown(bench.results), flush=True)
-        if options.chart:
-            options.chart.write_text(report.chart(bench.results))
     finally:
         if not options.keep:
             supplies.run("chmod", "-R", "u+w", outputs)

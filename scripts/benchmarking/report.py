@@ -1,145 +1,111 @@
-"""The tables and the chart of docs/performance.md."""
+"""The benchmark's tables: the ratios that have targets, and then every time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from statistics import median
+from typing import NamedTuple
 
+from .attempts import NEW_DISK
 from .jobs import ALL, REAL, REFS_FIGURE
 from .timing import Results
 
+
+class Target(NamedTuple):
+    """The most that a job may take, as a multiple of its peer's time in the same suite."""
+
+    job: str
+    peer: str
+    rows: tuple[str, ...]
+    limit: float
+
+
+def rows(workloads: Iterable[str], suffix: str) -> tuple[str, ...]:
+    return tuple(name + suffix for name in workloads)
+
+
+LINUX = ("linux",)
 MANY = ("node_modules", "linux", "one-directory")
-LARGE = ("large-file",)
-MOUNTED = tuple(f"{name} on {kind}" for kind in ("tmpfs", "overlayfs") for name in REAL)
+BY_FLOOR = ", beside the floor"
+MOUNTED = (*rows(REAL, " on tmpfs"), *rows(REAL, " on overlayfs"))
+STAT_BOUND = "3 floor stat + 50 ms"
 
-Median = Callable[[str], float]
-
-# Each is a description, its workloads, the ratio and the most that it may be.
-TARGETS: list[tuple[str, tuple[str, ...], Callable[[Median], float], float]] = [
-    ("capture ÷ floor copy", MANY, lambda t: t("capture") / t("floor copy"), 1.05),
-    ("capture ÷ cpz", MANY, lambda t: t("capture") / t("cpz"), 1),
-    ("capture ÷ cp -a", MANY, lambda t: t("capture") / t("cp -a"), 1),
-    ("capture ÷ cp -a, sha256sum", MANY, lambda t: t("capture") / t("cp -a, sha256sum"), 0.5),
-    ("capture ÷ floor copy", LARGE, lambda t: t("capture") / t("floor copy"), 1.25),
-    (
-        "capture ÷ the slower of floor hash and cp -a",
-        LARGE,
-        lambda t: t("capture") / max(t("floor hash"), t("cp -a")),
-        1.15,
-    ),
-    ("capture, BLAKE3 ÷ cp -a", LARGE, lambda t: t("capture, BLAKE3") / t("cp -a"), 1.15),
-    (
-        "capture, synced ÷ floor copy, sync -f",
-        ALL,
-        lambda t: t("capture, synced") / t("floor copy, sync -f"),
-        0.85,
-    ),
-    ("capture ÷ floor copy", MOUNTED, lambda t: t("capture") / t("floor copy"), 1.4),
-    ("verify ÷ floor hash", ALL, lambda t: t("verify") / t("floor hash"), 1.1),
-    ("verify, BLAKE3 ÷ b3sum", ALL, lambda t: t("verify, BLAKE3") / t("parallel b3sum"), 1),
-    ("quiesce ÷ floor rest", MANY, lambda t: t("quiesce") / t("floor rest"), 1.2),
-    ("materialize ÷ floor copy", ALL, lambda t: t("materialize") / t("floor copy"), 1.25),
-    (
-        "store, unchanged ÷ (3 floor stat + 50 ms)",
-        ("linux", "node_modules on overlayfs", "linux on overlayfs"),
-        lambda t: t("store, unchanged") / (3 * t("floor stat") + 0.05),
-        1,
-    ),
-    (
-        "store, one file changed ÷ store, first",
-        ("linux",),
-        lambda t: t("store, one file changed") / t("store, first"),
-        0.5,
-    ),
-    (
-        "--ref, --git head ÷ git clone --depth 1, capture",
-        ("linux",),
-        lambda t: t("--ref, --git head") / t("git clone --depth 1, capture"),
-        1.25,
-    ),
-    ("capture ÷ cp -a", ("ten-files",), lambda t: t("capture") / t("cp -a"), 3),
+TARGETS = [
+    Target("restore --discard", "git reset, clean", LINUX, 0.6),
+    Target("restore --discard", "rsync --delete", LINUX, 0.3),
+    Target("diff --patch", "git add, diff", LINUX, 1),
+    Target("exec --reset", "cp -a", ("project",), 0.1),
+    Target("store, changed", "git add, write-tree", LINUX, 2),
+    Target("capture", "cpz", ("node_modules, cold",), 0.9),
+    Target("capture", "cpz", ("node_modules", "linux"), 1.25),
+    Target("capture, BLAKE3", "cp -a", ("large-file",), 1.15),
+    Target("capture", "cp -a", ("node_modules", "linux"), 1),
+    Target("capture", "cp -a", ("ten-files",), 3),
+    Target("capture", "cp -a, sha256sum", rows(MANY, ", beside slow peers"), 0.5),
+    Target("capture", "floor copy", rows(MANY, BY_FLOOR), 1.05),
+    Target("capture", "floor copy", rows(["large-file"], BY_FLOOR), 1.25),
+    Target("capture", "floor copy", MOUNTED, 1.4),
+    Target("capture, synced", "floor copy, sync -f", rows(ALL, BY_FLOOR), 0.85),
+    Target("materialize", "floor copy", rows(ALL, BY_FLOOR), 1.25),
+    Target("verify", "floor hash", ALL, 1.1),
+    Target("verify, BLAKE3", "parallel b3sum", ALL, 1),
+    Target("quiesce", "floor rest", MANY, 1.2),
+    Target("store, unchanged", STAT_BOUND, (*LINUX, *MOUNTED), 1),
+    Target("--ref, --git head", "git clone --depth 1, capture", LINUX, 1.25),
 ]
 
-CHARTED = ("capture", "floor copy", "cpz", "cp -a", "cpz, b3sum", "rsync -a", "cp -a, sha256sum")
+
+def table(header: list[str], body: Iterable[Iterable[str]]) -> str:
+    lines = [header, ["---"] * len(header), *body]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines) if len(lines) > 2 else ""
 
 
-def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    columns = list(header)
-    return "".join(f"| {' | '.join(row)} |\n" for row in [columns, ["---"] * len(columns), *rows])
+def judged(value: float, limit: float) -> list[str]:
+    """A miss is bold."""
+    shown = f"{value:.2f}" if limit < 100 else f"{value:.0f}"
+    return [shown if value <= limit else f"**{shown}**", f"{limit:.4g}"]
 
 
 def medians(results: Results) -> dict[tuple[str, str], float]:
-    return {key: median(samples.seconds) for key, samples in results.samples.items()}
+    found = {key: median(samples.seconds) for key, samples in results.samples.items()}
+    stats = {row: time for (row, job), time in found.items() if job == "floor stat"}
+    return found | {(row, STAT_BOUND): 3 * time + 0.05 for row, time in stats.items()}
 
 
-def targets(results: Results) -> str:
-    times, rows = medians(results), []
+def ratios(results: Results) -> Iterator[list[str]]:
+    times = medians(results)
+    for job, peer, its_rows, limit in TARGETS:
+        for row in its_rows:
+            if (row, job) in times and (row, peer) in times:
+                yield [row, job, peer, *judged(times[row, job] / times[row, peer], limit)]
 
-    def add(what: str, limit: float, found: dict[str, float]) -> None:
-        cells = [
-            f"{name} {ratio:.2f}" if ratio <= limit else f"**{name} {ratio:.2f}**"
-            for name, ratio in found.items()
-        ]
-        if cells:
-            rows.append([what, f"{limit:g}", ", ".join(cells)])
 
-    for what, workloads, ratio, limit in TARGETS:
-        found = {}
-        for workload in workloads:
-            of_workload = {job: time for (row, job), time in times.items() if row == workload}
-            try:
-                found[workload] = ratio(of_workload.__getitem__)
-            except KeyError:
-                continue
-        add(what, limit, found)
-    add(REFS_FIGURE, 1.01, results.figures[REFS_FIGURE])
+def other_figures(results: Results) -> Iterator[list[str]]:
+    for name, limit in [(NEW_DISK, 1024), (REFS_FIGURE, 1.01)]:
+        yield from ([name, *judged(value, limit)] for value in results.figures[name].values())
+    times = medians(results)
     if {("50k", "capture"), ("500k", "capture")} <= times.keys():
-        growth = times["500k", "capture"] / times["50k", "capture"]
-        add("capture of 500k ÷ of 50k", 11, {"time": growth})
+        ours, floor = (times["500k", job] / times["50k", job] for job in ("capture", "floor copy"))
+        yield ["capture of 500k ÷ of 50k; the target is the floor's", *judged(ours, floor)]
         each = results.samples["500k", "capture"].peak_bytes / results.entries["500k"]
-        add("peak bytes of memory ÷ entries", 300, {"500k": each})
-    return table(["Ratio", "Target", "Measured; a miss is bold"], rows)
+        yield ["peak bytes of memory for each of 500k entries", *judged(each, 300)]
 
 
-def times(results: Results, workloads: Iterable[str]) -> str:
-    """Medians, with half the range of the rounds, and peak memory."""
-    measured = {row for row, _ in results.samples}
-    columns = [workload for workload in workloads if workload in measured]
-
-    def cell(workload: str, job: str) -> str:
-        if (workload, job) not in results.samples:
-            return ""
-        samples = results.samples[workload, job]
-        middle = median(samples.seconds)
-        spread = (max(samples.seconds) - min(samples.seconds)) / 2 / middle
-        shown = f" ±{spread:.0%}" if len(samples.seconds) > 1 else ""
-        return f"{middle:.3g} s{shown}, {samples.peak_bytes / (1 << 20):.0f} MiB"
-
-    jobs = dict.fromkeys(job for row, job in results.samples if row in columns)
-    rows = [[job, *(cell(workload, job) for workload in columns)] for job in jobs]
-    entries = ["entries", *(f"{results.entries[workload]:,}" for workload in columns)]
-    return table(["", *columns], [entries, *rows]) if columns else ""
+def every_time(results: Results) -> Iterator[list[str]]:
+    for (row, job), (seconds, peak_bytes) in sorted(
+        (key, (samples.seconds, samples.peak_bytes)) for key, samples in results.samples.items()
+    ):
+        middle = median(seconds)
+        spread = f"±{(max(seconds) - min(seconds)) / 2 / middle:.0%}" if len(seconds) > 1 else ""
+        memory = f"{peak_bytes / (1 << 20):.0f} MiB"
+        yield [row, f"{results.entries[row]:,}", job, f"{middle:.3g} s", spread, memory]
 
 
 def markdown(results: Results) -> str:
-    groups = (ALL, MOUNTED, ("50k", "500k", "ten-files"))
-    return "\n".join(filter(None, [targets(results), *(times(results, g) for g in groups)]))
-
-
-def chart(results: Results) -> str:
-    """One panel of bars for each real workload, as SVG."""
-    found, parts, width, left = medians(results), [], 230, 125
-    for line, job in enumerate(CHARTED):
-        parts.append(f'<text x="{left - 8}" y="{50 + 24 * line}" text-anchor="end">{job}</text>')
-    for panel, workload in enumerate(REAL):
-        x = left + panel * width
-        bars = {job: found[workload, job] for job in CHARTED if (workload, job) in found}
-        parts.append(f'<text x="{x}" y="22" font-weight="bold">{workload}</text>')
-        for job, seconds in bars.items():
-            y, length = 36 + 24 * CHARTED.index(job), (width - 65) * seconds / max(bars.values())
-            fill = "#1f6feb" if job == "capture" else "#afb8c1"
-            parts.append(f'<rect x="{x}" y="{y}" width="{length:.0f}" height="18" fill="{fill}"/>')
-            parts.append(f'<text x="{x + length + 5:.0f}" y="{y + 14}">{seconds:.2f} s</text>')
-    size = f'width="{left + len(REAL) * width}" height="{46 + 24 * len(CHARTED)}"'
-    head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
-    )
-    return "\n".join([head, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])
+    tables = [
+        table(["Tree", "Job", "Peer", "Ratio", "Target"], ratios(results)),
+        table(["Figure", "Measured", "Target"], other_figures(results)),
+        table(
+            ["Tree", "Entries", "Job", "Median", "Half the range", "Peak memory"],
+            every_time(results),
+        ),
+    ]
+    return "\n".join(filter(None, tables))

@@ -13,6 +13,7 @@ PROJECT = HERE.parent.parent
 DEBIAN_PEERS = {
     "/usr/bin/time": "time",
     "b3sum": "b3sum",
+    "bwrap": "bubblewrap",
     "cc": "gcc",
     "git": "git",
     "mtree": "mtree-netbsd",
@@ -60,6 +61,9 @@ def node_modules(tree: Path) -> None:
 def linux(tree: Path) -> None:
     install([] if LINUX_TARBALL.exists() else ["linux-source-6.1"])
     run("tar", "-xf", LINUX_TARBALL, "-C", tree, "--strip-components=1", "--no-same-owner")
+    # Debian adds a rule that ignores the whole tree. It would spare git its search for new files.
+    ignores = tree / ".gitignore"
+    ignores.write_text(ignores.read_text().replace("\n/*\n", "\n"))
 
 
 def large_file(tree: Path) -> None:
@@ -82,10 +86,17 @@ def small_files(count: int, per_directory: int) -> Callable[[Path], None]:
     return make
 
 
+def project(tree: Path) -> None:
+    (tree / "src").mkdir()
+    small_files(2000, 100)(tree / "src")
+    run("cp", "-a", prepare_workload(tree.parent.parent, "node_modules"), tree)
+
+
 WORKLOADS: dict[str, Callable[[Path], None]] = {
     "node_modules": node_modules,
     "large-file": large_file,
     "linux": linux,
+    "project": project,
     "one-directory": small_files(100_000, 100_000),
     "50k": small_files(50_000, 100),
     "500k": small_files(500_000, 100),

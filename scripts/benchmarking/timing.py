@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .jobs import Job, Suite
+from .suite import Job, Suite
 
 PAGE = 4096
 
@@ -87,7 +87,8 @@ class Bench:
         self.shell(job.check, (), **paths)
         if job.figure:
             name, script = job.figure
-            self.results.figures[name][row] = float(self.shell(script, (), **paths))
+            found, worst = float(self.shell(script, (), **paths)), self.results.figures[name]
+            worst[row] = max(found, worst.get(row, found))
         if job.writes:
             release_large_files(out)
 
