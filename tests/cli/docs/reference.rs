@@ -93,9 +93,10 @@ fn the_text_explains_every_command_and_flag_and_invents_none() {
         assert!(missing.is_empty(), "{missing:?} of {command} is not explained");
     }
     // Short flags are passed over, since the page also names those of other programs.
-    for flag in named.iter().filter(|word| is_flag(word) && word.starts_with("--")) {
-        assert!(real.values().flatten().any(|option| option.contains(flag)), "no {flag} exists");
-    }
+    let long = named.iter().filter(|word| is_flag(word) && word.starts_with("--"));
+    let is_in_help = |flag: &&String| real.values().flatten().any(|option| option.contains(*flag));
+    let others = Vec::from_iter(long.filter(|flag| !is_in_help(flag)));
+    assert_eq!(others, ["--environment"], "this alone is hidden from the help");
 }
 
 #[test]
