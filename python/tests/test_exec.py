@@ -127,7 +127,8 @@ def test_a_timeout_before_the_start_is_not_the_commands(snapshot, work, monkeypa
         monkeypatch.setattr(_process.Process, "_wait", wait)
         writers.append(os.open(fifo, os.O_WRONLY))
         process._child.terminate()
-        os.write(writers[0], stillframe.key().public_key.encode())
+        with contextlib.suppress(BrokenPipeError):  # The signal usually ends the reading.
+            os.write(writers[0], stillframe.key().public_key.encode())
         os.close(writers[0])
         return False
         yield
