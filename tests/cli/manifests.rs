@@ -170,3 +170,21 @@ fn the_schema_accepts_our_manifests_and_refuses_others() {
         assert!(!is_valid("bad.json"), "{key}");
     }
 }
+
+#[test]
+fn a_trusted_manifest_must_still_have_true_digests_and_travel_in_canonical_form() {
+    let world = World::new().with_sample();
+    let digest = world.run("capture src -o snap --unsigned").ok()["digest"].take();
+    let (file, text) = (world.path("snap/manifest.json"), world.read("snap/manifest.json"));
+    let unpack_after = |text: String| {
+        tamper(&file, |path| write(path, text));
+        world.sh("tar -cf a.tar -C snap manifest.json tree");
+        world.run("unpack a.tar -o out --allow-unsigned")
+    };
+    unpack_after(format!("{text}\n")).fails(2, "invalid_archive").saying("canonical");
+
+    let forged = text.replace(digest.as_str().unwrap(), &format!("sha256:{:064}", 0));
+    unpack_after(forged).fails(2, "invalid_manifest").saying("digests");
+    world.run("verify snap --allow-unsigned").fails(2, "invalid_manifest").saying("digests");
+    world.assert_nothing_at("out");
+}

@@ -209,9 +209,7 @@ impl<S: Sink> Worker<'_, S> {
     ) -> Result<Option<Vec<Item>>> {
         let (path, now) = (visit.path, stat.identity);
         listing.group = stat.group;
-        // A second listing is made only as evidence, so it must come from the directory.
-        let known = self.known.as_mut().filter(|_| before.is_none());
-        let known = known.and_then(|known| known.names_in(path, &now));
+        let known = self.known.as_mut().and_then(|known| known.names_in(path, &now));
         let mut found = match self.list(dir, path, &listed.scope, &mut listing, known) {
             Err(cause) if cause.is_gone_or_replaced() => return self.defer(visit).map(|()| None),
             Err(OsError::Denied) => return self.refuse(visit, now, Refusal::Denied).map(|()| None),

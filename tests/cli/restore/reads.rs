@@ -131,3 +131,19 @@ fn no_listing_is_remembered_where_directory_times_stand_still() {
     world.write("backing/work/sub/new", "text");
     assert_eq!(restore(), ["removed sub/new"]);
 }
+
+#[test]
+fn no_listing_is_remembered_while_the_next_change_could_get_the_same_stamp() {
+    let world = World::new();
+    // With inodes this small, ext4 stamps in whole seconds.
+    let Some(_disk) = Mounted::image(&world, "disk", 32, "mkfs.ext4 -q -I 128") else { return };
+    world.sh("mkdir -p src/sub; touch -d @1700000000 src/sub/file");
+    world.capture();
+    let restore = || changes(&world.run("restore snap disk/work --discard").ok());
+    for _ in 0..3 {
+        restore();
+        restore();
+        world.write("disk/work/sub/new", "text");
+        assert_eq!(restore(), ["removed sub/new"]);
+    }
+}
