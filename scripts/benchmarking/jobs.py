@@ -169,24 +169,18 @@ SUITES = {
                     'stillframe capture -q "$OUT" --include-git --no-sync -o "$OUT.snapshot"',
                 ),
             ),
-        ),
-        setup=REPOSITORY,
-        warm='floor hash "$WORK"',
-        round_share=0.6,
-    ),
-    "refs": Suite(
-        ("linux",),
-        (
             Job(
                 "twenty refs into the store",
                 f'for n in $(seq 20); do {CHECK_OUT} "v$n" --git none --store "$OUT"; done'
                 ' > "$OUT.paths"',
                 check='stillframe verify -q "$(tail -1 "$OUT.paths")"',
+                once=True,
                 figure=(REFS_FIGURE, GROWTH_OF_FILES),
             ),
         ),
         setup=REPOSITORY,
-        round_share=0.2,
+        warm='floor hash "$WORK"',
+        round_share=0.6,
     ),
     "tmpfs": Suite(
         REAL,

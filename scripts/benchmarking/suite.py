@@ -13,6 +13,8 @@ class Job:
     before: str = ""
     check: str = ""
     writes: bool = True
+    # A long job whose time is not compared runs only in the first round.
+    once: bool = False
     # Prints one number about the finished job, whose largest is reported under this name.
     figure: tuple[str, str] | None = None
 

@@ -63,7 +63,8 @@ class Bench:
                 self.shell(f'floor hash "$SRC"; {suite.warm}', SRC=source, WORK=work)
                 first = turn % len(suite.jobs)
                 for job in suite.jobs[first:] + suite.jobs[:first]:
-                    self.measure(job, row, size, source, work)
+                    if turn == 0 or not job.once:
+                        self.measure(job, row, size, source, work)
         finally:
             if mount.is_mount():
                 self.shell('umount "$MOUNT"', MOUNT=mount)
