@@ -53,6 +53,12 @@ impl Entry {
         matches!(self.node, Node::Directory { .. })
     }
 
+    /// The length of its path, and for a link of its text too.
+    pub(crate) fn name_bytes(&self) -> usize {
+        let link = if let Node::Symlink { link } = &self.node { link.len() } else { 0 };
+        self.path.as_bytes().len() + link
+    }
+
     pub(crate) fn file(&self) -> Option<&FileNode> {
         match &self.node {
             Node::File(file) => Some(file),

@@ -1,7 +1,7 @@
 //! How much a tree may hold.
 
 use super::Manifest;
-use crate::base::{Code, Error, Result, text};
+use crate::base::{Code, Error, RelPath, Result, text};
 
 /// The most that a snapshot may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,8 +39,17 @@ impl Limits {
     pub(crate) fn admit_entries(&self, manifest: &Manifest) -> Result<()> {
         let first_too_many = usize::try_from(self.max_entries).unwrap_or(usize::MAX);
         let Some(entry) = manifest.entries.get(first_too_many) else { return Ok(()) };
-        let problem = format!("takes the tree past {}", text::entries(self.max_entries));
-        Err(Error::about(Code::EntryLimit, &entry.path, problem).with_hint("raise --max-entries"))
+        Err(Self::too_many_entries(&entry.path, self.max_entries))
+    }
+
+    pub(crate) fn too_many_entries(path: &RelPath, most: u64) -> Error {
+        Error::about(Code::EntryLimit, path, format!("takes the tree past {}", text::entries(most)))
+            .with_hint("raise --max-entries")
+    }
+
+    pub(crate) fn too_long(path: &RelPath, most: usize) -> Error {
+        Error::about(Code::PathLimit, path, format!("is longer than {}", text::bytes(most as u64)))
+            .with_hint("raise --max-path-bytes")
     }
 }
 

@@ -13,7 +13,7 @@ use super::file::FORMAT;
 use super::{Action, Contract, Effect, Ending, Rules};
 use crate::base::json::{self, Stream};
 use crate::base::{Code, Error, Result, text};
-use crate::model::{Algorithm, MAX_MANIFEST_BYTES, Node, Row, as_utf8};
+use crate::model::{Algorithm, MAX_MANIFEST_BYTES, Row, as_utf8};
 
 const MAX_SIGNAL: u8 = 127;
 const REQUIRED_KEYS: [&str; 7] =
@@ -109,8 +109,7 @@ impl Rows<'_> {
             } else if entry.file().is_some_and(|file| file.mtime.is_some()) {
                 return Err(json.error(format!("{} has a time", entry.path)));
             }
-            let link = if let Node::Symlink { link } = &entry.node { link.len() } else { 0 };
-            json.credit(entry.path.as_bytes().len() + link);
+            json.credit(entry.name_bytes());
             self.push(Effect { action, entry, count: count.get() })
         })
     }

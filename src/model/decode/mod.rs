@@ -16,7 +16,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 pub(crate) use self::row::Row;
 use self::row::agree;
 use self::tally::{List, Tally};
-use super::{Algorithm, Digest, Entry, Format, Limits, MAX_MANIFEST_BYTES, Manifest, Node};
+use super::{Algorithm, Digest, Entry, Format, Limits, MAX_MANIFEST_BYTES, Manifest};
 use super::{Pattern, Root, Undo, validate};
 use crate::base::json::Stream;
 use crate::base::{Code, Error, RelPath, Result, text};
@@ -140,8 +140,7 @@ impl Reader<'_> {
             let entry = row.into_entry(&mut self.algorithm).map_err(|why| json.error(why))?;
             validate::next_entry(entries.last(), &entry).map_err(|why| json.error(why))?;
             self.tally.add_entry(&entry)?;
-            let link = if let Node::Symlink { link } = &entry.node { link.len() } else { 0 };
-            json.credit(entry.path.as_bytes().len() + link);
+            json.credit(entry.name_bytes());
             self.push(&mut entries, entry);
             Ok(())
         })?;

@@ -81,8 +81,6 @@ impl<'a> Tally<'a> {
         if path.as_bytes().len() <= limit {
             return Ok(());
         }
-        let problem = format!("is longer than {}", text::bytes(limit as u64));
-        let error = Error::about(Code::PathLimit, path, problem);
-        Err(error.with_hint("raise --max-path-bytes"))
+        Err(Limits::too_long(path, limit))
     }
 }

@@ -19,9 +19,9 @@ impl Budget {
         let Limits { max_entries, max_path_bytes, .. } = self.limits;
         self.entries += 1;
         if self.entries > max_entries {
-            Err(too_many_entries(path, max_entries))
+            Err(Limits::too_many_entries(path, max_entries))
         } else if path.as_bytes().len() > max_path_bytes {
-            Err(too_long(path, max_path_bytes))
+            Err(Limits::too_long(path, max_path_bytes))
         } else {
             Ok(())
         }
@@ -40,14 +40,4 @@ impl Budget {
     pub(super) fn remove_bytes(&mut self, size: u64) {
         self.bytes = self.bytes.saturating_sub(size);
     }
-}
-
-pub(super) fn too_long(path: &RelPath, most: usize) -> Error {
-    Error::about(Code::PathLimit, path, format!("is longer than {}", text::bytes(most as u64)))
-        .with_hint("raise --max-path-bytes")
-}
-
-pub(super) fn too_many_entries(path: &RelPath, most: u64) -> Error {
-    Error::about(Code::EntryLimit, path, format!("takes the tree past {}", text::entries(most)))
-        .with_hint("raise --max-entries")
 }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::budget;
 use super::repository::{ObjectId, object_id, path_of, split_at_byte};
 use super::view::View;
 use crate::base::{Code, Error, RelPath, Result, text};
@@ -85,9 +84,9 @@ fn read(view: &View, limits: &Limits) -> Result<Vec<Row>> {
             return Err(unsafe_tree(view, path_of(shown), "has a name that git forbids"));
         };
         if rows.len() as u64 == most {
-            return Err(budget::too_many_entries(&path, most));
+            return Err(Limits::too_many_entries(&path, most));
         } else if path.as_bytes().len() > longest {
-            return Err(budget::too_long(&path, longest));
+            return Err(Limits::too_long(&path, longest));
         }
         rows.push(Row { path, object, kind, attributes: Attributes::default() });
     }
