@@ -68,7 +68,7 @@ impl Export {
 
     /// A file that exists is replaced.
     pub fn run(&self, snapshot: &Snapshot, output: Output, control: &Control) -> Result<Exported> {
-        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust)?;
+        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
         self.refuse_unsupported_names(&manifest)?;
         let (shown, resolved) = (output.shown(), snapshot.admit_output(&output)?);
         output.write(Existing::Replace, control, |out| {

@@ -82,9 +82,10 @@ impl Trusted {
         signature: Option<&[u8]>,
         folder: &Path,
         trust: &Trust,
+        control: &Control,
     ) -> Result<Self> {
         let origin = folder.join(SIGNATURE);
-        Self::judged_by(manifest, folder, |manifest, id| {
+        Self::judged_by(manifest, folder, control, |manifest, id| {
             trust.check(manifest, id, signature, &origin)
         })
     }
@@ -94,10 +95,12 @@ impl Trusted {
     fn judged_by(
         manifest: Manifest,
         folder: &Path,
+        control: &Control,
         judge: impl FnOnce(&Manifest, Id) -> Result<Option<String>>,
     ) -> Result<Self> {
         let check_digests = || manifest.check_digests(&folder.join(MANIFEST));
-        let (id, digests) = pool::join(manifest.entries.len(), || manifest.id(), check_digests);
+        let (id, digests) =
+            pool::join(control.threads(), manifest.entries.len(), || manifest.id(), check_digests);
         let signer = judge(&manifest, id)?;
         digests?;
         Ok(Self { summary: Summary::new(&manifest, id, folder.to_owned(), signer), manifest })
@@ -156,18 +159,19 @@ impl Snapshot {
         Removal::lock(&paths::resolve_parent(path.as_ref())?, false, control)?.finish(control)
     }
 
-    pub(crate) fn authenticate(&self, trust: &Trust) -> Result<Trusted> {
-        self.authenticate_with_signature(trust).map(|(trusted, _)| trusted)
+    pub(crate) fn authenticate(&self, trust: &Trust, control: &Control) -> Result<Trusted> {
+        self.authenticate_with_signature(trust, control).map(|(trusted, _)| trusted)
     }
 
     /// Also returns the signature that was accepted, which may be another folder's.
     pub(crate) fn authenticate_with_signature(
         &self,
         trust: &Trust,
+        control: &Control,
     ) -> Result<(Trusted, Option<Vec<u8>>)> {
         let mut signature = None;
         let trusted =
-            Trusted::judged_by(self.unchecked_manifest()?, &self.path, |manifest, id| {
+            Trusted::judged_by(self.unchecked_manifest()?, &self.path, control, |manifest, id| {
                 let signer;
                 (signer, signature) = self.accepted_signature(manifest, id, trust)?;
                 Ok(signer)

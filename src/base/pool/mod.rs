@@ -60,15 +60,17 @@ pub(crate) fn each<'a, I: Sync, W: Send>(
     })
 }
 
-/// Runs two steps that each go through `items` items, side by side if that is worth a thread.
+/// Runs two steps that each go through `items` items, side by side if `threads` allows
+/// a second one and that is worth starting.
 pub(crate) fn join<A, B: Send>(
+    threads: usize,
     items: usize,
     first: impl FnOnce() -> A,
     second: impl Fn() -> B + Sync,
 ) -> (A, B) {
     thread::scope(|scope| {
         let start = || thread::Builder::new().spawn_scoped(scope, &second).ok();
-        let other = (items >= WORTH_A_THREAD).then(start).flatten();
+        let other = (threads > 1 && items >= WORTH_A_THREAD).then(start).flatten();
         let first = first();
         let finish =
             |other: ScopedJoinHandle<B>| other.join().unwrap_or_else(|why| resume_unwind(why));
@@ -256,6 +258,16 @@ mod tests {
             },
         );
         assert_eq!(cold.unwrap().len(), 4);
+    }
+
+    #[test]
+    fn a_join_keeps_to_the_threads_that_it_is_allowed() {
+        let is_shared = |threads| {
+            let id = || thread::current().id();
+            let (first, second) = join(threads, WORTH_A_THREAD, id, id);
+            first != second
+        };
+        assert_eq!([1, 2].map(is_shared), [false, true]);
     }
 
     #[test]

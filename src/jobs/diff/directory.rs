@@ -63,7 +63,8 @@ impl DirectoryScan<'_> {
             (entries.unwrap_or_default(), self.relevant(confirmed.warnings()))
         };
         let learn = || self.cache.map(|cache| (cache, confirmed.learned(&cache.known)));
-        let ((entries, warnings), learned) = pool::join(listed.len(), describe, learn);
+        let ((entries, warnings), learned) =
+            pool::join(self.control.threads(), listed.len(), describe, learn);
         if let Some((Cache { store, resolved, known }, learned)) = learned {
             // This scan may have left out a listed file that another job will ask about.
             store.add_known_files(resolved, known, vec![learned], |path| {

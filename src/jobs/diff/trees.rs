@@ -52,7 +52,7 @@ impl Trees {
         };
         let load = || Cache::load(diff, listed.and(directory)?, algorithm);
         let count = listed.map_or(0, |(_, manifest)| manifest.entries.len());
-        let (selected, cache) = pool::join(count, select, load);
+        let (selected, cache) = pool::join(control.threads(), count, select, load);
         selected?;
         let made = manifests().flat_map(Manifest::git_roots).map(|root| root.target.clone());
         let mut left_out: Vec<_> = made.collect();

@@ -226,7 +226,7 @@ impl Exec {
     ) -> Result<Executed> {
         let bubblewrap = Bubblewrap::find()?;
         let store = self.store.clone().map_or_else(Store::from_env, Ok)?;
-        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust)?;
+        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
         let dir = paths::resolve(dir.as_ref())?;
         let workdir = match &self.workdir {
             Some(path) => Workdir::parse(path)?.as_path().to_owned(),

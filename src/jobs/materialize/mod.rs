@@ -147,7 +147,7 @@ impl Materialize {
         control: &Control,
         write: impl FnOnce(&Delivery) -> Result<Vec<String>>,
     ) -> Result<Materialized> {
-        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust)?;
+        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
         if dest != Path::new("-") {
             refuse_overlap(snapshot, &paths::resolve(&dest)?)?;
         }

@@ -47,7 +47,7 @@ impl<'a> Packer<'a> {
         trust: &Trust,
         control: &'a Control,
     ) -> Result<Self> {
-        let (trusted, signature) = snapshot.authenticate_with_signature(trust)?;
+        let (trusted, signature) = snapshot.authenticate_with_signature(trust, control)?;
         refuse_unsound(signature.as_deref(), &trusted)?;
         let base = base.map(|base| Against::new(base, &trusted, control)).transpose()?;
         let tree = snapshot.tree()?;

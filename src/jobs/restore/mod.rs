@@ -156,7 +156,7 @@ impl Restore {
         refuse_dangerous(&dest, snapshot, store.as_ref().ok())?;
         guard::refuse_holding_keys(&dest, &self.signing)?;
         fs::refuse_frozen(&dest)?;
-        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust)?;
+        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
         let mounts = if self.copy_mounts { Mounts::Copies } else { Mounts::Points };
         let goal = Goal::new(&manifest, Scope::Roots { only: &self.only }, mounts)?;
 

@@ -11,7 +11,7 @@ use tar::EntryType;
 
 use super::Unpack;
 use super::spool::Spool;
-use crate::base::{Code, Error, Name, Result, text};
+use crate::base::{Code, Control, Error, Name, Result, text};
 use crate::formats::delta::{self, HEADER, MANIFEST_DELTA, MAX_HEADER_BYTES, Rebuilt};
 use crate::formats::tar::{Member, Members, invalid};
 use crate::model::{MAX_MANIFEST_BYTES, Manifest};
@@ -54,6 +54,7 @@ impl Unpack {
         members: &mut Members,
         base: Option<&Base>,
         destination: &Destination,
+        control: &Control,
     ) -> Result<Head> {
         let origin = members.origin;
         let name = if base.is_some() { MANIFEST_DELTA } else { MANIFEST };
@@ -79,7 +80,7 @@ impl Unpack {
             self.trust.check(&text, text.id, signature.as_deref(), &origin.join(SIGNATURE))?;
         }
         let manifest = Manifest::read_claims(text.reader(), &shown, self.limits)?;
-        let trusted = Trusted::new(manifest, signature.as_deref(), origin, &self.trust)?;
+        let trusted = Trusted::new(manifest, signature.as_deref(), origin, &self.trust, control)?;
         refuse_unsound(signature.as_deref(), &trusted)?;
         if text.id != trusted.summary.id {
             return Err(invalid(origin, "holds a manifest that is not in its canonical form"));

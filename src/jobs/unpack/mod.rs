@@ -134,7 +134,7 @@ impl Unpack {
         let base = self.open_base(members, destination)?;
         let base = base.as_ref().map(Base::read).transpose()?;
         let Head { trusted: Trusted { manifest, mut summary }, signature } =
-            self.read_head(members, base.as_ref(), destination)?;
+            self.read_head(members, base.as_ref(), destination, control)?;
         control.expect_bytes(summary.totals.bytes);
         let output_dir = destination.output_dir()?;
         let draft = Draft::begin(&output_dir, destination.path(), true, control)?;

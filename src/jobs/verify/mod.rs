@@ -74,7 +74,7 @@ impl Verify {
     /// A tree that differs gives [`Code::Differs`](crate::base::Code::Differs), with every difference.
     /// For a stored snapshot, [`Error::shared_with`] gives the others that have its damage.
     pub fn run(&self, snapshot: &Snapshot, control: &Control) -> Result<Verified> {
-        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust)?;
+        let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
         let only = only::paths(&manifest, &self.only)?;
         control.expect_bytes(Totals::of(only.iter().flat_map(|path| manifest.subtree(path))).bytes);
         let check_own = |checked: &[RelPath]| {
