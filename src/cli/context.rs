@@ -8,6 +8,9 @@ use stillframe::{Code, Control, Destination, Error, Id, Result, Snapshot, Store,
 
 use super::console::Console;
 
+/// Fewer digits than this can start an id by chance.
+const MIN_DELIBERATE_DIGITS: usize = 8;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options for every command")]
 pub struct Globals {
@@ -77,8 +80,18 @@ impl Context {
         }
     }
 
-    /// A path that exists wins over an id. A tag that could also be either is refused.
+    /// A path that exists wins over an id. A tag that could also be either is refused, unless
+    /// it is short: a tag such as `42` must not stop working when a new id starts with 42.
     pub fn resolve<'a>(&self, argument: &'a Path) -> Result<Reference<'a>> {
+        self.resolve_with(argument, MIN_DELIBERATE_DIGITS)
+    }
+
+    /// As `resolve`, but no tag wins over an id, because a removal cannot be undone.
+    pub fn resolve_for_removal<'a>(&self, argument: &'a Path) -> Result<Reference<'a>> {
+        self.resolve_with(argument, 1)
+    }
+
+    fn resolve_with<'a>(&self, argument: &'a Path, min_digits: usize) -> Result<Reference<'a>> {
         let Some(text) = argument.to_str() else { return Ok(Reference::Path(argument)) };
         let exists = argument.symlink_metadata().is_ok();
         if let Some(name) = text.strip_prefix("tag:") {
@@ -94,7 +107,10 @@ impl Context {
         {
             let other = if exists {
                 format!("a path: write tag:{tag} or ./{tag}")
-            } else if is_id && self.store()?.ids_starting_with(text)?.iter().any(|&of| of != id) {
+            } else if is_id
+                && text.len() >= min_digits
+                && self.store()?.ids_starting_with(text)?.iter().any(|&of| of != id)
+            {
                 format!("the start of an id: write tag:{tag} or sha256:{tag}")
             } else {
                 return Ok(Reference::Tag(tag));

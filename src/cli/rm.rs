@@ -27,11 +27,12 @@ impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
         let (mut removed, mut errors) = (Vec::new(), Vec::new());
         for argument in &self.snapshots {
-            let outcome = context.resolve(argument).and_then(|reference| match reference {
-                Reference::Path(path) => Store::remove_path(path, &context.control),
-                Reference::Id(prefix) => context.store()?.remove(prefix, &context.control),
-                Reference::Tag(tag) => context.store()?.remove_tagged(&tag, &context.control),
-            });
+            let outcome =
+                context.resolve_for_removal(argument).and_then(|reference| match reference {
+                    Reference::Path(path) => Store::remove_path(path, &context.control),
+                    Reference::Id(prefix) => context.store()?.remove(prefix, &context.control),
+                    Reference::Tag(tag) => context.store()?.remove_tagged(&tag, &context.control),
+                });
             match outcome {
                 Ok(snapshot) => removed.push(snapshot),
                 Err(error) => errors.push(error),

@@ -76,6 +76,18 @@ fn a_name_that_is_also_a_path_or_an_id_must_say_which() {
 }
 
 #[test]
+fn a_short_tag_wins_over_an_id_that_starts_with_it_except_in_rm() {
+    let world = World::new();
+    let (id, other) = (snapshot(&world, "tagged"), snapshot(&world, "other"));
+    for digits in [&other[7..8], &other[7..14]] {
+        world.run(&format!("tag {id} {digits}")).ok();
+        assert_eq!(id_of(&world, digits), id);
+        world.run(&format!("rm {digits}")).fails(2, "usage").saying("start of an id");
+    }
+    assert_eq!([id_of(&world, &id), id_of(&world, &other)], [&*id, &*other]);
+}
+
+#[test]
 fn only_safe_names_are_tags() {
     let world = World::new();
     let (id, longest) = (snapshot(&world, "x"), "x".repeat(200));
