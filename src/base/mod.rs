@@ -18,6 +18,6 @@ pub(crate) use control::{CAUGHT_SIGNAL, PROMPTS, reach as seam};
 pub use control::{Control, Progress};
 pub(crate) use error::{Attachment, Context};
 pub use error::{Code, Error, Result};
-pub(crate) use name::{Name, PathRef, RelPath, first_overlap, path_order};
+pub(crate) use name::{MAX_KERNEL_PATH, Name, PathRef, RelPath, first_overlap, path_order};
 pub(crate) use pairs::{Pair, pairs};
 pub(crate) use time::Timestamp;

@@ -10,6 +10,9 @@ use std::sync::Arc;
 
 use crate::base::text;
 
+/// The longest path, or text of a link, that the kernel takes. Its NUL is not counted.
+pub(crate) const MAX_KERNEL_PATH: usize = 4095;
+
 /// One path component: not empty, `.` or `..`, and free of `/` and NUL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Name<'a>(&'a [u8]);

@@ -7,12 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::base::{
-    Cancellable, Code, Context, Control, Error, Name, RelPath, Result, read_failure,
+    Cancellable, Code, Context, Control, Error, MAX_KERNEL_PATH, Name, RelPath, Result,
+    read_failure,
 };
 use crate::sys::{self, Dir, Inode, OsError};
-
-/// The longest path that the kernel takes.
-const MAX_BYTES: usize = 4095;
 
 /// The absolute path without links or `..`, whether or not its end exists yet.
 pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
@@ -20,8 +18,8 @@ pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
         return Ok(real);
     }
     // Callers look at each ancestor, which takes the square of a path's length or worse.
-    if path.as_os_str().len() > MAX_BYTES {
-        let problem = format!("is longer than {MAX_BYTES} bytes");
+    if path.as_os_str().len() > MAX_KERNEL_PATH {
+        let problem = format!("is longer than {MAX_KERNEL_PATH} bytes");
         return Err(Error::about(Code::PathLimit, path, problem).with_hint("shorten it"));
     }
     let absolute = std::path::absolute(path)

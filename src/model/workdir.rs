@@ -6,10 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::de::{self, Deserialize, Deserializer};
 use serde::{Serialize, Serializer};
 
-use crate::base::{Code, Error, RelPath, Result, json, text};
-
-/// The longest path that the kernel takes, without its NUL.
-const MAX_BYTES: usize = 4095;
+use crate::base::{Code, Error, MAX_KERNEL_PATH, RelPath, Result, json, text};
 
 /// An absolute path below `/`, in its one plain spelling.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,8 +16,9 @@ impl Workdir {
     /// Reads a path as people type it: `/a//b/` and `/a/./b` are accepted.
     pub(crate) fn parse(path: &Path) -> Result<Self> {
         let tidy: PathBuf = path.components().collect();
-        if tidy.as_os_str().len() > MAX_BYTES {
-            let problem = format!("is longer than {MAX_BYTES} bytes, so it cannot be a workdir");
+        if tidy.as_os_str().len() > MAX_KERNEL_PATH {
+            let problem =
+                format!("is longer than {MAX_KERNEL_PATH} bytes, so it cannot be a workdir");
             return Err(Error::about(Code::PathLimit, path, problem).with_hint("shorten it"));
         }
         Self::exact(tidy.as_os_str().as_bytes()).ok_or_else(|| {
@@ -31,7 +29,8 @@ impl Workdir {
 
     fn exact(bytes: &[u8]) -> Option<Self> {
         let below = RelPath::exact(bytes.strip_prefix(b"/")?)?;
-        (!below.is_root() && bytes.len() <= MAX_BYTES).then(|| Self(Path::new("/").join(below)))
+        (!below.is_root() && bytes.len() <= MAX_KERNEL_PATH)
+            .then(|| Self(Path::new("/").join(below)))
     }
 
     pub(crate) fn as_path(&self) -> &Path {

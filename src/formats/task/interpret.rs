@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::document::{Shape, Value};
 use super::{HiddenAsset, Task};
-use crate::base::{Code, Error, RelPath, Result, text};
+use crate::base::{Code, Error, MAX_KERNEL_PATH, RelPath, Result, text};
 use crate::fs::paths;
 use crate::live::{Asset, Revision};
 use crate::model::{Overlap, Role, Workdir};
@@ -21,9 +21,6 @@ const OWN_KEYS: [&str; 3] = ["checkout", "workdir", "hidden"];
 const HIDDEN: &str = "stillframe.hidden";
 const HIDDEN_KEYS: [&str; 6] = ["from", "source", "target", "exclude", "symlinks", "digest"];
 const ROOT_KEYS: [&str; 6] = ["source", "target", "scratch", "exclude", "symlinks", "digest"];
-
-/// The longest path that the kernel takes. No id, `ref` or directory is longer.
-const MAX_WORD_BYTES: usize = 4095;
 
 pub(super) struct Interpreter<'a> {
     pub(super) file: &'a Path,
@@ -265,15 +262,17 @@ impl Interpreter<'_> {
 
     /// A text that goes into results and commands.
     fn word<'v>(&self, value: &'v Value, key: &str) -> Result<&'v str> {
-        let word = Some(self.text(value, key)?).filter(|word| word.len() <= MAX_WORD_BYTES);
-        word.ok_or_else(|| self.wrong(value, key, format!("is longer than {MAX_WORD_BYTES} bytes")))
+        let word = Some(self.text(value, key)?).filter(|word| word.len() <= MAX_KERNEL_PATH);
+        word.ok_or_else(|| {
+            self.wrong(value, key, format!("is longer than {MAX_KERNEL_PATH} bytes"))
+        })
     }
 
     fn refuse_long(&self, path: &Path, value: &Value, key: &str) -> Result<()> {
-        if path.as_os_str().len() <= MAX_WORD_BYTES {
+        if path.as_os_str().len() <= MAX_KERNEL_PATH {
             return Ok(());
         }
-        let problem = format!("{} is longer than {MAX_WORD_BYTES} bytes", text::quote(path));
+        let problem = format!("{} is longer than {MAX_KERNEL_PATH} bytes", text::quote(path));
         Err(self.wrong(value, key, problem).with_code(Code::PathLimit).with_hint("shorten it"))
     }
 

@@ -3,11 +3,8 @@
 use serde::Deserialize;
 use serde::de::{self, Deserializer};
 
-use crate::base::{RelPath, Timestamp, json};
+use crate::base::{MAX_KERNEL_PATH, RelPath, Timestamp, json};
 use crate::model::{Algorithm, Entry, FileNode, Hash, Node};
-
-/// The longest text that the kernel gives a link.
-const MAX_LINK_BYTES: usize = 4095;
 
 /// An entry, and for a file the algorithm that its hash is listed under.
 #[derive(Debug, PartialEq, Eq)]
@@ -87,8 +84,8 @@ impl TryFrom<Keys<'_>> for Row {
                 Node::File(FileNode { mode, size, mtime, hash })
             }
             (Kind::Symlink, None, None, None, None, Some(json::Bytes(link))) => {
-                if link.len() > MAX_LINK_BYTES {
-                    return Err(format!("the link text of {path} is over {MAX_LINK_BYTES} bytes"));
+                if link.len() > MAX_KERNEL_PATH {
+                    return Err(format!("the link text of {path} is over {MAX_KERNEL_PATH} bytes"));
                 } else if link.is_empty() || link.contains(&0) {
                     return misfit();
                 }

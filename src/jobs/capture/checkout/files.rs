@@ -13,11 +13,9 @@ use super::listing::{self, Kind, Row};
 use super::output::{self, Output, Target};
 use super::repository::{path_of, split_at_byte};
 use super::view::View;
-use crate::base::{Code, Error, RelPath, Result, pool, text};
+use crate::base::{Code, Error, MAX_KERNEL_PATH, RelPath, Result, pool, text};
 use crate::model::{Entry, Node};
 
-/// The longest text that Linux allows in a link.
-const MAX_LINK_BYTES: u64 = 4095;
 /// Fewer files than this do not repay another git process.
 const MIN_FILES_PER_PROCESS: usize = 256;
 /// Files differ in size, so each thread takes several batches.
@@ -103,7 +101,7 @@ fn classify<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Contents<'a>
     let files = with_sizes(view, selected)?;
     // These small blobs must be read before it is known what to write.
     let is_read_first = |file: &File| match file.row.kind {
-        Kind::Link => file.target.size <= MAX_LINK_BYTES,
+        Kind::Link => file.target.size <= MAX_KERNEL_PATH as u64,
         _ => file.row.attributes.uses_lfs && file.target.size < POINTER_SIZE_LIMIT,
     };
     let mut blobs = view.blobs(files.iter().filter(|f| is_read_first(f)).map(|f| &f.row.object))?;
