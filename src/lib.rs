@@ -53,36 +53,40 @@
 //!   `SIGURG`, which is ignored unless the process handles it.
 
 mod base;
+mod checkout;
 mod formats;
 mod fs;
+mod git;
 mod jobs;
 mod live;
 mod model;
+mod sandbox;
 mod select;
 mod snapshot;
 mod store;
 mod sys;
+#[cfg(any(fuzzing, test))]
+mod testing;
+mod workspace;
 
 pub use base::text::escape;
 pub use base::{Code, Control, Error, Progress, Result};
+pub use checkout::GitDir;
 pub use formats::contract::{Breach, Effect, Ending};
 pub use formats::oci::Image;
 pub use formats::tar::Compression;
 pub use formats::task::{Task, TaskFile};
 pub use fs::Output;
-pub use jobs::capture::{Capture, Captured, Expect, GitDir};
+pub use jobs::capture::{Capture, Captured, Expect};
 pub use jobs::capture::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
 pub use jobs::contract::{Ran, Run};
 pub use jobs::diff::{Compared, Diff, Patched, Side};
 pub use jobs::exec::{Exec, Executed, MountMode};
 pub use jobs::export::{Export, ExportFormat, Exported};
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub use jobs::fuzzing;
 pub use jobs::materialize::{Materialize, Materialized, Mount, Owner};
 pub use jobs::pack::{Pack, Packed, PackedDelta, PackedImage};
 pub use jobs::quiesce::{Quiesce, Quiescent};
-pub use jobs::restore::{Restore, Restored, Unsaved, UnsavedReason};
+pub use jobs::restore::{Restore, Restored};
 pub use jobs::scan::{Scan, Scanned};
 pub use jobs::unpack::{Unpack, Unpacked};
 pub use jobs::verify::{Verified, Verify};
@@ -94,3 +98,7 @@ pub use snapshot::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use snapshot::{Key, Removed, Signing, Snapshot, Summary, Trust};
 pub use store::SharedDamage;
 pub use store::{Collected, Destination, Retention, Store, Stored, Tag, TagPattern, Tagged};
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use testing::fuzzing;
+pub use workspace::engine::undo::{Unsaved, UnsavedReason};

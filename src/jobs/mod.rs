@@ -6,8 +6,6 @@ pub(crate) mod contract;
 pub(crate) mod diff;
 pub(crate) mod exec;
 pub(crate) mod export;
-#[cfg(any(fuzzing, test))]
-pub mod fuzzing;
 pub(crate) mod materialize;
 mod only;
 pub(crate) mod pack;

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::{Evidence, Live};
 use crate::base::{Name, RelPath, text};
 use crate::fs::Cursor;
+use crate::git::DOT_GIT;
 use crate::live::survey::{Content, Record};
 use crate::model::{Git, Totals};
-use crate::select::DOT_GIT;
 use crate::sys::{Kind, ListBuffer};
 
 pub(crate) struct Confirmed<'a> {

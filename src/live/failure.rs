@@ -8,8 +8,9 @@ use super::survey::{Cause, Disturbance, Refusal, Refused};
 use super::writers::{self, Writer};
 use super::{Live, pause};
 use crate::base::{Code, Error, RelPath, text};
+use crate::git::DOT_GIT;
 use crate::model::Limits;
-use crate::select::{DOT_GIT, exclude_pattern};
+use crate::select::exclude_pattern;
 use crate::sys::procfs;
 
 /// How long to look for a writer, if the user was willing to wait at all.

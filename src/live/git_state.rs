@@ -10,9 +10,10 @@ use super::evidence::BRIEF_WAIT;
 use super::survey::{Cause, Disturbance};
 use super::{Stillness, tick};
 use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, text};
+use crate::git::DOT_GIT;
 use crate::model::Git;
 use crate::select::git::Worktree;
-use crate::select::{DOT_GIT, Repository, Selection};
+use crate::select::{Repository, Selection};
 use crate::sys::{self, Dir, Identity, Inode};
 
 /// How often to follow a root that is renamed while git runs.

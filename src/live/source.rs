@@ -8,8 +8,9 @@ use std::sync::Arc;
 use super::Stillness;
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::paths;
+use crate::git::DOT_GIT;
 use crate::model::{Digest, Limits, Overlap, Placed, Role, Workdir};
-use crate::select::{DOT_GIT, HiddenIndex, HiddenPaths, HiddenSource};
+use crate::select::{HiddenIndex, HiddenPaths, HiddenSource};
 use crate::select::{Patterns, RootPlan, Selection, Symlinks};
 
 /// A root directory, and what to take from it.

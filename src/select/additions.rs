@@ -9,9 +9,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::git::{self, Worktree};
-use super::{DOT_GIT, IGNORE_FILE, Ignores, MAX_IGNORE_FILE_BYTES, Repository, Selection};
+use super::{IGNORE_FILE, Ignores, MAX_IGNORE_FILE_BYTES, Repository, Selection};
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::{Cursor, paths};
+use crate::git::DOT_GIT;
 use crate::model::{Entry, Manifest, Placed, Role};
 use crate::sys::Dir;
 

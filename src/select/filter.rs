@@ -9,10 +9,10 @@ use super::git::{NestedRepositories, NestedRepository};
 use super::{Patterns, RootPlan, Selection};
 use crate::base::{Context, Name, RelPath, Result};
 use crate::fs::{Cursor, StagingName};
+use crate::git::DOT_GIT;
 use crate::model::Placed;
 use crate::sys::{Dir, Kind, OsError};
 
-pub(crate) const DOT_GIT: Name = Name::literal(".git");
 pub(crate) const IGNORE_FILE: Name = Name::literal(".gitignore");
 /// Git passes over larger ignore files.
 pub(crate) const MAX_IGNORE_FILE_BYTES: u64 = 100 << 20;

@@ -5,9 +5,9 @@
 
 use gix_glob::wildmatch;
 
-use super::DOT_GIT;
 use crate::base::{Name, PathRef, RelPath};
 use crate::fs::StagingName;
+use crate::git::DOT_GIT;
 use crate::model::{Placed, Role};
 
 const ANY_DEPTH: Name = Name::literal("**");

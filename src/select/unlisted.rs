@@ -3,8 +3,9 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{DOT_GIT, Patterns, Selection};
+use super::{Patterns, Selection};
 use crate::base::{Control, RelPath, Result};
+use crate::git::DOT_GIT;
 use crate::model::Manifest;
 use crate::sys::{Dir, Kind};
 

@@ -6,8 +6,24 @@ use std::path::{Path, PathBuf};
 use crate::support::names;
 
 /// From the top down.
-const LAYERS: [&str; 11] =
-    ["cli", "jobs", "formats", "store", "snapshot", "live", "select", "fs", "sys", "model", "base"];
+const LAYERS: [&str; 16] = [
+    "cli",
+    "testing",
+    "jobs",
+    "workspace",
+    "sandbox",
+    "checkout",
+    "formats",
+    "store",
+    "snapshot",
+    "live",
+    "select",
+    "git",
+    "fs",
+    "sys",
+    "model",
+    "base",
+];
 
 fn src() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
@@ -75,7 +91,7 @@ fn every_spelling_of_an_upward_import_is_found() {
 #[test]
 fn errno_and_raw_system_calls_stay_in_sys() {
     let others = LAYERS.into_iter().filter(|layer| *layer != "sys").flat_map(files_of);
-    for (file, code) in others.filter(|(file, _)| !file.starts_with("jobs/capture/races")) {
+    for (file, code) in others.filter(|(file, _)| !file.starts_with("testing/races")) {
         for word in ["Errno", "rustix::", "libc::", "raw_os_error", "unsafe "] {
             assert!(!code.contains(word), "{word} is in {}", file.display());
         }

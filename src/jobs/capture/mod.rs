@@ -1,10 +1,7 @@
 //! Freezes a live tree into a snapshot: copy, confirm, seal, publish.
 
-mod checkout;
 mod leaks;
 mod pins;
-#[cfg(test)]
-mod races;
 mod secrets;
 mod stored;
 mod tags;
@@ -14,13 +11,12 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-pub use self::checkout::GitDir;
-use self::checkout::{Build, HiddenBlobs, Plan};
 pub use self::pins::Expect;
 use self::pins::Pins;
 use self::tasks::Purpose;
 pub use self::tasks::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
 use crate::base::{Control, RelPath, Result, Timestamp};
+use crate::checkout::{self, Build, GitDir, HiddenBlobs, Plan};
 use crate::fs::{Input, OutputDir, Reader, Writer};
 use crate::live::Sink;
 use crate::live::{Confirmed, Evidence, Live, Source};

@@ -6,14 +6,15 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::checkout::{HiddenBlobs, ignored_ref_warning};
 use super::{Capture, Captured, leaks};
 use crate::base::{Code, Control, Error, RelPath, Result};
+use crate::checkout::{HiddenBlobs, ignored_ref_warning};
 use crate::formats::task::{Task, TaskFile};
 use crate::fs::paths;
+use crate::git::DOT_GIT;
 use crate::live::{Hidden, Revision, Source, Stillness};
 use crate::model::{Entry, Manifest, Role};
-use crate::select::{DOT_GIT, Selection};
+use crate::select::Selection;
 use crate::store::{Destination, Store, Tag};
 use crate::sys;
 

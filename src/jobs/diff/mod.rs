@@ -17,9 +17,10 @@ pub use self::patch::Patched;
 pub use self::side::Side;
 use self::trees::{Purpose, Trees};
 use crate::base::{Code, Control, Error, Result, json, text};
+use crate::git::DOT_GIT;
 use crate::live::Stillness;
 use crate::model::{Difference, Limits, Manifest};
-use crate::select::{DOT_GIT, Selection};
+use crate::select::Selection;
 use crate::store::Store;
 
 /// Compares two trees. Times never count.

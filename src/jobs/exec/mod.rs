@@ -3,18 +3,10 @@
 //! The workspace is whatever the last command left, so nothing in it is trusted: no link
 //! in it is followed on the way to a mount point, and its record is kept in the store.
 
-mod bubblewrap;
 mod check;
-mod hints;
-mod host;
 mod lower;
 mod mount_point;
 mod mounts;
-mod program;
-mod secrets;
-mod supervise;
-mod view;
-mod work_folder;
 mod workspace;
 
 use std::ffi::OsString;
@@ -24,15 +16,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use self::bubblewrap::{Bubblewrap, Launch, Network, Outcome};
-use self::host::Host;
 use self::mounts::Mounts;
-use self::program::Program;
-use self::view::Access;
 use self::workspace::{Start, Workspace};
 use crate::base::{Control, Result, json};
 use crate::fs::paths;
 use crate::model::{Manifest, Workdir};
+use crate::sandbox::bubblewrap::{Bubblewrap, Launch, Network, Outcome};
+use crate::sandbox::hints;
+use crate::sandbox::host::Host;
+use crate::sandbox::program::Program;
+use crate::sandbox::view::Access;
 use crate::snapshot::{Snapshot, Summary, Trust, Trusted};
 use crate::store::{MountPoints, Store};
 

@@ -1,10 +1,10 @@
 //! The mount points in a workspace, which are as the last command left them.
 
-use super::view::below;
 use super::workspace::{self, RESET_HINT, Workspace};
 use crate::base::{Code, Error, RelPath, Result};
 use crate::fs::Cursor;
 use crate::model::{Root, SUPPLIED_MODE};
+use crate::sandbox::view::below;
 use crate::sys::{Kind, OsError};
 
 /// A mount, and what its mount point holds.

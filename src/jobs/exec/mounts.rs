@@ -2,19 +2,19 @@
 
 use std::path::Path;
 
-use super::bubblewrap::Bubblewrap;
 use super::mount_point::{Point, refuse_links};
-use super::view::{Access, Mount, View, below};
-use super::work_folder::WorkFolder;
 use super::workspace::{RESET_HINT, Workspace};
 use super::{Job, MountMode, Warnings, check, lower};
 use crate::base::{Code, Context, Error, RelPath, Result};
 use crate::fs::paths;
 use crate::jobs::materialize::Materialize;
 use crate::model::{Entry, Modes, Placed, Role, Root};
+use crate::sandbox::bubblewrap::Bubblewrap;
+use crate::sandbox::view::{Access, Mount, View, below};
 use crate::snapshot::TREE;
 use crate::store::{Layer, MountPoints};
 use crate::sys::{Kind, Volume};
+use crate::workspace::work_folder::WorkFolder;
 
 pub(super) struct Mounts {
     pub(super) mode: MountMode,

@@ -4,12 +4,14 @@ use std::path::Path;
 
 use super::Job;
 use crate::base::{Code, Context, Error, Result};
-use crate::jobs::restore::{self, LockedDir};
+use crate::jobs::restore;
 use crate::model::Id;
 use crate::store::{MountPoints, WorkspaceRecord};
 use crate::sys::{self, Dir, ListBuffer};
+use crate::workspace::engine::goal;
+use crate::workspace::{LockedDir, guard};
 
-pub(super) const RESET_HINT: &str = "start a new attempt with --reset";
+pub(super) use crate::sandbox::RESET_HINT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Start {
@@ -26,7 +28,7 @@ pub(super) struct Workspace<'a> {
 impl<'a> Workspace<'a> {
     /// Locks the directory at a resolved path, and makes it if it is missing.
     pub(super) fn open(job: &'a Job, path: &Path) -> Result<Self> {
-        restore::refuse_dangerous(path, job.snapshot, Some(job.store))?;
+        guard::refuse_dangerous(path, job.snapshot, Some(job.store))?;
         let mode = sys::identity_at(path).map(|found| found.mode & 0o7777);
         let locked = LockedDir::create(path, job.control)?;
         let record = if is_empty(&locked.dir).cannot("list", path)? {
@@ -75,8 +77,8 @@ impl<'a> Workspace<'a> {
     pub(super) fn restore(&mut self, id: Id, mounts: MountPoints) -> Result<()> {
         let Job { snapshot, manifest, store, control, .. } = *self.job;
         let wanted = match mounts {
-            MountPoints::UpperLayers => restore::Mounts::Points,
-            MountPoints::Copies => restore::Mounts::Copies,
+            MountPoints::UpperLayers => goal::Mounts::Points,
+            MountPoints::Copies => goal::Mounts::Copies,
         };
         self.save(WorkspaceRecord { snapshot: None, mounts })?;
         restore::reset(snapshot, manifest, &self.locked, wanted, store, control)?;

@@ -11,12 +11,13 @@ use super::{Cause, Content, Listing, Pass, Record, Refusal, Rules, Sink, Watchin
 use crate::base::pool::BATCH;
 use crate::base::{Context, Name, Pair, RelPath, Result, pairs, seam};
 use crate::fs::Cursor;
+use crate::git::DOT_GIT;
 use crate::live::busy::Coverage;
 use crate::live::evidence::{BRIEF_WAIT, Evidence};
 use crate::live::watch::Watch;
 use crate::live::{Names, tick};
 use crate::model::Placed;
-use crate::select::{DOT_GIT, IGNORE_FILE, Scope};
+use crate::select::{IGNORE_FILE, Scope};
 use crate::sys::inotify::Writes;
 use crate::sys::{self, Dir, Identity, Kind, OsError, Stat};
 

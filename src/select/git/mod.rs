@@ -5,12 +5,10 @@
 //! repository configures: its clean filters.
 
 mod clean;
-mod index;
 mod nested;
 mod operations;
 mod pointers;
 mod rules;
-mod run;
 mod stamps;
 mod status;
 
@@ -21,9 +19,9 @@ pub(crate) use self::clean::Taken;
 pub(super) use self::nested::{NestedRepositories, NestedRepository};
 pub(crate) use self::pointers::{captured_git_warnings, points_out};
 pub(super) use self::rules::user_rules;
-pub(crate) use self::run::Git;
 use crate::base::{Control, RelPath, Result, text};
 use crate::fs::{OutputDir, Staging, paths};
+use crate::git::Git;
 use crate::sys::Dir;
 
 pub(crate) struct Worktree {
@@ -78,9 +76,4 @@ fn in_temporary_folder<T>(work: impl FnOnce(&Path, &Dir) -> Result<T>) -> Result
     let output_dir = OutputDir::existing(paths::open_dir(&temporary)?, temporary);
     let folder = Staging::create(&output_dir, 1)?;
     work(&output_dir.path.join(folder.name.as_name()), &folder.dir)
-}
-
-/// The records of `-z` output.
-fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }

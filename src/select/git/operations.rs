@@ -1,7 +1,8 @@
 //! The signs that git is in the middle of an operation.
 
-use super::{Git, Worktree, records};
+use super::Worktree;
 use crate::base::{Code, Error, RelPath, Result, text};
+use crate::git::{Git, records};
 
 /// Entries of the git directory, and what each shows.
 const MARKERS: [(&str, &str); 7] = [

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::{Git, records};
 use crate::base::{Context, Control, Name, RelPath, Result};
+use crate::git::DOT_GIT;
+use crate::git::{Git, records};
 use crate::model::links;
-use crate::select::DOT_GIT;
 use crate::sys::{Dir, Kind, OsError};
 
 /// Git's own files of these kinds are far smaller.

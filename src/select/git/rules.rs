@@ -4,9 +4,10 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::{Git, Worktree, index};
+use super::Worktree;
 use crate::base::{Context, Control, RelPath, Result};
 use crate::fs::paths;
+use crate::git::{Git, index};
 use crate::select::{IGNORE_FILE, MAX_IGNORE_FILE_BYTES, Patterns, Repository, Selection};
 
 impl Worktree {

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::Worktree;
 use super::rules::global_ignore_file;
-use super::{Git, Worktree};
 use crate::base::Result;
 use crate::fs::paths;
+use crate::git::Git;
 use crate::select::Selection;
 
 impl Worktree {

@@ -4,11 +4,12 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::index::{self, Row};
-use super::{Git, Worktree, in_temporary_folder, records};
+use super::{Worktree, in_temporary_folder};
 use crate::base::{Name, RelPath, Result};
 use crate::fs::StagingName;
-use crate::select::DOT_GIT;
+use crate::git::DOT_GIT;
+use crate::git::index::{self, Row};
+use crate::git::{Git, records};
 
 impl Worktree {
     /// The paths, from the top of the worktree, that differ from HEAD. Our staging

@@ -3,8 +3,6 @@
 mod attributes;
 mod blobs;
 mod changes;
-#[cfg(test)]
-mod tests;
 
 use serde::Serialize;
 

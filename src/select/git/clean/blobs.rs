@@ -6,9 +6,9 @@ use std::process::{Output, Stdio};
 use super::Checkout;
 use super::tree::Committed;
 use crate::base::{Name, RelPath, Result, pool};
+use crate::git::Git;
 use crate::model::{Algorithm, Entry, FileNode, Hash, Node, Placed};
 use crate::select::MAX_IGNORE_FILE_BYTES;
-use crate::select::git::Git;
 use crate::sys::{Kind, MemoryFile};
 
 /// Fewer blobs than this do not repay another process.

@@ -9,8 +9,9 @@ use super::Checkout;
 use super::tree::Committed;
 use crate::base::{Context, Name, RelPath, Result};
 use crate::fs::{Cursor, Input, Reader, paths};
+use crate::git::{Git, records};
 use crate::model::FileNode;
-use crate::select::git::{Git, in_temporary_folder, records};
+use crate::select::git::in_temporary_folder;
 use crate::sys::{self, Dir, File, Kind, OsError};
 
 const ATTRIBUTES_FILE: Name = Name::literal(".gitattributes");

@@ -11,10 +11,11 @@ mod tree;
 mod untracked;
 
 use self::tree::{Committed, Mode};
-use super::{Git, Worktree, index};
+use super::Worktree;
 use crate::base::{Code, Error, RelPath, Result};
+use crate::git::DOT_GIT;
+use crate::git::{Git, index};
 use crate::model::{Algorithm, Entry, Node, Placed};
-use crate::select::DOT_GIT;
 use crate::sys::Kind;
 
 /// What a capture took from a root.

@@ -1,8 +1,8 @@
 //! The entries of a commit.
 
 use crate::base::{RelPath, Result};
+use crate::git::{Git, records};
 use crate::model::{Node, Placed};
-use crate::select::git::{Git, records};
 use crate::sys::Kind;
 
 /// A file, link or submodule of a commit.

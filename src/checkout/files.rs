@@ -1,0 +1,197 @@
+//! Writes the files and links of one commit, as a fresh clone would have them.
+//!
+//! Most files are their blobs, and are streamed. Git itself converts those with
+//! attributes, into temporary files, so no name from the commit reaches the disk
+//! other than through the draft's writer.
+
+use std::path::PathBuf;
+
+use super::Build;
+use super::budget::Budget;
+use super::lfs::{self, POINTER_SIZE_LIMIT, Pointer};
+use super::listing::{self, Kind, Row};
+use super::output::{self, Output, Target};
+use super::view::View;
+use crate::base::{Code, Error, MAX_KERNEL_PATH, RelPath, Result, pool, text};
+use crate::git::repository::{path_of, split_at_byte};
+use crate::model::{Entry, Node};
+
+/// Fewer files than this do not repay another git process.
+const MIN_FILES_PER_PROCESS: usize = 256;
+/// Files differ in size, so each thread takes several batches.
+const BATCHES_PER_THREAD: usize = 8;
+
+/// A file or link of the commit, and where it goes.
+pub(super) struct Selected<'a> {
+    pub(super) row: &'a Row,
+    pub(super) path: RelPath,
+}
+
+struct File<'a> {
+    row: &'a Row,
+    target: Target,
+}
+
+/// The selected entries, by where their content comes from.
+#[derive(Default)]
+struct Contents<'a> {
+    links: Vec<Entry>,
+    plain: Vec<File<'a>>,
+    converted: Vec<File<'a>>,
+    lfs: Vec<(Target, Pointer)>,
+}
+
+enum Task<'a> {
+    Stream(&'a [File<'a>]),
+    CopyConverted(&'a Target, PathBuf),
+    /// Git LFS stores nothing for an empty file.
+    Empty(&'a Target),
+    CopyLfs(&'a Target, &'a Pointer, PathBuf),
+}
+
+/// Gives the entries in no particular order. Links are left to the seal.
+pub(super) fn write(
+    view: &View,
+    selected: Vec<Selected>,
+    to: &Build,
+    budget: &mut Budget,
+) -> Result<Vec<Entry>> {
+    let Contents { links: mut entries, plain, mut converted, lfs } = classify(view, selected)?;
+    let files = plain.iter().chain(&converted).map(|file| &file.target);
+    for target in files.chain(lfs.iter().map(|(target, _)| target)) {
+        budget.add_bytes(&target.path, target.size)?;
+    }
+    let mut tasks = locate_lfs(view, &lfs)?;
+    let temporary = convert(view, &mut converted, budget)?;
+    let copies = converted.iter().zip(temporary);
+    tasks.extend(copies.map(|(file, from)| Task::CopyConverted(&file.target, from)));
+    let threads = view.control.threads();
+    let batch = plain.len().div_ceil(threads * BATCHES_PER_THREAD).max(MIN_FILES_PER_PROCESS);
+    tasks.extend(plain.chunks(batch).map(Task::Stream));
+
+    let start = || Output::new(to.tree, to.algorithm);
+    let outputs = pool::run(threads, tasks, start, |output, task, _| perform(view, task, output))?;
+    entries.extend(outputs.into_iter().flat_map(|output| output.entries));
+    Ok(entries)
+}
+
+fn perform(view: &View, task: Task, output: &mut Output) -> Result<()> {
+    view.control.check()?;
+    match task {
+        Task::Stream(files) => {
+            let mut blobs = view.blobs(files.iter().map(|file| &file.row.object))?;
+            files.iter().try_for_each(|File { target, .. }| {
+                output.write(target, |take| blobs.next(target.size, take))
+            })
+        }
+        Task::CopyConverted(target, from) => output.copy_temporary(target, &from),
+        Task::Empty(target) => output.write(target, |_| Ok(())),
+        Task::CopyLfs(target, pointer, from) => {
+            if output.copy_with_sha256(target, &from)? == Some(pointer.hash) {
+                return Ok(());
+            }
+            let problem = format!("has damaged Git LFS content in {}", text::quote(&from));
+            Err(Error::about(Code::MissingContent, &target.path, problem)
+                .with_hint("remove that file, and fetch it again with `git lfs fetch`"))
+        }
+    }
+}
+
+fn classify<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Contents<'a>> {
+    let files = with_sizes(view, selected)?;
+    // These small blobs must be read before it is known what to write.
+    let is_read_first = |file: &File| match file.row.kind {
+        Kind::Link => file.target.size <= MAX_KERNEL_PATH as u64,
+        _ => file.row.attributes.uses_lfs && file.target.size < POINTER_SIZE_LIMIT,
+    };
+    let mut blobs = view.blobs(files.iter().filter(|f| is_read_first(f)).map(|f| &f.row.object))?;
+    let mut contents = Contents::default();
+    for file in files {
+        let blob = if is_read_first(&file) { blobs.next_whole(file.target.size)? } else { vec![] };
+        if file.row.kind == Kind::Link {
+            let path = file.target.path;
+            if blob.is_empty() || blob.contains(&0) {
+                return Err(listing::unsafe_tree(view, path, "is a link that Linux cannot hold"));
+            }
+            contents.links.push(Entry { path, node: Node::Symlink { link: blob.into() } });
+        } else if let Some(pointer) = Pointer::parse(&blob) {
+            let target = Target { size: pointer.size, ..file.target };
+            contents.lfs.push((target, pointer));
+        } else if file.row.attributes.converts {
+            contents.converted.push(file);
+        } else {
+            contents.plain.push(file);
+        }
+    }
+    Ok(contents)
+}
+
+fn with_sizes<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Vec<File<'a>>> {
+    let objects = view.look_up(selected.iter().map(|each| &each.row.object))?;
+    let (mut files, mut missing) = (Vec::new(), Vec::new());
+    for (Selected { row, path }, object) in selected.into_iter().zip(objects) {
+        let mode = if let Kind::File { mode } = row.kind { mode } else { 0 };
+        match object {
+            None => missing.push(path),
+            Some(object) if object.kind == b"blob" => {
+                files.push(File { row, target: Target { path, mode, size: object.size } });
+            }
+            Some(_) => return Err(listing::unsafe_tree(view, path, "is a file that has no blob")),
+        }
+    }
+    if missing.is_empty() { Ok(files) } else { Err(listing::missing_objects(view, &missing)) }
+}
+
+fn locate_lfs<'a>(view: &View, files: &'a [(Target, Pointer)]) -> Result<Vec<Task<'a>>> {
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let stores = lfs::stores(view)?;
+    let (mut tasks, mut missing) = (Vec::new(), Vec::new());
+    for (target, pointer) in files {
+        if pointer.has_extension {
+            let problem = "needs a Git LFS extension, and no configured program is run";
+            return Err(Error::about(Code::MissingContent, &target.path, problem)
+                .with_hint("leave it out with --exclude"));
+        }
+        match pointer.find(&stores) {
+            _ if pointer.size == 0 => tasks.push(Task::Empty(target)),
+            Some(from) => tasks.push(Task::CopyLfs(target, pointer, from)),
+            None => missing.push(&target.path),
+        }
+    }
+    if missing.is_empty() {
+        return Ok(tasks);
+    }
+    let place = text::quote(&stores[0]);
+    let lines =
+        missing.iter().map(|path| format!("the Git LFS content of {path} is not in {place}"));
+    Err(Error::new(Code::MissingContent, text::listing("files lack their content", lines))
+        .with_paths(&missing)
+        .with_hint(format!(
+            "a capture fetches nothing: run `git lfs fetch origin {}` first, or use --exclude",
+            view.commit
+        )))
+}
+
+/// Has git write each file under a temporary name, and gives those names.
+fn convert(view: &View, files: &mut [File], budget: &mut Budget) -> Result<Vec<PathBuf>> {
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let input = listing::nul_terminated(files.iter().map(|file| &file.row.path));
+    let mut stream = view.run(&["checkout-index", "--temp", "-z", "--stdin"], &input)?;
+    let mut temporary = Vec::new();
+    for File { row, target } in files {
+        let record = stream.expect_record(0)?;
+        let name = split_at_byte(&record, b'\t').filter(|(_, path)| *path == row.path.as_bytes());
+        let Some((name, _)) = name else { return Err(stream.failure()) };
+        let path = view.path.join(path_of(name));
+        budget.remove_bytes(target.size);
+        target.size = output::size_of(&path)?;
+        budget.add_bytes(&target.path, target.size)?;
+        temporary.push(path);
+    }
+    // Git names a file even if it failed to write all of it, and then exits with an error.
+    stream.records(0).map(|_| temporary)
+}

@@ -1,0 +1,111 @@
+//! Packs exactly the objects that a made `.git` holds.
+//!
+//! The bytes must not depend on how the source is packed, or on our threads. So
+//! git reuses nothing of the source's packs, and each git has one thread. To use
+//! several cores, the objects are split among packs by their file names, which
+//! keeps the versions of a file together for delta compression.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use super::GitDir;
+use super::view::{self, View};
+use super::withheld::Search;
+use crate::base::{Code, Context, Error, Result, pool, text};
+use crate::git::repository::{ObjectId, Origin, Tag, object_id, split_at_byte};
+
+/// A commit gets another pack for each so many entries, up to `MAX_PACKS`.
+const ENTRIES_PER_PACK: usize = 2048;
+const MAX_PACKS: usize = 8;
+/// Git groups objects for deltas by the ends of their paths, and misreads a very long line.
+const PATH_END_BYTES: usize = 256;
+
+/// What a made `.git` holds, apart from what these lead to.
+pub(super) struct Tips {
+    pub(super) tags: Vec<Tag>,
+    /// The commits whose parents are left out, sorted.
+    pub(super) shallow: Vec<ObjectId>,
+}
+
+impl Tips {
+    /// Also cuts the view's history where that of the made `.git` will end.
+    pub(super) fn find(origin: &Origin, view: &View, kind: GitDir) -> Result<Self> {
+        let cut_at =
+            |commits: &[ObjectId]| view.write("shallow", view::one_per_line(commits.iter()).0);
+        if kind == GitDir::Head {
+            let shallow = vec![view.commit.clone()];
+            return cut_at(&shallow).map(|()| Self { tags: Vec::new(), shallow });
+        }
+        let (tags, mut shallow) = (origin.tags()?, origin.repository.shallow_commits()?);
+        cut_at(&shallow)?;
+        let tagged = view.look_up(tags.iter().map(|tag| format!("{}^{{commit}}", tag.object)))?;
+        let tagged: Vec<_> = tagged.into_iter().map(|found| object_id(&found?.id)).collect();
+
+        let mut unreached: HashSet<_> = tagged.iter().flatten().chain(&shallow).cloned().collect();
+        let mut ancestors = view.run(&["rev-list", &view.commit, "--"], b"")?;
+        while let Some(line) = ancestors.record(b'\n')? {
+            unreached.remove(&*String::from_utf8_lossy(&line));
+        }
+        shallow.retain(|commit| !unreached.contains(commit));
+        shallow.sort_unstable();
+        let tags = tags.into_iter().zip(tagged).filter_map(|(tag, commit)| {
+            commit.is_some_and(|commit| !unreached.contains(&commit)).then_some(tag)
+        });
+        Ok(Self { tags: tags.collect(), shallow })
+    }
+}
+
+/// Writes a list of objects for each pack, and shows every object to `search`.
+pub(super) fn list(
+    view: &View,
+    tips: &Tips,
+    entries: usize,
+    search: &mut Search,
+) -> Result<Vec<PathBuf>> {
+    let count = (entries / ENTRIES_PER_PACK).clamp(1, MAX_PACKS);
+    let paths: Vec<_> = (0..count).map(|n| view.path.join(format!("objects-{n}"))).collect();
+    let lists = paths.iter().map(|path| File::create(path).map(BufWriter::new));
+    let mut lists = lists.collect::<Result<Vec<_>, _>>().cannot("write in", &view.path)?;
+
+    let starts = [&view.commit].into_iter().chain(tips.tags.iter().map(|tag| &tag.object));
+    let arguments = ["rev-list", "--objects", "--missing=print", "--stdin"];
+    let mut stream = view.run(&arguments, &view::one_per_line(starts).0)?;
+    while let Some(line) = stream.record(b'\n')? {
+        if let Some(object) = line.strip_prefix(b"?") {
+            return Err(missing(view, object));
+        }
+        let (object, path) = split_at_byte(&line, b' ').unwrap_or((&line, b""));
+        search.note(object, path);
+        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let list = &mut lists[usize::from(blake3::hash(name).as_bytes()[0]) % count];
+        let path_end = &path[path.len().saturating_sub(PATH_END_BYTES)..];
+        list.write_all(&[object, b" ", path_end, b"\n"].concat()).cannot("write in", &view.path)?;
+    }
+    lists.iter_mut().try_for_each(Write::flush).cannot("write in", &view.path)?;
+    Ok(paths)
+}
+
+/// Packs each list, and gives the names of the new files in the view.
+pub(super) fn write(view: &View, lists: Vec<PathBuf>, kind: GitDir) -> Result<Vec<String>> {
+    // One commit has only one version of each file, so a search for deltas gains little.
+    let window = if kind == GitDir::Head { "--window=0" } else { "--window=10" };
+    let fixed = ["--no-reuse-object", "--threads=1", "--compression=1", "--depth=50", window];
+    let options = ["pack-objects", "-q", "--non-empty", "--delta-base-offset"];
+    let arguments = [&options[..], &fixed, &["pack"]].concat();
+    let names = pool::run(view.control.threads(), lists, Vec::new, |names, list, _| {
+        let input = File::open(&list).cannot("read", &list)?;
+        for id in view.run_on_file(&arguments, input)?.records(b'\n')? {
+            names.extend(["idx", "pack"].map(|end| format!("pack-{}.{end}", text::one_line(&id))));
+        }
+        Ok(())
+    })?;
+    Ok(names.concat())
+}
+
+fn missing(view: &View, object: &[u8]) -> Error {
+    let problem = format!("lacks the object {}, which the .git needs", text::one_line(object));
+    Error::about(Code::MissingContent, &view.repository.common_dir, problem)
+        .with_hint("a capture fetches nothing: use a full clone, or ask for less with --git")
+}

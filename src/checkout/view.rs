@@ -1,0 +1,205 @@
+//! A temporary repository that borrows the objects of the user's, and nothing else.
+//!
+//! Git runs here without the source's config, hooks, index, grafts, replace refs
+//! and remotes, and without the user's own config. So it runs no program of
+//! theirs, has nowhere to fetch from, and answers as it would in a fresh clone.
+//! It must never write an object: git would touch the source's copy instead.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io};
+
+use crate::base::{Context, Control, Result};
+use crate::fs::{OutputDir, Staging};
+use crate::git::Git;
+use crate::git::Stream;
+use crate::git::repository::{ObjectId, Repository, path_of, split_at_byte};
+use crate::sys::MemoryFile;
+
+/// Blobs above `bigFileThreshold` are streamed. The rest keeps git's output the
+/// same whatever its defaults, and whatever caches the source has.
+const SETTINGS: &str = "\
+[core]
+\tautocrlf = false
+\teol = lf
+\tbigFileThreshold = 32m
+\tcommitGraph = false
+\tfsync = none
+[index]
+\tversion = 2
+[pack]
+\tindexVersion = 2
+\twriteReverseIndex = false
+";
+
+pub(super) struct View<'a> {
+    pub(super) repository: Repository,
+    pub(super) commit: ObjectId,
+    /// An empty worktree that holds the `.git`, and any other temporary file.
+    pub(super) path: PathBuf,
+    pub(super) control: &'a Control,
+    _folder: Staging<'a>,
+}
+
+/// What `git cat-file` says of an object.
+pub(super) struct Object {
+    pub(super) id: Vec<u8>,
+    pub(super) kind: Vec<u8>,
+    pub(super) size: u64,
+}
+
+impl<'a> View<'a> {
+    /// Makes the view in a staging folder of `output_dir`.
+    pub(super) fn new(
+        repository: Repository,
+        commit: ObjectId,
+        output_dir: &'a OutputDir,
+        control: &'a Control,
+    ) -> Result<Self> {
+        let folder = Staging::create(output_dir, control.threads())?;
+        let path = output_dir.path.join(folder.name.as_name());
+        let view = Self { repository, commit, path, control, _folder: folder };
+        for directory in [".git/refs", ".git/objects/info", ".git/objects/pack"] {
+            fs::create_dir_all(view.path.join(directory)).cannot("write in", &output_dir.path)?;
+        }
+        view.write("HEAD", format!("{}\n", view.commit))?;
+        view.write("config", view.format_config() + SETTINGS)?;
+        view.write("objects/info/alternates", quoted_line(&view.repository.objects()))?;
+        Ok(view)
+    }
+
+    /// The start of a config file for a repository that holds the commit.
+    pub(super) fn format_config(&self) -> String {
+        let (version, extensions) = match self.commit.len() {
+            40 => (0, ""),
+            _ => (1, "[extensions]\n\tobjectformat = sha256\n"),
+        };
+        let core = "\tfilemode = true\n\tbare = false\n";
+        format!("[core]\n\trepositoryformatversion = {version}\n{core}{extensions}")
+    }
+
+    /// Writes a file in the view's `.git`.
+    pub(super) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        let path = self.path.join(".git").join(name);
+        fs::write(&path, content).cannot("write", &path)
+    }
+
+    pub(super) fn run(&self, arguments: &[&str], input: &[u8]) -> Result<Stream<'_>> {
+        self.start(self.isolated(arguments), self.in_memory(input)?)
+    }
+
+    pub(super) fn run_on_file(&self, arguments: &[&str], input: File) -> Result<Stream<'_>> {
+        self.start(self.isolated(arguments), input)
+    }
+
+    /// A path from the source's config or the user's. This is all that is read of either.
+    pub(super) fn configured_path(&self, key: &str) -> Result<Option<PathBuf>> {
+        let mut include = OsString::from("include.path=");
+        include.push(self.repository.common_dir.join("config"));
+        let mut command = self.command(&["-c"]);
+        command.arg(include).args(["config", "-z", "--default=", "--get", key]);
+        let value = self.start(command, self.in_memory(b"")?)?.expect_record(0)?;
+        Ok((!value.is_empty()).then(|| path_of(&value).to_owned()))
+    }
+
+    /// For each name, its object, or `None` if that is not on this machine.
+    pub(super) fn look_up(
+        &self,
+        names: impl Iterator<Item: AsRef<str>>,
+    ) -> Result<Vec<Option<Object>>> {
+        let (input, count) = one_per_line(names);
+        let mut stream = self.run(&["cat-file", "--batch-check", "--buffer"], &input)?;
+        (0..count).map(|_| Ok(parse_header(&stream.expect_record(b'\n')?))).collect()
+    }
+
+    /// Starts reading these blobs, to be taken in the same order.
+    pub(super) fn blobs<'i>(&self, ids: impl Iterator<Item = &'i ObjectId>) -> Result<Blobs<'_>> {
+        self.run(&["cat-file", "--batch", "--buffer"], &one_per_line(ids).0).map(Blobs)
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Git::new(&self.path, self.control).command(arguments);
+        command.envs([("GIT_DIR", ".git"), ("GIT_WORK_TREE", ".")]);
+        command
+    }
+
+    fn isolated(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(arguments);
+        for (name, _) in env::vars_os() {
+            let is_ours = command.get_envs().any(|(set, _)| set == name);
+            if name.as_bytes().starts_with(b"GIT_") && name != "GIT_EXEC_PATH" && !is_ours {
+                command.env_remove(name);
+            }
+        }
+        command.env_remove("GIT_CONFIG_COUNT");
+        command.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")]);
+        command.envs([("HOME", "/dev/null"), ("XDG_CONFIG_HOME", "/dev/null")]);
+        command
+    }
+
+    fn in_memory(&self, input: &[u8]) -> Result<File> {
+        let file: io::Result<_> = MemoryFile::new(input).and_then(|file| file.rewound());
+        file.cannot("start git for", &self.repository.common_dir)
+    }
+
+    fn start(&self, command: Command, input: File) -> Result<Stream<'_>> {
+        Stream::start(command, input, &self.repository.common_dir, self.control)
+    }
+}
+
+/// The output of `git cat-file --batch`.
+pub(super) struct Blobs<'a>(Stream<'a>);
+
+impl Blobs<'_> {
+    /// Gives the next blob, which must have `size` bytes, to `take` piece by piece.
+    pub(super) fn next(
+        &mut self,
+        size: u64,
+        take: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let header = parse_header(&self.0.expect_record(b'\n')?);
+        if header.is_none_or(|object| object.size != size) {
+            return Err(self.0.failure());
+        }
+        self.0.pieces(size, take)?;
+        // Git finds damage in a large blob only at its end, and then omits this line break.
+        if self.0.expect_record(b'\n')?.is_empty() { Ok(()) } else { Err(self.0.failure()) }
+    }
+
+    /// The whole of the next blob, which is known to be small.
+    pub(super) fn next_whole(&mut self, size: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.next(size, |_, piece| {
+            bytes.extend(piece);
+            Ok(())
+        })?;
+        Ok(bytes)
+    }
+}
+
+/// Reads `ID KIND SIZE`. For a missing object, git prints `NAME missing` instead.
+fn parse_header(line: &[u8]) -> Option<Object> {
+    let (id, rest) = split_at_byte(line, b' ')?;
+    let (kind, size) = split_at_byte(rest, b' ')?;
+    Some(Object {
+        id: id.into(),
+        kind: kind.into(),
+        size: str::from_utf8(size).ok()?.parse().ok()?,
+    })
+}
+
+/// The lines, and how many there are.
+pub(super) fn one_per_line(names: impl Iterator<Item: AsRef<str>>) -> (Vec<u8>, usize) {
+    let mut text = Vec::new();
+    let count = names.map(|name| text.extend(name.as_ref().bytes().chain([b'\n']))).count();
+    (text, count)
+}
+
+/// A path as a line in git's C-style quoting, which can hold any byte.
+pub(super) fn quoted_line(path: &Path) -> String {
+    let bytes = path.as_os_str().as_bytes().iter();
+    format!("\"{}\"\n", bytes.map(|byte| format!("\\{byte:03o}")).collect::<String>())
+}

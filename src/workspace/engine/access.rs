@@ -1,0 +1,88 @@
+//! Gets past the modes with which a run has locked out the directory's own owner.
+//!
+//! Root needs none of this, so nothing is changed for it.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::LockedDir;
+use crate::base::{Error, Name, RelPath, Result};
+use crate::fs::{self, Cursor};
+use crate::sys::{self, Dir, File, OsError, Stat};
+
+/// The modes that directories must be given at the end. If this is dropped before
+/// that, the directories that were opened up get their old modes back.
+pub(crate) struct DirModes<'a> {
+    top: &'a LockedDir,
+    pending: Mutex<BTreeMap<RelPath, u32>>,
+}
+
+/// What a directory is opened up for.
+#[derive(Clone, Copy)]
+pub(crate) enum Need {
+    Reading = 0o500,
+    Writing = 0o700,
+}
+
+impl<'a> DirModes<'a> {
+    pub(crate) fn new(top: &'a LockedDir) -> Self {
+        let pending = top.closed_mode.map(|mode| (RelPath::root(), mode)).into_iter().collect();
+        Self { top, pending: Mutex::new(pending) }
+    }
+
+    pub(crate) fn is_closed(mode: u32, need: Need) -> bool {
+        mode & need as u32 != need as u32 && sys::process::user() != 0
+    }
+
+    /// If the mode cannot be changed, the call that needed it reports the error.
+    pub(crate) fn open_up(&self, dir: &Dir, path: &RelPath, need: Need) {
+        let Ok(mode) = dir.stat().map(|stat| stat.identity.mode & 0o7777) else { return };
+        let opened = if mode & 0o500 == 0o500 { fs::lifted(mode) } else { mode | 0o700 };
+        if Self::is_closed(mode, need) && dir.set_mode(opened).is_ok() {
+            self.pending().entry(path.clone()).or_insert(mode);
+        }
+    }
+
+    pub(crate) fn set_later(&self, path: &RelPath, mode: u32) {
+        self.pending().insert(path.clone(), mode);
+    }
+
+    pub(crate) fn forget(&self, path: &RelPath) {
+        self.pending().remove(path);
+    }
+
+    /// Sets every mode, the deepest first, since a mode can close the way to those below.
+    pub(crate) fn finish(&self) -> Result<()> {
+        let (mut cursor, mut outcome) = (Cursor::new(&self.top.dir), Ok(()));
+        for (path, mode) in std::mem::take(&mut *self.pending()).into_iter().rev() {
+            if let Err(cause) = cursor.enter(path.borrowed()).and_then(|dir| dir.set_mode(mode)) {
+                outcome = Err(Error::io("set the mode of", self.top.path.join(path), cause));
+            }
+        }
+        outcome
+    }
+
+    fn pending(&self) -> MutexGuard<'_, BTreeMap<RelPath, u32>> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for DirModes<'_> {
+    fn drop(&mut self) {
+        let _ = self.finish();
+    }
+}
+
+/// Opens the regular file that `seen` describes. `names_inside` is how many of its hard
+/// links are known to be in the scope: only if that is all may its mode be changed.
+pub(crate) fn open_file(
+    dir: &Dir,
+    name: Name,
+    seen: &Stat,
+    names_inside: u64,
+) -> sys::Result<File> {
+    match dir.open_file_of(name, seen.owner) {
+        Err(OsError::Denied) => dir.open_unreadable_file(name, names_inside),
+        opened => opened,
+    }
+}
