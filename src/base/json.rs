@@ -29,7 +29,7 @@ impl Serialize for Bytes<'_> {
             return serializer.serialize_str(text);
         }
         let mut map = serializer.serialize_map(Some(1))?;
-        map.serialize_entry("hex", &text::to_hex(&self.0))?;
+        map.serialize_entry("hex", &const_hex::encode(&self.0))?;
         map.end()
     }
 }
@@ -65,7 +65,8 @@ impl<'de> Visitor<'de> for BytesVisitor {
         }
         let Encoded { hex } = Encoded::deserialize(de::value::MapAccessDeserializer::new(map))?;
         let mut bytes = vec![0; hex.len() / 2];
-        text::from_hex(&hex, &mut bytes).ok_or_else(|| de::Error::custom("bad hex digits"))?;
+        const_hex::decode_to_slice(&hex, &mut bytes)
+            .map_err(|_| de::Error::custom("bad hex digits"))?;
         Ok(bytes.into())
     }
 }

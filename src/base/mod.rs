@@ -6,7 +6,6 @@ mod control;
 mod error;
 pub(crate) mod json;
 mod name;
-mod pairs;
 pub(crate) mod pool;
 #[cfg(test)]
 pub(crate) mod seam;
@@ -19,5 +18,4 @@ pub use control::{Control, Progress};
 pub(crate) use error::{Attachment, Context};
 pub use error::{Code, Error, Result};
 pub(crate) use name::{MAX_KERNEL_PATH, Name, PathRef, RelPath, first_overlap, path_order};
-pub(crate) use pairs::{Pair, pairs};
 pub(crate) use time::Timestamp;

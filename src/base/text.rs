@@ -110,54 +110,14 @@ pub(crate) fn listing(heading: &str, items: impl ExactSizeIterator<Item = String
     bounded(&format!("{count} {heading}:\n  {}", shown.join("\n  ")))
 }
 
-pub(crate) fn to_hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|&byte| hex_pair(byte));
-    digits.map(char::from).collect()
-}
-
-pub(crate) fn hex_pair(byte: u8) -> [u8; 2] {
-    [byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)])
-}
-
-/// Fills `out` from exactly twice as many digits, in either case.
-pub(crate) fn from_hex(digits: &str, out: &mut [u8]) -> Option<()> {
-    // A table, because branches on random digits mispredict half the time.
-    const VALUES: [u8; 256] = {
-        let mut values = [0xff; 256];
-        let mut digit = 0;
-        while digit < 16 {
-            values[b"0123456789abcdef"[digit] as usize] = digit as u8;
-            values[b"0123456789ABCDEF"[digit] as usize] = digit as u8;
-            digit += 1;
-        }
-        values
-    };
-    let mut seen = 0;
-    for (byte, pair) in out.iter_mut().zip(digits.as_bytes().as_chunks::<2>().0) {
-        let [high, low] = pair.map(|digit| VALUES[usize::from(digit)]);
-        seen |= high | low;
-        *byte = high << 4 | low;
-    }
-    (digits.len() == 2 * out.len() && seen < 16).then_some(())
-}
-
 /// A text file as UTF-8, whichever byte order mark an editor gave it.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-        match text {
-            Ok(text) if odd.is_empty() => Ok(Cow::Owned(text)),
-            _ => Err("it is not valid UTF-16".to_owned()),
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, encoding, true) => {
+            let good = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+            Err(format!("line {} is not {}", good.split('\n').count(), encoding.name()))
         }
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(Cow::from).map_err(|e| {
-            let line = 1 + rest[..e.valid_up_to()].iter().filter(|&&b| b == b'\n').count();
-            format!("line {line} is not UTF-8")
-        }),
     }
 }
 
@@ -184,14 +144,5 @@ mod tests {
         let longest = "a".repeat(MAX_QUOTED_BYTES);
         assert_eq!(brief(&longest), longest);
         assert_eq!(brief(longest + "a"), format!("{0}[… 769 bytes …]{0}", "a".repeat(128)));
-    }
-
-    #[test]
-    fn hex_is_exact() {
-        let mut out = [0; 2];
-        assert_eq!(from_hex("0aFf", &mut out).map(|()| to_hex(&out)).unwrap(), "0aff");
-        for bad in ["0af", "0aff0", "0agf", "+aff"] {
-            assert!(from_hex(bad, &mut out).is_none(), "{bad}");
-        }
     }
 }

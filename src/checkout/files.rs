@@ -9,11 +9,12 @@ use std::path::PathBuf;
 use super::Build;
 use super::budget::Budget;
 use super::lfs::{self, POINTER_SIZE_LIMIT, Pointer};
-use super::listing::{self, Kind, Row};
+use super::listing::{self, Row};
 use super::output::{self, Output, Target};
 use super::view::View;
 use crate::base::{Code, Error, MAX_KERNEL_PATH, RelPath, Result, pool, text};
-use crate::git::repository::{path_of, split_at_byte};
+use crate::git::tree::Mode;
+use crate::git::{path_of, split_at_byte};
 use crate::model::{Entry, Node};
 
 /// Fewer files than this do not repay another git process.
@@ -100,15 +101,15 @@ fn perform(view: &View, task: Task, output: &mut Output) -> Result<()> {
 fn classify<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Contents<'a>> {
     let files = with_sizes(view, selected)?;
     // These small blobs must be read before it is known what to write.
-    let is_read_first = |file: &File| match file.row.kind {
-        Kind::Link => file.target.size <= MAX_KERNEL_PATH as u64,
+    let is_read_first = |file: &File| match file.row.mode {
+        Mode::Link => file.target.size <= MAX_KERNEL_PATH as u64,
         _ => file.row.attributes.uses_lfs && file.target.size < POINTER_SIZE_LIMIT,
     };
     let mut blobs = view.blobs(files.iter().filter(|f| is_read_first(f)).map(|f| &f.row.object))?;
     let mut contents = Contents::default();
     for file in files {
         let blob = if is_read_first(&file) { blobs.next_whole(file.target.size)? } else { vec![] };
-        if file.row.kind == Kind::Link {
+        if file.row.mode == Mode::Link {
             let path = file.target.path;
             if blob.is_empty() || blob.contains(&0) {
                 return Err(listing::unsafe_tree(view, path, "is a link that Linux cannot hold"));
@@ -130,7 +131,7 @@ fn with_sizes<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Vec<File<'
     let objects = view.look_up(selected.iter().map(|each| &each.row.object))?;
     let (mut files, mut missing) = (Vec::new(), Vec::new());
     for (Selected { row, path }, object) in selected.into_iter().zip(objects) {
-        let mode = if let Kind::File { mode } = row.kind { mode } else { 0 };
+        let mode = row.mode as u32 & 0o777;
         match object {
             None => missing.push(path),
             Some(object) if object.kind == b"blob" => {

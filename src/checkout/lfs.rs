@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use super::view::View;
 use crate::base::Result;
-use crate::git::repository::{lines, path_of};
+use crate::git::path_of;
+use crate::git::repository::lines;
 use crate::model::Hash;
 
 /// By the specification, a pointer is shorter than this.

@@ -4,8 +4,11 @@ use std::path::Path;
 
 use super::view::View;
 use crate::base::{Code, Error, RelPath, Result, text};
-use crate::git::repository::{ObjectId, object_id, path_of, split_at_byte};
+use crate::git::objects::ObjectId;
+use crate::git::path_of;
+use crate::git::tree::{self, Mode};
 use crate::model::{Limits, Placed};
+use crate::sys::Kind;
 
 /// How much of a malformed path a message shows.
 const MAX_SHOWN_BYTES: usize = 4096;
@@ -14,16 +17,8 @@ pub(super) struct Row {
     /// From the top of the commit.
     pub(super) path: RelPath,
     pub(super) object: ObjectId,
-    pub(super) kind: Kind,
+    pub(super) mode: Mode,
     pub(super) attributes: Attributes,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Directory,
-    File { mode: u32 },
-    Link,
-    Submodule,
 }
 
 /// How the commit's `.gitattributes` make a file differ from its blob.
@@ -50,7 +45,7 @@ pub(super) fn list(view: &View, limits: &Limits) -> Result<Vec<Row>> {
     let mut following = RelPath::root();
     rows.reverse();
     rows.retain(|row| {
-        let is_kept = row.kind != Kind::Directory || following.is_within(&row.path);
+        let is_kept = row.mode != Mode::Directory || following.is_within(&row.path);
         if is_kept {
             following = row.path.clone();
         }
@@ -75,7 +70,7 @@ fn read(view: &View, limits: &Limits) -> Result<Vec<Row>> {
             Ok(None) => return Ok(rows),
             Err(error) => return Err(explain_failure(view, &rows, error)),
         };
-        let Some((kind, object, path)) = parse(&record) else { return Err(stream.failure()) };
+        let Some((mode, object, path)) = tree::parse(&record) else { return Err(stream.failure()) };
         let is_git = |name: &[u8]| name.eq_ignore_ascii_case(b".git");
         let checked = RelPath::exact(path)
             .filter(|checked| !checked.is_root() && !path.split(|&b| b == b'/').any(is_git));
@@ -88,30 +83,15 @@ fn read(view: &View, limits: &Limits) -> Result<Vec<Row>> {
         } else if path.as_bytes().len() > longest {
             return Err(Limits::too_long(&path, longest));
         }
-        rows.push(Row { path, object, kind, attributes: Attributes::default() });
+        rows.push(Row { path, object, mode, attributes: Attributes::default() });
     }
-}
-
-/// Reads `MODE TYPE OBJECT\tPATH`.
-fn parse(record: &[u8]) -> Option<(Kind, ObjectId, &[u8])> {
-    let (head, path) = split_at_byte(record, b'\t')?;
-    let mut fields = head.split(|&byte| byte == b' ');
-    let kind = match fields.next()? {
-        b"040000" => Kind::Directory,
-        b"100644" => Kind::File { mode: 0o644 },
-        b"100755" => Kind::File { mode: 0o755 },
-        b"120000" => Kind::Link,
-        b"160000" => Kind::Submodule,
-        _ => return None,
-    };
-    Some((kind, object_id(fields.nth(1)?)?, path))
 }
 
 /// The listing stops at the first tree that a partial clone lacks.
 fn explain_failure(view: &View, rows: &[Row], error: Error) -> Error {
     let (path, name) = match rows.last() {
         None => (RelPath::root(), format!("{}^{{tree}}", view.commit)),
-        Some(row) if row.kind == Kind::Directory => (row.path.clone(), row.object.clone()),
+        Some(row) if row.mode == Mode::Directory => (row.path.clone(), row.object.clone()),
         Some(_) => return error,
     };
     match view.look_up([name].iter()).as_deref() {
@@ -126,7 +106,7 @@ fn check_shape(view: &View, rows: &[Row]) -> Result<()> {
         return Err(unsafe_tree(view, &twins[0].path, "is listed twice"));
     }
     let is_directory =
-        |path: &RelPath| Row::find(rows, path).is_some_and(|at| rows[at].kind == Kind::Directory);
+        |path: &RelPath| Row::find(rows, path).is_some_and(|at| rows[at].mode == Mode::Directory);
     let is_orphan =
         |row: &&Row| row.path.parent().is_some_and(|up| !up.is_root() && !is_directory(&up));
     match rows.iter().find(is_orphan) {
@@ -158,16 +138,16 @@ fn read_attributes(view: &View, rows: &mut [Row]) -> Result<()> {
     }
     // Git would take a missing file for an empty one, even if it is excluded.
     let found = view.look_up(files.iter().map(|row| &row.object))?;
-    let missing = files.iter().zip(found).filter(|(row, found)| {
-        found.is_none() && matches!(row.kind, Kind::File { .. } | Kind::Link)
-    });
+    let missing = files
+        .iter()
+        .zip(found)
+        .filter(|(row, found)| found.is_none() && row.mode.kind() != Kind::Directory);
     let missing: Vec<_> = missing.map(|(row, _)| row.path.clone()).collect();
     if !missing.is_empty() {
         return Err(missing_objects(view, &missing));
     }
 
-    let mut files: Vec<_> =
-        rows.iter_mut().filter(|row| matches!(row.kind, Kind::File { .. })).collect();
+    let mut files: Vec<_> = rows.iter_mut().filter(|row| row.mode.kind() == Kind::File).collect();
     let input = nul_terminated(files.iter().map(|row| &row.path));
     let names = ["eol", "ident", "working-tree-encoding", "filter"];
     let arguments = [&["check-attr", "--cached", "-z", "--stdin"], &names[..]].concat();

@@ -14,7 +14,9 @@ use super::GitDir;
 use super::view::{self, View};
 use super::withheld::Search;
 use crate::base::{Code, Context, Error, Result, pool, text};
-use crate::git::repository::{ObjectId, Origin, Tag, object_id, split_at_byte};
+use crate::git::objects::{ObjectId, object_id};
+use crate::git::repository::{Origin, Tag};
+use crate::git::split_at_byte;
 
 /// A commit gets another pack for each so many entries, up to `MAX_PACKS`.
 const ENTRIES_PER_PACK: usize = 2048;

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::listing::{Kind, Row};
+use super::listing::Row;
 use super::view::View;
 use crate::base::{Code, Control, Error, Name, RelPath, Result, text};
 use crate::fs::OutputDir;
-use crate::git::repository::{ObjectId, Repository, split_at_byte};
+use crate::git::objects::ObjectId;
+use crate::git::repository::Repository;
+use crate::git::split_at_byte;
+use crate::git::tree::Mode;
 use crate::model::Placed;
 
 /// The most that `.gitmodules` may hold, and that git's listing of its settings may.
@@ -53,9 +56,9 @@ struct Module {
 impl Modules {
     pub(super) fn read(view: &View, rows: &[Row]) -> Result<Self> {
         let file = Row::find(rows, &Name::literal(".gitmodules").into()).map(|at| &rows[at]);
-        let has_submodules = rows.iter().any(|row| row.kind == Kind::Submodule);
-        let Some(file) =
-            file.filter(|file| has_submodules && matches!(file.kind, Kind::File { .. }))
+        let has_submodules = rows.iter().any(|row| row.mode == Mode::Submodule);
+        let Some(file) = file
+            .filter(|file| has_submodules && matches!(file.mode, Mode::File | Mode::Executable))
         else {
             return Ok(Self::default());
         };

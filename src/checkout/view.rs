@@ -16,7 +16,10 @@ use crate::base::{Context, Control, Result};
 use crate::fs::{OutputDir, Staging};
 use crate::git::Git;
 use crate::git::Stream;
-use crate::git::repository::{ObjectId, Repository, path_of, split_at_byte};
+use crate::git::objects::ObjectId;
+use crate::git::objects::{Blobs, Object, parse_header};
+use crate::git::path_of;
+use crate::git::repository::Repository;
 use crate::sys::MemoryFile;
 
 /// Blobs above `bigFileThreshold` are streamed. The rest keeps git's output the
@@ -42,13 +45,6 @@ pub(super) struct View<'a> {
     pub(super) path: PathBuf,
     pub(super) control: &'a Control,
     _folder: Staging<'a>,
-}
-
-/// What `git cat-file` says of an object.
-pub(super) struct Object {
-    pub(super) id: Vec<u8>,
-    pub(super) kind: Vec<u8>,
-    pub(super) size: u64,
 }
 
 impl<'a> View<'a> {
@@ -117,7 +113,7 @@ impl<'a> View<'a> {
 
     /// Starts reading these blobs, to be taken in the same order.
     pub(super) fn blobs<'i>(&self, ids: impl Iterator<Item = &'i ObjectId>) -> Result<Blobs<'_>> {
-        self.run(&["cat-file", "--batch", "--buffer"], &one_per_line(ids).0).map(Blobs)
+        self.run(&Blobs::ARGUMENTS, &one_per_line(ids).0).map(Blobs)
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
@@ -148,47 +144,6 @@ impl<'a> View<'a> {
     fn start(&self, command: Command, input: File) -> Result<Stream<'_>> {
         Stream::start(command, input, &self.repository.common_dir, self.control)
     }
-}
-
-/// The output of `git cat-file --batch`.
-pub(super) struct Blobs<'a>(Stream<'a>);
-
-impl Blobs<'_> {
-    /// Gives the next blob, which must have `size` bytes, to `take` piece by piece.
-    pub(super) fn next(
-        &mut self,
-        size: u64,
-        take: impl FnMut(u64, &[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let header = parse_header(&self.0.expect_record(b'\n')?);
-        if header.is_none_or(|object| object.size != size) {
-            return Err(self.0.failure());
-        }
-        self.0.pieces(size, take)?;
-        // Git finds damage in a large blob only at its end, and then omits this line break.
-        if self.0.expect_record(b'\n')?.is_empty() { Ok(()) } else { Err(self.0.failure()) }
-    }
-
-    /// The whole of the next blob, which is known to be small.
-    pub(super) fn next_whole(&mut self, size: u64) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.next(size, |_, piece| {
-            bytes.extend(piece);
-            Ok(())
-        })?;
-        Ok(bytes)
-    }
-}
-
-/// Reads `ID KIND SIZE`. For a missing object, git prints `NAME missing` instead.
-fn parse_header(line: &[u8]) -> Option<Object> {
-    let (id, rest) = split_at_byte(line, b' ')?;
-    let (kind, size) = split_at_byte(rest, b' ')?;
-    Some(Object {
-        id: id.into(),
-        kind: kind.into(),
-        size: str::from_utf8(size).ok()?.parse().ok()?,
-    })
 }
 
 /// The lines, and how many there are.

@@ -13,7 +13,7 @@ use super::Build;
 use super::view::{self, View};
 use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
 use crate::fs::paths;
-use crate::git::repository::{ObjectId, object_id};
+use crate::git::objects::{ObjectId, object_id};
 use crate::live::Source;
 use crate::select::HiddenPaths;
 

@@ -5,11 +5,12 @@ use std::collections::{BTreeSet, HashSet};
 use super::Build;
 use super::budget::Budget;
 use super::files::{self, Selected};
-use super::listing::{self, Kind, Row};
+use super::listing::{self, Row};
 use super::submodules::{self, Modules, Submodule};
 use super::view::View;
 use crate::base::{Code, Error, RelPath, Result};
-use crate::git::repository::ObjectId;
+use crate::git::objects::ObjectId;
+use crate::git::tree::Mode;
 use crate::model::Entry;
 use crate::select::{HiddenPaths, Patterns};
 
@@ -59,7 +60,7 @@ impl Worktree<'_> {
     /// Writes the view's commit, whose listing is `rows`, and then every submodule.
     pub(super) fn write(mut self, view: &View, rows: &[Row]) -> Result<Written> {
         let prefix = &self.scope.prefix;
-        let is_the_prefix = |row: &Row| row.path == *prefix && row.kind == Kind::Directory;
+        let is_the_prefix = |row: &Row| row.path == *prefix && row.mode == Mode::Directory;
         if !prefix.is_root() && !rows.iter().any(is_the_prefix) {
             let problem = format!("is the root, but is no directory in commit {}", view.commit);
             return Err(Error::about(Code::NotFound, prefix, problem)
@@ -99,7 +100,7 @@ impl Worktree<'_> {
             if path.is_root() || left_out.as_ref().is_some_and(|above| path.is_within(above)) {
                 continue;
             }
-            let is_directory = matches!(row.kind, Kind::Directory | Kind::Submodule);
+            let is_directory = matches!(row.mode, Mode::Directory | Mode::Submodule);
             if self.scope.leaves_out(&path, is_directory) {
                 left_out = Some(path);
                 continue;
@@ -108,7 +109,7 @@ impl Worktree<'_> {
                 self.scope.refuse_above_live_root(&path)?;
             }
             self.budget.add_entry(&path)?;
-            if row.kind == Kind::Submodule {
+            if row.mode == Mode::Submodule {
                 submodules.extend(modules.submodule(view, row, from_top));
             }
             if is_directory {

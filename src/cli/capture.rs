@@ -27,7 +27,7 @@ pub struct Args {
     #[command(flatten)]
     paths: Paths,
     /// Where the snapshot goes; it must not exist [default: the store]
-    #[arg(short, long = "output", visible_alias = "out", value_name = "OUT")]
+    #[arg(short, long = "output", value_name = "OUT")]
     out: Option<PathBuf>,
     /// Give the snapshot this name in the store; {task} is the task's id (repeatable)
     #[arg(long = "tag", value_name = "NAME", conflicts_with = "out")]

@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(long, value_name = "checksums|in-toto")]
     format: ExportFormat,
     /// The file to write or replace; - is stdout
-    #[arg(short, long = "output", visible_alias = "out", value_name = "FILE", default_value = "-")]
+    #[arg(short, long = "output", value_name = "FILE", default_value = "-")]
     out: PathBuf,
     #[command(flatten)]
     trust: TrustArgs,

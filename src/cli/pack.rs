@@ -26,7 +26,7 @@ pub struct Args {
     /// A snapshot's path, or its id or tag in the store
     snapshot: PathBuf,
     /// A new .tar, .tar.zst or .tar.gz; - is a plain tar on stdout
-    #[arg(short, long = "output", visible_alias = "out", value_name = "FILE", group = "form")]
+    #[arg(short, long = "output", value_name = "FILE", group = "form")]
     out: Option<PathBuf>,
     /// Add an image to this OCI layout, and print its digest [default tag: latest]
     #[arg(long, value_name = "DIR[:TAG]", group = "form")]

@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     paths: Paths,
     /// Where the manifest goes, replacing what is there; - is stdout
-    #[arg(short, long = "output", visible_alias = "out", value_name = "FILE", default_value = "-")]
+    #[arg(short, long = "output", value_name = "FILE", default_value = "-")]
     out: PathBuf,
     /// The hash for contents
     #[arg(long, value_name = "sha256|blake3", default_value_t)]

@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR[:TAG]", conflicts_with = "file")]
     oci: Option<OsString>,
     /// Where the snapshot goes; it must not exist [default: the store]
-    #[arg(short, long = "output", visible_alias = "out", value_name = "OUT")]
+    #[arg(short, long = "output", value_name = "OUT")]
     out: Option<PathBuf>,
     /// Give the snapshot this name in the store
     #[arg(long = "tag", value_name = "NAME", conflicts_with = "out")]

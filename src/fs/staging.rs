@@ -36,12 +36,9 @@ impl StagingName {
         Ok(name)
     }
 
-    /// Accepts the names that a sweep takes. Those with a numeric suffix were made
-    /// by earlier releases, under the lock of the folder that has no suffix.
+    /// Accepts the names that a sweep takes, which have no suffix.
     pub(crate) fn recognise(name: Name) -> Option<Self> {
-        let (id, suffix) = Self::split(name)?;
-        let is_numbered = suffix.strip_prefix('.').is_some_and(|n| n.parse::<usize>().is_ok());
-        (suffix.is_empty() || is_numbered).then(|| id.with_suffix(suffix))
+        Self::before_suffix(name, "")
     }
 
     /// The rest of `name`, if it is a staging name followed by `suffix`.
@@ -56,7 +53,7 @@ impl StagingName {
         is_hex.then(|| (Self(format!("{STAGING_PREFIX}{digits}")), suffix))
     }
 
-    /// No sweep takes a name whose suffix has a letter in it.
+    /// No sweep takes a name that has a suffix.
     pub(crate) fn with_suffix(&self, suffix: &str) -> Self {
         Self(format!("{}{suffix}", self.0))
     }
@@ -179,10 +176,8 @@ pub(crate) fn sweep(parent: &Dir, threads: usize) {
     let _ = parent.list(&mut ListBuffer::default(), |name, _, _| {
         found.extend(StagingName::recognise(name));
     });
-    for name in found.into_iter().filter(|name| name.shares_our_locks(parent)) {
-        let Some((folder, _)) = StagingName::split(name.as_name()) else { continue };
-        let lock = lock_abandoned(parent, &folder);
-        if lock.is_some() || matches!(parent.stat_child(folder.as_name()), Err(OsError::NotFound)) {
+    for name in found {
+        if let Some(_lock) = lock_abandoned(parent, &name) {
             let _ = remove(parent, name.as_name(), threads);
         }
     }

@@ -1,25 +1,16 @@
 //! The user's repository. Git is asked only about its names; its objects are
 //! read through a repository of our own.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::Git;
+use super::objects::{ObjectId, object_id};
+use super::{Git, path_of, split_at_byte};
 use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
 use crate::fs::paths;
 use crate::sys::program;
 
 /// The limit for git's own lists, such as `shallow` and `alternates`.
 const MAX_LIST_BYTES: u64 = 64 << 20;
-
-/// A whole object id, in lowercase hex digits.
-pub(crate) type ObjectId = String;
-
-pub(crate) fn object_id(bytes: &[u8]) -> Option<ObjectId> {
-    let is_id = matches!(bytes.len(), 40 | 64) && bytes.iter().all(u8::is_ascii_hexdigit);
-    is_id.then(|| String::from_utf8_lossy(bytes).into_owned())
-}
 
 #[derive(Clone)]
 pub(crate) struct Repository {
@@ -169,14 +160,4 @@ fn follow(file: &Path, label: &str) -> Option<PathBuf> {
     let text = file.is_file().then(|| paths::read(file, MAX_LIST_BYTES).ok())??;
     let path = text.strip_prefix(label.as_bytes())?.trim_ascii_end();
     file.parent()?.join(path_of(path)).canonicalize().ok()
-}
-
-pub(crate) fn path_of(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
-}
-
-/// The bytes before the first `separator`, and those after it.
-pub(crate) fn split_at_byte(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
-    let at = bytes.iter().position(|&byte| byte == separator)?;
-    Some((&bytes[..at], &bytes[at + 1..]))
 }

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use super::DOT_GIT;
-use super::records;
-use crate::base::{Code, Control, Error, RelPath, Result, text};
-use crate::sys::program;
+use super::objects::{Blobs, ObjectId};
+use super::{Stream, records};
+use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
+use crate::sys::{MemoryFile, program};
 
 /// A hook that calls us inherits these from git, and they would point us at another repository.
 const REDIRECTING_VARIABLES: [&str; 15] = [
@@ -113,6 +114,15 @@ impl Git {
             command.env(format!("GIT_CONFIG_VALUE_{number}"), "false");
             command.env("GIT_CONFIG_COUNT", (number + 1).to_string());
         }
+    }
+
+    /// Starts reading these blobs, to be taken in the same order.
+    pub(crate) fn blobs<'i>(&self, ids: impl Iterator<Item = &'i ObjectId>) -> Result<Blobs<'_>> {
+        let request: String = ids.flat_map(|id| [id, "\n"]).collect();
+        let input = MemoryFile::new(request.as_bytes()).and_then(|file| file.rewound());
+        let input = input.cannot("start git for", &self.directory)?;
+        Stream::start(self.command(&Blobs::ARGUMENTS), input, &self.directory, &self.control)
+            .map(Blobs)
     }
 
     /// Runs git with no input, and returns its stdout.

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use itertools::EitherOrBoth::{self, Both, Left, Right};
+use itertools::merge_join_by;
 use serde::Serialize;
 
 use super::{Entry, Node};
-use crate::base::{Attachment, Error, Pair, pairs};
+use crate::base::{Attachment, Error};
 use crate::base::{RelPath, json, text};
 
 /// An entry that is not what was expected.
@@ -105,14 +107,12 @@ pub(crate) fn differences<'a>(
     before: impl IntoIterator<Item = &'a Entry>,
     after: impl IntoIterator<Item = &'a Entry>,
 ) -> Vec<Difference> {
-    let differ = |pair: Pair<&Entry, &Entry>| match pair {
-        Pair::Left(gone) => Some(Difference::removed(&gone.path)),
-        Pair::Right(new) => Some(Difference::added(&new.path)),
-        Pair::Both(old, new) => {
-            Difference::modified(&old.path, differing_fields(&old.node, &new.node))
-        }
+    let differ = |pair: EitherOrBoth<&Entry, &Entry>| match pair {
+        Left(gone) => Some(Difference::removed(&gone.path)),
+        Right(new) => Some(Difference::added(&new.path)),
+        Both(old, new) => Difference::modified(&old.path, differing_fields(&old.node, &new.node)),
     };
-    pairs(before, after, |old, new| old.path.cmp(&new.path)).filter_map(differ).collect()
+    merge_join_by(before, after, |old, new| old.path.cmp(&new.path)).filter_map(differ).collect()
 }
 
 /// The fields in which two entries at one path differ. Times never count.

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Algorithm, Entry, Manifest, Node, Undo};
-use crate::base::{json, text};
+use crate::base::json;
 
 /// Lines are gathered into writes of about this size.
 const BLOCK: usize = 64 << 10;
@@ -78,7 +78,7 @@ pub(crate) fn write_entry(
             out.extend(b",\"");
             out.extend(algorithm.name().as_bytes());
             out.extend(b"\":\"");
-            out.extend(file.hash.0.map(text::hex_pair).as_flattened());
+            out.extend(const_hex::Buffer::<32>::new().format(&file.hash.0).as_bytes());
             out.extend(br#""}"#);
         }
         Node::Symlink { link } => {

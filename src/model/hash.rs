@@ -6,7 +6,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::Digest as _;
 
-use crate::base::{Code, Error, json, text};
+use crate::base::{Code, Error, json};
 
 /// The hash of a snapshot's contents. Both pick CPU instructions at run time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -97,12 +97,12 @@ pub(crate) struct Hash(pub(crate) [u8; 32]);
 
 impl Hash {
     pub(crate) fn from_hex(digits: &str) -> Option<Self> {
-        let mut bytes = [0; 32];
-        text::from_hex(digits, &mut bytes).map(|()| Self(bytes))
+        // The length rules out a leading `0x`, which the crate would accept.
+        const_hex::decode_to_array(digits).ok().filter(|_| digits.len() == 64).map(Self)
     }
 
     pub(crate) fn to_hex(self) -> String {
-        text::to_hex(&self.0)
+        const_hex::encode(self.0)
     }
 }
 

@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use itertools::EitherOrBoth::{Both, Left, Right};
+use itertools::merge_join_by;
+
 use super::{Snapshot, TREE};
 use crate::base::pool::{self, BATCH};
 use crate::base::{Control, Error, Name, RelPath, Result};
-use crate::base::{Pair, pairs};
 use crate::fs::{Cursor, Input, Reader, SOLO_FROM};
 use crate::live::{KnownFiles, Learned, Learner, Lookup, Names};
 use crate::model::{
@@ -200,26 +202,26 @@ impl Checker<'_> {
         let mut batch = Vec::new();
         let order =
             |&index: &usize, (name, _): &(Name, _)| entries[index].path.name().cmp(&Some(*name));
-        for pair in pairs(Entry::children(entries, expected), names.iter(), order) {
+        for pair in merge_join_by(Entry::children(entries, expected), names.iter(), order) {
             let is_wanted = |index: usize| {
                 job.selects(&scope, &entries[index].path, kind_of(&entries[index].node))
             };
             match pair {
-                Pair::Left(index) | Pair::Both(index, _) if !is_wanted(index) => {}
-                Pair::Left(index) => self.removed(index..Entry::end_of(entries, index)),
-                Pair::Right((name, kind)) => {
+                Left(index) | Both(index, _) if !is_wanted(index) => {}
+                Left(index) => self.removed(index..Entry::end_of(entries, index)),
+                Right((name, kind)) => {
                     let extra = path.child(name);
                     if job.selects(&scope, &extra, kind) {
                         self.found.push((extra.clone(), Difference::added(&extra)));
                         self.descend_into_extra(dir, extra, kind, &scope, more);
                     }
                 }
-                Pair::Both(index, (_, kind))
+                Both(index, (_, kind))
                     if entries[index].file().is_some_and(|file| file.size >= SOLO_FROM) =>
                 {
                     more.push(Task::Check(vec![(index, kind)], scope.clone()));
                 }
-                Pair::Both(index, (_, kind)) => batch.push((index, kind)),
+                Both(index, (_, kind)) => batch.push((index, kind)),
             }
         }
         more.extend(batch.chunks(BATCH).map(|items| Task::Check(items.to_vec(), scope.clone())));

@@ -6,17 +6,18 @@
 //!
 //! A cached hash goes into a signed manifest, so each user has a private cache.
 
+use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash as _, Hasher as _};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::Store;
 use super::folders::FolderName;
-use super::insert::Inserted;
-use crate::base::{Control, Name};
+use crate::base::{MAX_KERNEL_PATH, Name};
 use crate::fs::{self, paths};
 use crate::live::{Baseline, Confirmed, Live};
-use crate::model::Manifest;
 use crate::sys::{Dir, ListBuffer, process};
 
 /// Part of every key, and raised whenever the layout of a cache file changes.
@@ -33,6 +34,12 @@ const TRAILER_BYTES: usize = 8 + blake3::OUT_LEN;
 
 /// More than the name of a folder takes.
 const MAX_NAME_BYTES: usize = 128;
+
+/// The list of the user's most recent snapshots.
+pub(super) const RECENT: Name = Name::literal("recent");
+
+/// Starts the name of a cache file that begins with a directory's path and a NUL.
+pub(super) const ABOUT_DIRECTORY: &str = "files-";
 
 /// The cache file of one source.
 pub(crate) struct Cache<'a> {
@@ -71,18 +78,8 @@ impl<'a> Cache<'a> {
         Some((Cached { name, durability, fingerprints }, live.read_baseline(rest)?))
     }
 
-    /// Records that `inserted` was made from `confirmed`. A failure only slows the next capture.
-    pub(crate) fn save(
-        &self,
-        inserted: &mut Inserted,
-        manifest: &Manifest,
-        confirmed: &Confirmed,
-        control: &Control,
-    ) {
-        if inserted.is_cached && confirmed.is_as_before {
-            return;
-        }
-        let Ok(cached) = inserted.describe(manifest, control) else { return };
+    /// Records that a snapshot was made from `confirmed`. A failure only slows the next capture.
+    pub(super) fn save(&self, cached: &Cached, confirmed: &Confirmed) {
         self.store.write_cache(&self.key, |out| {
             let mut head = [cached.name.as_name().as_bytes(), b"\n"].concat();
             head.push((cached.durability == Durability::Synced).into());
@@ -161,7 +158,8 @@ impl Store {
         });
     }
 
-    /// Removes the cache files whose snapshot or directory is gone, and the list that may name such snapshots.
+    /// Removes the cache files whose snapshot or directory is gone. A file that names neither,
+    /// such as the list of recent snapshots, goes too.
     pub(super) fn prune_cache(&self) {
         let Some(folder) = self.cache_dir() else { return };
         let is_stale = |name: Name| -> io::Result<bool> {
@@ -171,15 +169,16 @@ impl Store {
                 let deadline = Duration::from_secs(written) + ABANDONED_AFTER;
                 return Ok(SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > deadline));
             }
-            if super::known::is_for_known_files(name) {
-                return super::known::is_stale(&file);
-            }
-            let mut head = [0; MAX_NAME_BYTES];
+            let mut head = [0; MAX_KERNEL_PATH + 1];
             file.fill_at(&mut head, 0)?;
+            if name.as_bytes().starts_with(ABOUT_DIRECTORY.as_bytes()) {
+                let path = head.split(|&byte| byte == 0).next().unwrap_or_default();
+                return Ok(!Path::new(OsStr::from_bytes(path)).try_exists()?);
+            }
             Ok(split_name(&head).is_none_or(|(name, _)| !self.path_of(&name).exists()))
         };
         let _ = folder.list(&mut ListBuffer::default(), |name, _, _| {
-            if name == super::recent::RECENT || is_stale(name).unwrap_or(false) {
+            if name == RECENT || is_stale(name).unwrap_or(false) {
                 let _ = folder.remove_file(name);
             }
         });

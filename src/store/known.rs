@@ -3,21 +3,14 @@
 //! Each of a directory's two tables is a cache file, which holds the directory's path,
 //! a NUL, the table and a trailer.
 
-use std::ffi::OsStr;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::Store;
-use super::cache::key_of;
+use super::cache::{ABOUT_DIRECTORY, key_of};
 use crate::base::{Name, RelPath};
 use crate::live::{KnownFiles, Learned, Update};
 use crate::model::Algorithm;
-use crate::sys::File;
-
-const PREFIX: &str = "files-";
-/// Linux takes no longer path.
-const MAX_PATH_BYTES: usize = 4096;
 
 impl Store {
     /// What is known of the files in the directory at a resolved path. That may be nothing.
@@ -58,17 +51,5 @@ fn head(directory: &Path) -> Vec<u8> {
 /// The names of the main table and of the recent one.
 fn keys(directory: &Path, algorithm: Algorithm) -> [String; 2] {
     let key = key_of((KnownFiles::LAYOUT, directory, algorithm));
-    ["", "-recent"].map(|suffix| format!("{PREFIX}{key}{suffix}"))
-}
-
-pub(super) fn is_for_known_files(name: Name) -> bool {
-    name.as_bytes().starts_with(PREFIX.as_bytes())
-}
-
-/// Whether the directory that a cache file is about has gone.
-pub(super) fn is_stale(file: &File) -> io::Result<bool> {
-    let mut head = [0; MAX_PATH_BYTES];
-    file.fill_at(&mut head, 0)?;
-    let path = head.split(|&byte| byte == 0).next().unwrap_or_default();
-    Ok(!Path::new(OsStr::from_bytes(path)).try_exists()?)
+    ["", "-recent"].map(|suffix| format!("{ABOUT_DIRECTORY}{key}{suffix}"))
 }

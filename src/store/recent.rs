@@ -8,12 +8,11 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::Store;
+use super::cache::RECENT;
 use super::folders::{FolderName, Folders};
-use crate::base::{Control, Name, Result};
+use crate::base::{Control, Result};
 use crate::fs;
 use crate::sys::{Dir, Lock};
-
-pub(super) const RECENT: Name = Name::literal("recent");
 
 const MAX_FOLDERS: usize = 64;
 const MAX_BYTES: u64 = 16 << 10;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Store;
 use super::folders::may_remove;
-use crate::base::{Context, Name, Result, json, text};
+use crate::base::{Context, Name, Result, json};
 use crate::fs;
 use crate::model::Id;
 use crate::sys::{Dir, ListBuffer, OsError, process};
@@ -71,7 +71,7 @@ impl RecordFile {
 }
 
 fn lasting_id(dir: &Dir) -> Result<Option<String>, OsError> {
-    Ok(dir.lasting_id()?.as_deref().map(text::to_hex))
+    Ok(dir.lasting_id()?.map(const_hex::encode))
 }
 
 fn file_name(path: &Path) -> String {

@@ -137,7 +137,7 @@ fn patterns_are_kept_and_only_an_update_adds_one() {
 #[test]
 fn a_missing_contract_runs_nothing_and_says_how_to_record_one() {
     let world = World::new();
-    let recipe = "stillframe run src --contract c.json --update -- bash -c 'touch ran'";
+    let recipe = "record it with --update";
     run(&world, "", "touch ran").fails(2, "not_found").naming(&["c.json"]).saying(recipe);
     world.assert_nothing_at("src/ran");
 }

@@ -10,15 +10,24 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 from unittest import mock
 
 from stillframe._options import PathArg
 from stillframe.testing import _callers, _paths
 from stillframe.testing._guard import SandboxViolation
 
-if TYPE_CHECKING:
-    from stillframe.testing._sandbox import Sandbox
+
+class Destination(Protocol):
+    """What the mocks need of a sandbox."""
+
+    violations: list[SandboxViolation]
+
+    def join(self, *parts: PathArg) -> Path: ...
+    def contains(self, path: PathArg) -> bool: ...
+    def _rewrite(self, operation: str, requested: PathArg) -> str: ...
+    def _make_directories(self, path: str, mode: int = ...) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class MockedFs:
 
 
 class Redirection:
-    def __init__(self, sandbox: Sandbox, passthrough: Sequence[str]) -> None:
+    def __init__(self, sandbox: Destination, passthrough: Sequence[str]) -> None:
         self._sandbox = sandbox
         self._passthrough = passthrough
         self._real_open = builtins.open

@@ -5,9 +5,11 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 
+use itertools::EitherOrBoth::{self, Both, Left, Right};
+use itertools::merge_join_by;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::base::{Pair, RelPath, json, pairs, text};
+use crate::base::{RelPath, json, text};
 use crate::model::{Change, Difference, Entry, Node, differing_fields};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,27 +86,27 @@ impl Effect {
 /// Both lists are in [`Effect::order`]. The result is in path order.
 pub(crate) fn breaches(expected: &[Effect], found: &[Effect]) -> Vec<Breach> {
     let (mut paired, mut missing, mut surplus) = (Vec::new(), Vec::new(), Vec::new());
-    for pair in pairs(expected, found, |a, b| a.order(b)) {
+    for pair in merge_join_by(expected, found, |a, b| a.order(b)) {
         match pair {
-            Pair::Both(expected, found) if expected == found => {}
-            Pair::Left(expected) => missing.push(expected),
-            Pair::Right(found) => surplus.push(found),
+            Both(expected, found) if expected == found => {}
+            Left(expected) => missing.push(expected),
+            Right(found) => surplus.push(found),
             both => paired.push(both),
         }
     }
     // A leftover with other content is one difference, not two.
-    paired.extend(pairs(missing, surplus, |a, b| a.place().cmp(&b.place())));
+    paired.extend(merge_join_by(missing, surplus, |a, b| a.place().cmp(&b.place())));
     let mut breaches: Vec<_> = paired.into_iter().map(Breach::new).collect();
     breaches.sort_by(|a, b| a.difference.path.cmp(&b.difference.path));
     breaches
 }
 
 impl Breach {
-    fn new(pair: Pair<&Effect, &Effect>) -> Self {
+    fn new(pair: EitherOrBoth<&Effect, &Effect>) -> Self {
         let (difference, expected, found) = match pair {
-            Pair::Left(row) => (Difference::removed(&row.entry.path), Some(row), None),
-            Pair::Right(row) => (Difference::added(&row.entry.path), None, Some(row)),
-            Pair::Both(expected, found) => {
+            Left(row) => (Difference::removed(&row.entry.path), Some(row), None),
+            Right(row) => (Difference::added(&row.entry.path), None, Some(row)),
+            Both(expected, found) => {
                 let fields = differing_fields(&expected.entry.node, &found.entry.node);
                 let change = match found.count.cmp(&expected.count) {
                     Ordering::Greater if fields.is_empty() => Change::Added,

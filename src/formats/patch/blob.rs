@@ -1,8 +1,7 @@
 //! The content of a file or link, and what a patch must know of it in advance.
 
-use sha2::Digest as _;
-
-use crate::base::{Result, text};
+use crate::base::Result;
+use crate::git::objects::ObjectFormat;
 
 /// Takes a blob's bytes, piece by piece.
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
@@ -13,20 +12,6 @@ type Source<'a> = Box<dyn FnMut(Visit) -> Result<()> + 'a>;
 /// Larger blobs are streamed, and so are not compared line by line.
 const MAX_LOADED_BYTES: u64 = 32 << 20;
 const PIECE: usize = 256 << 10;
-
-/// The hash by which a repository names its objects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ObjectFormat {
-    Sha1,
-    Sha256,
-}
-
-impl ObjectFormat {
-    /// The format of the repository that has `commit`, or git's default.
-    pub(crate) fn of_commit(commit: Option<&str>) -> Self {
-        if commit.is_some_and(|commit| commit.len() == 64) { Self::Sha256 } else { Self::Sha1 }
-    }
-}
 
 pub(crate) enum Blob<'a> {
     Loaded(Vec<u8>),
@@ -46,8 +31,7 @@ pub(super) struct Traits {
 
 impl Traits {
     pub(super) fn of_absent(format: ObjectFormat) -> Self {
-        let digits = if format == ObjectFormat::Sha1 { 40 } else { 64 };
-        Self { id: "0".repeat(digits), ..Self::default() }
+        Self { id: "00".repeat(format.id_bytes()), ..Self::default() }
     }
 }
 
@@ -80,14 +64,7 @@ impl<'a> Blob<'a> {
     }
 
     pub(super) fn traits(&mut self, format: ObjectFormat) -> Result<Traits> {
-        match format {
-            ObjectFormat::Sha1 => self.traits_with(sha1::Sha1::new()),
-            ObjectFormat::Sha256 => self.traits_with(sha2::Sha256::new()),
-        }
-    }
-
-    fn traits_with(&mut self, mut hasher: impl sha2::Digest) -> Result<Traits> {
-        hasher.update(format!("blob {}\0", self.size()));
+        let mut hasher = format.blob_hasher(self.size());
         let (mut traits, mut last) = (Traits::default(), b'\n');
         self.read(&mut |piece| {
             hasher.update(piece);
@@ -101,6 +78,6 @@ impl<'a> Blob<'a> {
             Ok(())
         })?;
         traits.lines += u64::from(last != b'\n');
-        Ok(Traits { id: text::to_hex(&hasher.finalize()), ..traits })
+        Ok(Traits { id: const_hex::encode(hasher.finish()), ..traits })
     }
 }

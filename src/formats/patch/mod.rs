@@ -12,9 +12,10 @@ use std::io::Write;
 use std::path::Path;
 
 use self::blob::Traits;
-pub(crate) use self::blob::{Blob, ObjectFormat, Visit};
+pub(crate) use self::blob::{Blob, Visit};
 pub(crate) use self::name::is_allowed;
 use crate::base::{Context, Control, RelPath, Result};
+use crate::git::objects::ObjectFormat;
 
 /// `git apply` refuses a patch of this size or more.
 pub(crate) const MAX_APPLIED_BYTES: u64 = 1023 << 20;

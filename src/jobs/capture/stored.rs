@@ -18,7 +18,7 @@ impl Job<'_> {
         let (widest_mode, share) = (mode, self.options.share);
         let new = NewSnapshot { manifest, signer, mode, widest_mode, share, source, previous };
         let mut stored = store.insert(draft, new)?;
-        cache.save(&mut stored, manifest, &confirmed, self.control);
+        stored.remember(&cache, manifest, &confirmed, self.control);
         Ok(self.result(stored.snapshot, &confirmed, manifest, stored.id, stored.reused))
     }
 }

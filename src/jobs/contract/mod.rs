@@ -5,7 +5,6 @@ mod execute;
 mod observe;
 mod outcome;
 mod sandbox;
-mod update_command;
 
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
@@ -103,9 +102,8 @@ impl<'a> Run<'a> {
     /// A broken contract is no error here: see [`Ran::check`]. Processes that
     /// outlive the command are killed, and give [`Code::NotQuiescent`].
     pub fn run(&self, command: Command, control: &Control) -> Result<Ran> {
-        let update_command = self.update_command(&command);
-        let expected = self.read_contract(&update_command, control)?;
-        let rules = self.rules_in_force(expected.as_ref(), &update_command)?;
+        let expected = self.read_contract(control)?;
+        let rules = self.rules_in_force(expected.as_ref())?;
         if self.update {
             // Recording would be refused too, but only after the command had run.
             fs::refuse_frozen(&paths::resolve(&self.contract)?)?;
@@ -147,12 +145,12 @@ impl<'a> Run<'a> {
             differences,
             warnings,
             contract: self.contract.clone(),
-            hint: self.hint(&update_command),
+            hint: self.hint(),
         })
     }
 
     /// The contract is read before the command runs, so the command cannot rewrite it.
-    fn read_contract(&self, update_command: &str, control: &Control) -> Result<Option<Contract>> {
+    fn read_contract(&self, control: &Control) -> Result<Option<Contract>> {
         let path = &self.contract;
         if self.update && path == Path::new("-") {
             return Err(Error::new(Code::Usage, "stdout is the command's: name a file to record"));
@@ -165,7 +163,7 @@ impl<'a> Run<'a> {
                     path,
                     "does not exist, so nothing was run",
                 )
-                .with_hint(format!("record it with: {update_command}")));
+                .with_hint("record it with --update"));
             }
             opened => opened?,
         };
@@ -192,7 +190,7 @@ impl<'a> Run<'a> {
     }
 
     /// The contract's patterns, to which only an update may add.
-    fn rules_in_force(&self, contract: Option<&Contract>, update_command: &str) -> Result<Rules> {
+    fn rules_in_force(&self, contract: Option<&Contract>) -> Result<Rules> {
         self.rules.check()?;
         let mut rules = contract.map(|contract| contract.rules.clone()).unwrap_or_default();
         for (kept, given) in
@@ -204,7 +202,7 @@ impl<'a> Run<'a> {
                 } else if !self.update {
                     let problem = format!("does not have the pattern {}", text::quote(glob));
                     return Err(Error::about(Code::Usage, &self.contract, problem)
-                        .with_hint(format!("add it with: {update_command}")));
+                        .with_hint("add it with --update"));
                 }
                 kept.push(glob.clone());
             }
@@ -212,13 +210,13 @@ impl<'a> Run<'a> {
         Ok(rules)
     }
 
-    fn hint(&self, update_command: &str) -> String {
+    fn hint(&self) -> String {
         let first = match self.start {
             Start::AsItIs => format!("reset {} and ", text::quote(&self.sandbox)),
             Start::Filled(..) => format!("remove {} and ", text::quote(&self.sandbox)),
             Start::Scanned(_) => String::new(),
         };
-        format!("to accept the change, {first}run: {update_command}")
+        format!("to accept the change, {first}run this again with --update")
     }
 }
 

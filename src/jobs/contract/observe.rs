@@ -4,7 +4,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::base::{Control, Pair, RelPath, Result, pairs};
+use itertools::EitherOrBoth::{Both, Left, Right};
+use itertools::merge_join_by;
+
+use crate::base::{Control, RelPath, Result};
 use crate::formats::contract::{Action, Effect, Leftovers};
 use crate::model::{Entry, Node, differing_fields};
 
@@ -22,12 +25,12 @@ pub(super) fn effects(
     let mut effects = Vec::new();
     // The leftover directories around the current entry, and what stands for each.
     let mut around: Vec<(&RelPath, RelPath)> = Vec::new();
-    for pair in pairs(before, after, |old, new| old.path.cmp(&new.path)) {
+    for pair in merge_join_by(before, after, |old, new| old.path.cmp(&new.path)) {
         let (action, entry) = match pair {
-            Pair::Both(old, new) if differing_fields(&old.node, &new.node).is_empty() => continue,
-            Pair::Both(_, new) => (Action::Modified, new),
-            Pair::Left(old) => (Action::Deleted, old),
-            Pair::Right(new) => (Action::Created, new),
+            Both(old, new) if differing_fields(&old.node, &new.node).is_empty() => continue,
+            Both(_, new) => (Action::Modified, new),
+            Left(old) => (Action::Deleted, old),
+            Right(new) => (Action::Created, new),
         };
         control.check()?;
         let node = portable(&entry.node, sandbox);

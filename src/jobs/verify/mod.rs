@@ -79,7 +79,7 @@ impl Verify {
         let only = only::paths(&manifest, &self.only)?;
         control.expect_bytes(Totals::of(only.iter().flat_map(|path| manifest.subtree(path))).bytes);
         let check_own = |checked: &[RelPath]| {
-            let damaged = Damaged { snapshot, manifest: &manifest, id: summary.id, checked };
+            let damaged = Damaged { snapshot, manifest: &manifest };
             check_each(snapshot, &manifest, checked, !self.ignore_modes, control)
                 .map_err(|error| damaged.explain(error, control))
         };

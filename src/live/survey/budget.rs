@@ -3,7 +3,8 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Purpose, Refusal, Refused};
+use super::Purpose;
+use super::record::{Refusal, Refused};
 use crate::base::{Code, Error, RelPath, Result, text};
 use crate::model::Limits;
 use crate::sys::{Identity, Kind};

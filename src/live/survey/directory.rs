@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::watched::Claim;
-use super::worker::{Item, ListedDir, Task, Visit, Worker};
+use itertools::EitherOrBoth::{Both, Left, Right};
+use itertools::merge_join_by;
+
+use super::worker::{Claim, Item, ListedDir, Task, Visit, Worker};
 use super::{Cause, Content, Listing, Pass, Record, Refusal, Rules, Sink, Watching};
 use crate::base::pool::BATCH;
-use crate::base::{Context, Name, Pair, RelPath, Result, pairs, seam};
+use crate::base::{Context, Name, RelPath, Result, seam};
 use crate::fs::Cursor;
 use crate::git::DOT_GIT;
 use crate::live::busy::Coverage;
@@ -64,6 +66,22 @@ enum LastListing {
 }
 
 impl<S: Sink> Worker<'_, S> {
+    pub(super) fn run(
+        &mut self,
+        cursor: &mut Cursor,
+        task: Task,
+        more: &mut Vec<Task>,
+    ) -> Result<()> {
+        self.pass.plan.control.check()?;
+        match task {
+            _ if self.pass.budget.is_hopeless() => Ok(()),
+            Task::Directory(parent, item, seen) => {
+                self.directory(cursor, Visit::new(self.pass, &parent, &item), seen, more)
+            }
+            Task::Entries(parent, items) => self.entries(cursor, &parent, items, more),
+        }
+    }
+
     pub(super) fn directory(
         &mut self,
         cursor: &mut Cursor,
@@ -283,19 +301,19 @@ impl<S: Sink> Worker<'_, S> {
             _ => None,
         };
         let (known, mut items) = (Record::children(records, below), Vec::new());
-        for pair in pairs(known, paths, |&index, path| records[index].path.cmp(path)) {
+        for pair in merge_join_by(known, paths, |&index, path| records[index].path.cmp(path)) {
             match pair {
-                Pair::Both(index, path) => {
+                Both(index, path) => {
                     let is_wanted =
                         ways.as_ref().is_none_or(|ways| ways.binary_search(&path).is_ok());
                     items.extend(is_wanted.then_some(Item::Known(index)));
                     continue;
                 }
-                Pair::Left(index) => {
+                Left(index) => {
                     self.disturb(&records[index].path, Cause::Vanished, None);
                     self.drop_subtree(listed.root, index)?;
                 }
-                Pair::Right(path) => {
+                Right(path) => {
                     self.disturb(&path, Cause::Appeared, None);
                     items.push(Item::New(path));
                 }

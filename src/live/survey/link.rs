@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::watched::Claim;
-use super::worker::{Visit, Worker};
+use super::worker::{Claim, Visit, Worker};
 use super::{Cause, Content, Sink};
 use crate::base::{Context, Name, Result, seam};
 use crate::live::evidence::{BRIEF_WAIT, Evidence, Policy};

@@ -25,8 +25,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use self::budget::Budget;
 use self::edits::Edits;
-pub(super) use self::record::{Content, Listing, Record, Refusal};
-pub(super) use self::report::{Cause, Disturbance, Refused, Report};
+pub(super) use self::record::{Content, Listing, Record, Refusal, Refused};
+pub(super) use self::report::{Cause, Disturbance, Report};
 pub(super) use self::round::{Reading, Round, Rules, Watching};
 pub(crate) use self::sink::{HashOnly, Sink};
 use self::worker::Worker;

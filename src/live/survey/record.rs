@@ -74,3 +74,11 @@ impl Placed for Record {
         &self.path
     }
 }
+
+#[derive(Clone, Debug)]
+pub(crate) struct Refused {
+    pub(crate) path: RelPath,
+    pub(crate) refusal: Refusal,
+    /// No rename in flight can be the cause, so another look would find the same.
+    pub(crate) stands: bool,
+}

@@ -1,7 +1,7 @@
 //! What one pass found.
 
-use super::Refusal;
 use super::budget::{Amount, Budget};
+use super::record::Refused;
 use crate::base::RelPath;
 use crate::live::Evidence;
 use crate::sys::Inode;
@@ -30,14 +30,6 @@ pub(crate) enum Cause {
     Relinked,
     /// A watch was relied on, and missed events.
     Unwatched,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Refused {
-    pub(crate) path: RelPath,
-    pub(crate) refusal: Refusal,
-    /// No rename in flight can be the cause, so another look would find the same.
-    pub(crate) stands: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -1,22 +1,14 @@
-//! Entries that pass on the word of a watch. They are judged at the end of the pass,
+//! Entries accepted because inotify reported no change. They are judged at the end of the pass,
 //! when every event up to their sighting has arrived.
 
 use std::sync::Arc;
 
-use super::worker::{ListedDir, Worker};
+use super::worker::{Claim, ListedDir, Worker};
 use super::{Cause, Disturbance, Report, Sink};
 use crate::base::RelPath;
 use crate::live::watch::{Events, Watch, Watched};
 use crate::sys::Dir;
 use crate::sys::inotify::Writes;
-
-/// What must not have happened, if an entry is to pass.
-pub(super) enum Claim {
-    /// The directory was not touched, and no selected name came or went in it.
-    Listing(RelPath),
-    /// The entry was not touched.
-    Entry(RelPath),
-}
 
 impl<S: Sink> Worker<'_, S> {
     /// Watches the directory `dir`, unless its volume would not report every change.
@@ -43,7 +35,7 @@ impl<S: Sink> Worker<'_, S> {
         self.rely_on(watch, Claim::Entry(path.clone()), Cause::Relinked);
     }
 
-    /// Passes an entry on the word of `watch`, or else doubts it for `cause`.
+    /// Accepts an entry if `watch` reports no change. Without a watch, doubts it for `cause`.
     pub(super) fn rely_on(&mut self, watch: Watch, claim: Claim, cause: Cause) {
         let (Claim::Listing(path) | Claim::Entry(path)) = &claim;
         if watch != Watch::Established {

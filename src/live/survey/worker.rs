@@ -5,11 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use super::budget::Amount;
 use super::edits::Edits;
-use super::watched::Claim;
 use super::{Cause, Content, Disturbance, Pass, Reading, Record, Refusal, Refused, Report};
 use super::{Rules, Sink};
 use crate::base::{RelPath, Result};
-use crate::fs::{Cursor, Reader};
+use crate::fs::Reader;
 use crate::live::busy::Coverage;
 use crate::live::evidence::{Evidence, Policy};
 use crate::live::{KnownFiles, Lookup};
@@ -52,6 +51,14 @@ pub(super) enum Item {
     /// The index of its record.
     Known(usize),
     New(RelPath),
+}
+
+/// What must not have happened, if an entry is to pass.
+pub(super) enum Claim {
+    /// The directory was not touched, and no selected name came or went in it.
+    Listing(RelPath),
+    /// The entry was not touched.
+    Entry(RelPath),
 }
 
 /// An entry that is being looked at.
@@ -120,22 +127,6 @@ impl<'a, S: Sink> Worker<'a, S> {
         let (list_buffer, report, edits, watched, uncharged, volumes) = Default::default();
         let known = pass.plan.known.as_deref().map(KnownFiles::lookup);
         Self { pass, sink, reader, known, list_buffer, report, edits, watched, uncharged, volumes }
-    }
-
-    pub(super) fn run(
-        &mut self,
-        cursor: &mut Cursor,
-        task: Task,
-        more: &mut Vec<Task>,
-    ) -> Result<()> {
-        self.pass.plan.control.check()?;
-        match task {
-            _ if self.pass.budget.is_hopeless() => Ok(()),
-            Task::Directory(parent, item, seen) => {
-                self.directory(cursor, Visit::new(self.pass, &parent, &item), seen, more)
-            }
-            Task::Entries(parent, items) => self.entries(cursor, &parent, items, more),
-        }
     }
 
     /// The policy for a file, which may be mounted from elsewhere by itself.

@@ -12,13 +12,14 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 use self::lookup::{Found, Intact, Lookup};
-use super::cache::{Cached, Durability};
+use super::cache::{Cache, Cached, Durability};
 use super::folders::FolderName;
 use super::reuse::{Observed, ReuseRule, fingerprints};
 use super::share::{FreshFile, Sharing};
 use super::{BaseFiles, PreviousSnapshot, Store, undos};
 use crate::base::{Code, Context, Control, Error, Result};
 use crate::fs::Tree;
+use crate::live::Confirmed;
 use crate::model::{Id, Manifest};
 use crate::snapshot::{Draft, Signer, Snapshot};
 use crate::sys::File;
@@ -53,7 +54,7 @@ pub(crate) struct Inserted {
     /// For each manifest entry, a stat of it in the stored tree, if it has had one.
     seen: Vec<Option<Observed>>,
     /// Whether the cache already says all this.
-    pub(super) is_cached: bool,
+    is_cached: bool,
 }
 
 /// What has the files that a draft lacks, if that is not the previous capture.
@@ -244,9 +245,22 @@ impl Insert<'_> {
 }
 
 impl Inserted {
-    pub(super) fn describe(&mut self, manifest: &Manifest, control: &Control) -> Result<Cached> {
-        let tree = self.snapshot.tree()?;
-        let fingerprints = fingerprints(&tree, &manifest.entries, &mut self.seen, control)?;
-        Ok(Cached { name: self.name.clone(), durability: self.durability, fingerprints })
+    /// Lets the next capture of the source start from this one, which `confirmed` made.
+    pub(crate) fn remember(
+        &mut self,
+        cache: &Cache,
+        manifest: &Manifest,
+        confirmed: &Confirmed,
+        control: &Control,
+    ) {
+        if self.is_cached && confirmed.is_as_before {
+            return;
+        }
+        let Ok(tree) = self.snapshot.tree() else { return };
+        if let Ok(fingerprints) = fingerprints(&tree, &manifest.entries, &mut self.seen, control) {
+            let cached =
+                Cached { name: self.name.clone(), durability: self.durability, fingerprints };
+            cache.save(&cached, confirmed);
+        }
     }
 }

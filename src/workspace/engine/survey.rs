@@ -5,11 +5,14 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use itertools::EitherOrBoth::{Both, Left, Right};
+use itertools::merge_join_by;
+
 use super::access::{self, DirModes, Need};
 use super::goal::{Row, Want};
 use super::plan::{Found, Plan, Step};
 use super::{Job, Times};
-use crate::base::{Code, Context, Error, Name, Pair, RelPath, Result, pairs, pool, text};
+use crate::base::{Code, Context, Error, Name, RelPath, Result, pool, text};
 use crate::fs::{self, Cursor, Input, Reader};
 use crate::git::DOT_GIT;
 use crate::live::{KnownFiles, Learned, Learner, Lookup};
@@ -164,10 +167,10 @@ impl<'a> Surveyor<'a, '_> {
         let names = names.map_err(job.failure("list", path))?;
         let order = |row: &usize, (name, _): &(Name, _)| rows[*row].path.name().cmp(&Some(*name));
         let child = |pair| match pair {
-            Pair::Left(row) | Pair::Both(row, _) => Child::Row(row),
-            Pair::Right((name, _)) => Child::Unlisted(path.child(name)),
+            Left(row) | Both(row, _) => Child::Row(row),
+            Right((name, _)) => Child::Unlisted(path.child(name)),
         };
-        Ok(pairs(listed, names.iter(), order).map(child).collect())
+        Ok(merge_join_by(listed, names.iter(), order).map(child).collect())
     }
 
     /// No row says what mode the top, or a directory outside the scope, had before a

@@ -1,7 +1,6 @@
-//! What `verify` says of a damaged snapshot. Each test runs the very command that it is given.
+//! What `verify` says of a damaged snapshot.
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -15,16 +14,6 @@ fn store(world: &World, arguments: &str) -> (PathBuf, Value) {
 
 fn spoil(snapshot: &Path, path: impl AsRef<Path>) {
     tamper(&snapshot.join("tree").join(path), |path| write(path, "spoilt"));
-}
-
-/// Runs the hint's command, which starts with `program`, and returns the folder that it made.
-#[track_caller]
-fn follow(world: &World, outcome: &Outcome, program: &str) -> PathBuf {
-    let hint = outcome.json["error"]["hint"].as_str().unwrap();
-    let command = hint.lines().last().unwrap().trim();
-    assert!(command.starts_with(program) && !command.contains(char::is_control), "{hint}");
-    world.sh(&format!("stillframe() {{ $STILLFRAME \"$@\"; }}; {command}"));
-    world.path(names(&world.path("")).iter().find(|name| name.starts_with("intact-")).unwrap())
 }
 
 #[test]
@@ -74,68 +63,11 @@ fn a_file_that_was_replaced_is_shared_with_nobody() {
 }
 
 #[test]
-fn the_advice_delivers_every_intact_file_and_no_other() {
-    // With many neighbours, the parts are too many to name on one line.
-    for (neighbours, program) in [(2, "stillframe materialize"), (100, "mkdir")] {
-        let world = World::unprivileged().with_sample();
-        let odd = ["deps/-it's *", "deps/a\n\u{1b}\\n`é"].map(PathBuf::from);
-        let not_utf8 = Path::new(std::ffi::OsStr::from_bytes(b"deps/\xff"));
-        for name in odd.iter().map(PathBuf::as_path).chain([not_utf8]) {
-            world.write(Path::new("src").join(name).join("bad"), "good");
-            world.write(Path::new("src").join(name).join("good"), "good");
-        }
-        for name in ["gone", "shut/in", "loose/in", "swapped/in", "other/gone", "-it's x/bad"] {
-            world.write(format!("src/deps/{name}"), name);
-        }
-        (0..neighbours).for_each(|number| drop(world.write(format!("src/deps/{number}"), "x")));
-        world.sh("ssh-keygen -qt ed25519 -N '' -f key");
-        let (snapshot, _) = store(&world, "src . --mount deps --key key --tag t");
-        let mut expected = listing(&world.path("src"));
-        for name in odd.iter().map(PathBuf::as_path).chain([not_utf8]) {
-            spoil(&snapshot, name.join("bad"));
-            expected.remove(&name.join("bad"));
-        }
-        world.sh(&format!(
-            "cd {}/tree/deps; chmod u+w . loose loose/in swapped; rm -rf gone swapped
-            ln -s loose swapped; mkfifo added; chmod 0 shut; chmod u-w .",
-            snapshot.display()
-        ));
-        let is_lost = |path: &Path| {
-            ["deps/gone", "deps/shut", "deps/swapped"].iter().any(|lost| path.starts_with(lost))
-        };
-        expected.retain(|path, _| !is_lost(path));
-
-        let outcome = world.run("verify t --signer key.pub").fails(1, "differs");
-        let delivered = follow(&world, &outcome, program);
-        assert!(listing(&delivered).keys().eq(expected.keys()), "{outcome:#?}");
-        for path in expected.keys() {
-            let read = |top: &Path| fs::read(top.join(path)).ok();
-            assert_eq!(read(&delivered), read(&world.path("src")));
-        }
-    }
-}
-
-#[test]
-fn the_advice_keeps_to_what_was_checked() {
+fn the_intact_files_of_a_damaged_snapshot_can_be_delivered() {
     let world = World::new().with_sample();
-    world.write("src/bin/good", "good");
     world.capture();
-    ["data.txt", "bin/run"].iter().for_each(|path| spoil(&world.path("snap"), path));
-    let outcome = world.run("verify snap --only bin").fails(1, "differs");
-    let delivered = listing(&follow(&world, &outcome, "stillframe"));
-    assert!(delivered.keys().eq(["bin", "bin/good"].map(Path::new)));
-    let nothing_left = world.run("verify snap --only data.txt").fails(1, "differs");
-    assert!(!nothing_left.json.to_string().contains("intact"));
-}
-
-#[test]
-fn with_too_much_damage_to_name_the_advice_says_what_to_delete() {
-    let world = World::new();
-    let name = |number| format!("{}{number}", "n".repeat(200));
-    (0..12).for_each(|number| drop(world.write(format!("src/{}", name(number)), "good")));
-    world.capture();
-    (0..6).for_each(|number| spoil(&world.path("snap"), name(number)));
-    let outcome =
-        world.run("verify snap").fails(1, "differs").saying("delete the paths that differ");
-    assert_eq!(names(&follow(&world, &outcome, "mkdir")).len(), 12);
+    spoil(&world.path("snap"), "data.txt");
+    world.run("verify snap").fails(1, "differs").saying("materialize --only");
+    world.run("materialize snap intact --only bin").ok();
+    assert_eq!(world.read("intact/bin/run"), world.read("src/bin/run"));
 }

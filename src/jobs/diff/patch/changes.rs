@@ -1,7 +1,10 @@
 //! Sorts the differences into those that git can apply and those that it cannot.
 
+use itertools::EitherOrBoth::{Both, Left, Right};
+use itertools::merge_join_by;
+
 use super::warning;
-use crate::base::{Pair, RelPath, pairs, text};
+use crate::base::{RelPath, text};
 use crate::formats::patch::{self, Mode};
 use crate::model::{Entry, FileNode, Node, Placed};
 
@@ -63,11 +66,11 @@ impl<'a> Change<'a> {
 impl<'a> Changes<'a> {
     pub(super) fn between(before: &'a [Entry], after: &'a [Entry]) -> Self {
         let (mut changes, mut forbidden, mut modes) = (Vec::new(), Vec::new(), Vec::new());
-        for pair in pairs(before, after, |old, new| old.path.cmp(&new.path)) {
+        for pair in merge_join_by(before, after, |old, new| old.path.cmp(&new.path)) {
             let (path, old, new) = match pair {
-                Pair::Left(old) => (&old.path, Leaf::of(&old.node), None),
-                Pair::Right(new) => (&new.path, None, Leaf::of(&new.node)),
-                Pair::Both(old, new) => {
+                Left(old) => (&old.path, Leaf::of(&old.node), None),
+                Right(new) => (&new.path, None, Leaf::of(&new.node)),
+                Both(old, new) => {
                     modes.extend(changes_other_bits(&old.node, &new.node).then_some(&new.path));
                     (&new.path, Leaf::of(&old.node), Leaf::of(&new.node))
                 }

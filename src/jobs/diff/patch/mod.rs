@@ -12,8 +12,9 @@ use super::kept::Kept;
 use super::trees::{Purpose, Trees};
 use super::{Compared, Diff, Side};
 use crate::base::{Code, Control, Error, RelPath, Result, text};
-use crate::formats::patch::{MAX_APPLIED_BYTES, ObjectFormat, PatchWriter};
+use crate::formats::patch::{MAX_APPLIED_BYTES, PatchWriter};
 use crate::fs::{Existing, Output, paths};
+use crate::git::objects::ObjectFormat;
 use crate::model::{self, Entry, Placed};
 use crate::select::Selection;
 

@@ -6,9 +6,9 @@
 use std::path::Path;
 
 use super::Checkout;
-use super::tree::Committed;
 use crate::base::{Context, Name, RelPath, Result};
 use crate::fs::{Cursor, Input, Reader, paths};
+use crate::git::tree::Committed;
 use crate::git::{Git, records};
 use crate::model::FileNode;
 use crate::select::git::in_temporary_folder;

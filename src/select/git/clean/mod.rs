@@ -7,13 +7,12 @@
 
 mod blobs;
 mod convert;
-mod tree;
 mod untracked;
 
-use self::tree::{Committed, Mode};
 use super::Worktree;
 use crate::base::{Code, Error, RelPath, Result};
 use crate::git::DOT_GIT;
+use crate::git::tree::{self, Committed, Mode};
 use crate::git::{Git, index};
 use crate::model::{Algorithm, Entry, Node, Placed};
 use crate::sys::Kind;
