@@ -77,13 +77,14 @@ pub use formats::oci::Image;
 pub use formats::tar::Compression;
 pub use formats::task::{Task, TaskFile};
 pub use fs::Output;
+pub use jobs::bindings::Mount;
 pub use jobs::capture::{Capture, Captured, Expect};
 pub use jobs::capture::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
 pub use jobs::contract::{Ran, Run};
 pub use jobs::diff::{Compared, Diff, Patched, Side};
-pub use jobs::exec::{Exec, Executed, MountMode};
+pub use jobs::exec::{Exec, Executed};
 pub use jobs::export::{Export, ExportFormat, Exported};
-pub use jobs::materialize::{Materialize, Materialized, Mount, Owner};
+pub use jobs::materialize::{Materialize, Materialized};
 pub use jobs::pack::{Pack, Packed, PackedDelta, PackedImage};
 pub use jobs::quiesce::{Quiesce, Quiescent};
 pub use jobs::restore::{Restore, Restored};
@@ -92,7 +93,7 @@ pub use jobs::unpack::{Unpack, Unpacked};
 pub use jobs::verify::{Verified, Verify};
 pub use live::{Evidence, Source, Stillness};
 pub use model::{Algorithm, Change, Difference, Digest, Field, Id, Limits, Manifest, Totals};
-pub use model::{EntryKind, ManifestEntry, ManifestRoot, Role};
+pub use model::{EntryKind, ManifestEntry, ManifestRoot, MountMode, Role};
 pub use select::{Selection, Symlinks};
 pub use snapshot::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use snapshot::{Key, Removed, Signing, Snapshot, Summary, Trust};
@@ -101,4 +102,4 @@ pub use store::{Collected, Destination, Retention, Store, Stored, Tag, TagPatter
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use testing::fuzzing;
-pub use workspace::engine::undo::{Unsaved, UnsavedReason};
+pub use workspace::engine::{Owner, Unsaved, UnsavedReason};

@@ -3,6 +3,7 @@
 mod stream;
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::fmt;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -37,6 +38,22 @@ impl Serialize for Bytes<'_> {
 impl<'de: 'a, 'a> Deserialize<'de> for Bytes<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(BytesVisitor).map(Bytes)
+    }
+}
+
+/// A path in a file of our own.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct OwnedPath(pub(crate) PathBuf);
+
+impl Serialize for OwnedPath {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Bytes::of(&self.0).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for OwnedPath {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Bytes::deserialize(deserializer).map(|bytes| Self(OsStr::from_bytes(&bytes.0).into()))
     }
 }
 

@@ -1,9 +1,11 @@
 //! A file's time stamp, to the nanosecond and on either side of 1970.
 
+use serde::{Deserialize, Serialize};
+
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
 /// Packed, because a survey keeps two for every entry.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[repr(Rust, packed(4))]
 pub(crate) struct Timestamp {
     pub(crate) seconds: i64,

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 
 use super::Build;
 use super::budget::Budget;
-use super::lfs::{self, POINTER_SIZE_LIMIT, Pointer};
-use super::listing::{self, Row};
+use super::lfs::{self, FetchRules, POINTER_SIZE_LIMIT, Pointer};
+use super::listing::{self, CommitEntry};
 use super::output::{self, Output, Target};
 use super::view::View;
 use crate::base::{Code, Error, MAX_KERNEL_PATH, RelPath, Result, pool, text};
@@ -24,26 +24,26 @@ const BATCHES_PER_THREAD: usize = 8;
 
 /// A file or link of the commit, and where it goes.
 pub(super) struct Selected<'a> {
-    pub(super) row: &'a Row,
+    pub(super) row: &'a CommitEntry,
     pub(super) path: RelPath,
 }
 
-struct File<'a> {
-    row: &'a Row,
+struct PlannedFile<'a> {
+    row: &'a CommitEntry,
     target: Target,
 }
 
 /// The selected entries, by where their content comes from.
 #[derive(Default)]
-struct Contents<'a> {
+struct ByOrigin<'a> {
     links: Vec<Entry>,
-    plain: Vec<File<'a>>,
-    converted: Vec<File<'a>>,
+    plain: Vec<PlannedFile<'a>>,
+    converted: Vec<PlannedFile<'a>>,
     lfs: Vec<(Target, Pointer)>,
 }
 
-enum Task<'a> {
-    Stream(&'a [File<'a>]),
+enum WriteFiles<'a> {
+    Stream(&'a [PlannedFile<'a>]),
     CopyConverted(&'a Target, PathBuf),
     /// Git LFS stores nothing for an empty file.
     Empty(&'a Target),
@@ -53,11 +53,14 @@ enum Task<'a> {
 /// Gives the entries in no particular order. Links are left to the seal.
 pub(super) fn write(
     view: &View,
+    rows: &[CommitEntry],
     selected: Vec<Selected>,
     to: &Build,
     budget: &mut Budget,
 ) -> Result<Vec<Entry>> {
-    let Contents { links: mut entries, plain, mut converted, lfs } = classify(view, selected)?;
+    let fetch_rules = FetchRules::read(view, rows)?;
+    let ByOrigin { links: mut entries, plain, mut converted, lfs } =
+        classify(view, selected, &fetch_rules)?;
     let files = plain.iter().chain(&converted).map(|file| &file.target);
     for target in files.chain(lfs.iter().map(|(target, _)| target)) {
         budget.add_bytes(&target.path, target.size)?;
@@ -65,10 +68,10 @@ pub(super) fn write(
     let mut tasks = locate_lfs(view, &lfs)?;
     let temporary = convert(view, &mut converted, budget)?;
     let copies = converted.iter().zip(temporary);
-    tasks.extend(copies.map(|(file, from)| Task::CopyConverted(&file.target, from)));
+    tasks.extend(copies.map(|(file, from)| WriteFiles::CopyConverted(&file.target, from)));
     let threads = view.control.threads();
     let batch = plain.len().div_ceil(threads * BATCHES_PER_THREAD).max(MIN_FILES_PER_PROCESS);
-    tasks.extend(plain.chunks(batch).map(Task::Stream));
+    tasks.extend(plain.chunks(batch).map(WriteFiles::Stream));
 
     let start = || Output::new(to.tree, to.algorithm);
     let outputs = pool::run(threads, tasks, start, |output, task, _| perform(view, task, output))?;
@@ -76,18 +79,18 @@ pub(super) fn write(
     Ok(entries)
 }
 
-fn perform(view: &View, task: Task, output: &mut Output) -> Result<()> {
+fn perform(view: &View, task: WriteFiles, output: &mut Output) -> Result<()> {
     view.control.check()?;
     match task {
-        Task::Stream(files) => {
+        WriteFiles::Stream(files) => {
             let mut blobs = view.blobs(files.iter().map(|file| &file.row.object))?;
-            files.iter().try_for_each(|File { target, .. }| {
+            files.iter().try_for_each(|PlannedFile { target, .. }| {
                 output.write(target, |take| blobs.next(target.size, take))
             })
         }
-        Task::CopyConverted(target, from) => output.copy_temporary(target, &from),
-        Task::Empty(target) => output.write(target, |_| Ok(())),
-        Task::CopyLfs(target, pointer, from) => {
+        WriteFiles::CopyConverted(target, from) => output.copy_temporary(target, &from),
+        WriteFiles::Empty(target) => output.write(target, |_| Ok(())),
+        WriteFiles::CopyLfs(target, pointer, from) => {
             if output.copy_with_sha256(target, &from)? == Some(pointer.hash) {
                 return Ok(());
             }
@@ -98,15 +101,19 @@ fn perform(view: &View, task: Task, output: &mut Output) -> Result<()> {
     }
 }
 
-fn classify<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Contents<'a>> {
+fn classify<'a>(
+    view: &View,
+    selected: Vec<Selected<'a>>,
+    rules: &FetchRules,
+) -> Result<ByOrigin<'a>> {
     let files = with_sizes(view, selected)?;
     // These small blobs must be read before it is known what to write.
-    let is_read_first = |file: &File| match file.row.mode {
+    let is_read_first = |file: &PlannedFile| match file.row.mode {
         Mode::Link => file.target.size <= MAX_KERNEL_PATH as u64,
         _ => file.row.attributes.uses_lfs && file.target.size < POINTER_SIZE_LIMIT,
     };
     let mut blobs = view.blobs(files.iter().filter(|f| is_read_first(f)).map(|f| &f.row.object))?;
-    let mut contents = Contents::default();
+    let mut contents = ByOrigin::default();
     for file in files {
         let blob = if is_read_first(&file) { blobs.next_whole(file.target.size)? } else { vec![] };
         if file.row.mode == Mode::Link {
@@ -115,7 +122,9 @@ fn classify<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Contents<'a>
                 return Err(listing::unsafe_tree(view, path, "is a link that Linux cannot hold"));
             }
             contents.links.push(Entry { path, node: Node::Symlink { link: blob.into() } });
-        } else if let Some(pointer) = Pointer::parse(&blob) {
+        } else if let Some(pointer) =
+            Pointer::parse(&blob).filter(|_| rules.fetches(&file.row.path))
+        {
             let target = Target { size: pointer.size, ..file.target };
             contents.lfs.push((target, pointer));
         } else if file.row.attributes.converts {
@@ -127,15 +136,16 @@ fn classify<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Contents<'a>
     Ok(contents)
 }
 
-fn with_sizes<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Vec<File<'a>>> {
+fn with_sizes<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Vec<PlannedFile<'a>>> {
     let objects = view.look_up(selected.iter().map(|each| &each.row.object))?;
-    let (mut files, mut missing) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut missing = Vec::new();
     for (Selected { row, path }, object) in selected.into_iter().zip(objects) {
         let mode = row.mode as u32 & 0o777;
         match object {
             None => missing.push(path),
             Some(object) if object.kind == b"blob" => {
-                files.push(File { row, target: Target { path, mode, size: object.size } });
+                files.push(PlannedFile { row, target: Target { path, mode, size: object.size } });
             }
             Some(_) => return Err(listing::unsafe_tree(view, path, "is a file that has no blob")),
         }
@@ -143,12 +153,13 @@ fn with_sizes<'a>(view: &View, selected: Vec<Selected<'a>>) -> Result<Vec<File<'
     if missing.is_empty() { Ok(files) } else { Err(listing::missing_objects(view, &missing)) }
 }
 
-fn locate_lfs<'a>(view: &View, files: &'a [(Target, Pointer)]) -> Result<Vec<Task<'a>>> {
+fn locate_lfs<'a>(view: &View, files: &'a [(Target, Pointer)]) -> Result<Vec<WriteFiles<'a>>> {
     if files.is_empty() {
         return Ok(Vec::new());
     }
     let stores = lfs::stores(view)?;
-    let (mut tasks, mut missing) = (Vec::new(), Vec::new());
+    let mut tasks = Vec::new();
+    let mut missing = Vec::new();
     for (target, pointer) in files {
         if pointer.has_extension {
             let problem = "needs a Git LFS extension, and no configured program is run";
@@ -156,8 +167,8 @@ fn locate_lfs<'a>(view: &View, files: &'a [(Target, Pointer)]) -> Result<Vec<Tas
                 .with_hint("leave it out with --exclude"));
         }
         match pointer.find(&stores) {
-            _ if pointer.size == 0 => tasks.push(Task::Empty(target)),
-            Some(from) => tasks.push(Task::CopyLfs(target, pointer, from)),
+            _ if pointer.size == 0 => tasks.push(WriteFiles::Empty(target)),
+            Some(from) => tasks.push(WriteFiles::CopyLfs(target, pointer, from)),
             None => missing.push(&target.path),
         }
     }
@@ -170,20 +181,20 @@ fn locate_lfs<'a>(view: &View, files: &'a [(Target, Pointer)]) -> Result<Vec<Tas
     Err(Error::new(Code::MissingContent, text::listing("files lack their content", lines))
         .with_paths(&missing)
         .with_hint(format!(
-            "a capture fetches nothing: run `git lfs fetch origin {}` first, or use --exclude",
+            "a capture fetches nothing: run `git lfs fetch -I '' -X '' origin {}` first, or use --exclude",
             view.commit
         )))
 }
 
 /// Has git write each file under a temporary name, and gives those names.
-fn convert(view: &View, files: &mut [File], budget: &mut Budget) -> Result<Vec<PathBuf>> {
+fn convert(view: &View, files: &mut [PlannedFile], budget: &mut Budget) -> Result<Vec<PathBuf>> {
     if files.is_empty() {
         return Ok(Vec::new());
     }
     let input = listing::nul_terminated(files.iter().map(|file| &file.row.path));
     let mut stream = view.run(&["checkout-index", "--temp", "-z", "--stdin"], &input)?;
     let mut temporary = Vec::new();
-    for File { row, target } in files {
+    for PlannedFile { row, target } in files {
         let record = stream.expect_record(0)?;
         let name = split_at_byte(&record, b'\t').filter(|(_, path)| *path == row.path.as_bytes());
         let Some((name, _)) = name else { return Err(stream.failure()) };

@@ -2,7 +2,7 @@
 //! copied from the source, so nothing of the source can come along.
 
 use super::budget::Budget;
-use super::listing::Row;
+use super::listing::CommitEntry;
 use super::output::{self, Output, Target};
 use super::packs::Tips;
 use super::view::{self, View};
@@ -24,7 +24,7 @@ const LFS_FILTER: &str = "\
 /// `packs` names files in the view. Gives the entries in manifest order.
 pub(super) fn write(
     view: &View,
-    rows: &[Row],
+    rows: &[CommitEntry],
     tips: &Tips,
     packs: &[String],
     mut output: Output,

@@ -3,11 +3,13 @@
 
 use std::path::PathBuf;
 
+use super::listing::{self, CommitEntry};
 use super::view::View;
-use crate::base::Result;
-use crate::git::path_of;
+use crate::base::{RelPath, Result};
 use crate::git::repository::lines;
+use crate::git::{path_of, split_at_byte};
 use crate::model::Hash;
+use crate::select::Patterns;
 
 /// By the specification, a pointer is shorter than this.
 pub(super) const POINTER_SIZE_LIMIT: u64 = 1024;
@@ -54,6 +56,40 @@ impl Pointer {
         let hex = self.hash.to_hex();
         let name = format!("objects/{}/{}/{hex}", &hex[..2], &hex[2..4]);
         stores.iter().map(|store| store.join(&name)).find(|path| path.is_file())
+    }
+}
+
+/// Which files a clone would fetch, by the commit's `.lfsconfig`. The others stay pointers.
+#[derive(Default)]
+pub(super) struct FetchRules {
+    include: Patterns,
+    exclude: Patterns,
+}
+
+impl FetchRules {
+    pub(super) fn read(view: &View, rows: &[CommitEntry]) -> Result<Self> {
+        let mut rules = Self::default();
+        if !rows.iter().any(|row| row.attributes.uses_lfs) {
+            return Ok(rules);
+        }
+        for setting in listing::settings(view, rows, ".lfsconfig")? {
+            let (patterns, list) = match split_at_byte(&setting, b'\n') {
+                Some((b"lfs.fetchinclude", list)) => (&mut rules.include, list),
+                Some((b"lfs.fetchexclude", list)) => (&mut rules.exclude, list),
+                _ => continue,
+            };
+            let lines: Vec<_> = list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).collect();
+            *patterns = Patterns::from_file(&lines.join(&b'\n'), false, ".lfsconfig")?;
+        }
+        Ok(rules)
+    }
+
+    pub(super) fn fetches(&self, path: &RelPath) -> bool {
+        let matches = |patterns: &Patterns| {
+            path.descent()
+                .any(|step| patterns.excludes(step.as_bytes(), step != *path) == Some(true))
+        };
+        (self.include.is_empty() || matches(&self.include)) && !matches(&self.exclude)
     }
 }
 

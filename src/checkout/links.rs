@@ -14,8 +14,9 @@ use crate::select::Symlinks;
 pub(super) fn check(source: &Source, assets: &[Asset], parts: &[Part]) -> Result<Option<String>> {
     // A commit's links are part of the project, as they are in any clone.
     let of_checkout = source.selection.symlinks.unwrap_or(Symlinks::Keep);
-    let (mut texts, mut live_texts, mut policies) =
-        (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+    let mut texts = BTreeMap::new();
+    let mut live_texts = BTreeMap::new();
+    let mut policies = BTreeMap::new();
     for part in parts {
         let asset = assets.iter().find(|asset| asset.target == part.target);
         let policy = asset.map_or(of_checkout, |asset| source.plan(asset).symlinks);

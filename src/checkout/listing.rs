@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::view::View;
-use crate::base::{Code, Error, RelPath, Result, text};
+use crate::base::{Code, Error, Name, RelPath, Result, text};
 use crate::git::objects::ObjectId;
 use crate::git::path_of;
 use crate::git::tree::{self, Mode};
@@ -13,7 +13,10 @@ use crate::sys::Kind;
 /// How much of a malformed path a message shows.
 const MAX_SHOWN_BYTES: usize = 4096;
 
-pub(super) struct Row {
+/// The most that a config file may hold, and that git's listing of its settings may.
+const MAX_SETTINGS_BYTES: u64 = 16 << 20;
+
+pub(super) struct CommitEntry {
     /// From the top of the commit.
     pub(super) path: RelPath,
     pub(super) object: ObjectId,
@@ -30,14 +33,14 @@ pub(super) struct Attributes {
     pub(super) uses_lfs: bool,
 }
 
-impl Placed for Row {
+impl Placed for CommitEntry {
     fn path(&self) -> &RelPath {
         &self.path
     }
 }
 
 /// Lists the view's commit in manifest order, and reads it into the view's index.
-pub(super) fn list(view: &View, limits: &Limits) -> Result<Vec<Row>> {
+pub(super) fn list(view: &View, limits: &Limits) -> Result<Vec<CommitEntry>> {
     let mut rows = read(view, limits)?;
     rows.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     check_shape(view, &rows)?;
@@ -57,7 +60,7 @@ pub(super) fn list(view: &View, limits: &Limits) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn read(view: &View, limits: &Limits) -> Result<Vec<Row>> {
+fn read(view: &View, limits: &Limits) -> Result<Vec<CommitEntry>> {
     // A few trees that name each other many times can list billions of paths. Even
     // excluded ones go into the index, so a low limit must not apply here.
     let most = limits.max_entries.max(Limits::default().max_entries);
@@ -83,12 +86,12 @@ fn read(view: &View, limits: &Limits) -> Result<Vec<Row>> {
         } else if path.as_bytes().len() > longest {
             return Err(Limits::too_long(&path, longest));
         }
-        rows.push(Row { path, object, mode, attributes: Attributes::default() });
+        rows.push(CommitEntry { path, object, mode, attributes: Attributes::default() });
     }
 }
 
 /// The listing stops at the first tree that a partial clone lacks.
-fn explain_failure(view: &View, rows: &[Row], error: Error) -> Error {
+fn explain_failure(view: &View, rows: &[CommitEntry], error: Error) -> Error {
     let (path, name) = match rows.last() {
         None => (RelPath::root(), format!("{}^{{tree}}", view.commit)),
         Some(row) if row.mode == Mode::Directory => (row.path.clone(), row.object.clone()),
@@ -101,14 +104,16 @@ fn explain_failure(view: &View, rows: &[Row], error: Error) -> Error {
 }
 
 /// With these checks, no entry can be written through a link or over another.
-fn check_shape(view: &View, rows: &[Row]) -> Result<()> {
+fn check_shape(view: &View, rows: &[CommitEntry]) -> Result<()> {
     if let Some(twins) = rows.windows(2).find(|pair| pair[0].path == pair[1].path) {
         return Err(unsafe_tree(view, &twins[0].path, "is listed twice"));
     }
-    let is_directory =
-        |path: &RelPath| Row::find(rows, path).is_some_and(|at| rows[at].mode == Mode::Directory);
-    let is_orphan =
-        |row: &&Row| row.path.parent().is_some_and(|up| !up.is_root() && !is_directory(&up));
+    let is_directory = |path: &RelPath| {
+        CommitEntry::find(rows, path).is_some_and(|at| rows[at].mode == Mode::Directory)
+    };
+    let is_orphan = |row: &&CommitEntry| {
+        row.path.parent().is_some_and(|up| !up.is_root() && !is_directory(&up))
+    };
     match rows.iter().find(is_orphan) {
         Some(row) => Err(unsafe_tree(view, &row.path, "lies below something that is no directory")),
         None => Ok(()),
@@ -116,7 +121,7 @@ fn check_shape(view: &View, rows: &[Row]) -> Result<()> {
 }
 
 /// Git refuses further names here, such as other file systems' spellings of `.git`.
-fn fill_index(view: &View) -> Result<()> {
+pub(super) fn fill_index(view: &View) -> Result<()> {
     let Err(error) = view.run(&["read-tree", &view.commit], b"")?.records(b'\n') else {
         return Ok(());
     };
@@ -129,9 +134,10 @@ fn fill_index(view: &View) -> Result<()> {
     }
 }
 
-fn read_attributes(view: &View, rows: &mut [Row]) -> Result<()> {
-    let is_attributes =
-        |row: &&Row| row.path.name().is_some_and(|name| name.as_bytes() == b".gitattributes");
+fn read_attributes(view: &View, rows: &mut [CommitEntry]) -> Result<()> {
+    let is_attributes = |row: &&CommitEntry| {
+        row.path.name().is_some_and(|name| name.as_bytes() == b".gitattributes")
+    };
     let files: Vec<_> = rows.iter().filter(is_attributes).collect();
     if files.is_empty() {
         return Ok(());
@@ -154,7 +160,8 @@ fn read_attributes(view: &View, rows: &mut [Row]) -> Result<()> {
     let mut stream = view.run(&arguments, &input)?;
     for row in &mut files {
         let mut next_value = || {
-            let (_path, _name) = (stream.expect_record(0)?, stream.expect_record(0)?);
+            let _path = stream.expect_record(0)?;
+            let _name = stream.expect_record(0)?;
             stream.expect_record(0)
         };
         let [eol, ident, encoding, filter] =
@@ -163,6 +170,38 @@ fn read_attributes(view: &View, rows: &mut [Row]) -> Result<()> {
         row.attributes = Attributes { converts, uses_lfs: filter == b"lfs" };
     }
     Ok(())
+}
+
+/// The settings in a config file at the top of the commit, each as its key, a line break
+/// and its value. A file that is missing has none.
+pub(super) fn settings(
+    view: &View,
+    rows: &[CommitEntry],
+    name: &'static str,
+) -> Result<Vec<Vec<u8>>> {
+    let file = CommitEntry::find(rows, &Name::literal(name).into()).map(|at| &rows[at]);
+    let Some(file) = file.filter(|file| file.mode.kind() == Kind::File) else {
+        return Ok(Vec::new());
+    };
+    let too_large = || {
+        let problem = format!("has over {MAX_SETTINGS_BYTES} bytes of settings");
+        Error::about(Code::ByteLimit, &file.path, problem).with_hint("choose another commit")
+    };
+    // Git would read the blob whole.
+    let objects = view.look_up([&file.object].into_iter())?;
+    if objects.iter().flatten().any(|blob| blob.size > MAX_SETTINGS_BYTES) {
+        return Err(too_large());
+    }
+    let mut stream =
+        view.run(&["config", "-z", "--no-includes", "--list", "--blob", &file.object], b"")?;
+    let mut settings = Vec::new();
+    let mut room = MAX_SETTINGS_BYTES;
+    while let Some(record) = stream.record(0)? {
+        // Each record repeats the name of its section, so they can far outgrow the file.
+        room = room.checked_sub(record.len() as u64).ok_or_else(too_large)?;
+        settings.push(record);
+    }
+    Ok(settings)
 }
 
 pub(super) fn nul_terminated<'a>(paths: impl Iterator<Item = &'a RelPath>) -> Vec<u8> {

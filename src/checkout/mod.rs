@@ -7,11 +7,14 @@
 mod budget;
 mod files;
 mod git_dir;
+mod later;
 mod lfs;
 mod links;
 mod listing;
 mod output;
 mod packs;
+mod reduced;
+mod scope;
 mod submodules;
 mod view;
 mod withheld;
@@ -22,21 +25,22 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use self::budget::Budget;
-use self::listing::Row;
+use self::listing::CommitEntry;
 use self::output::Output;
 use self::packs::Tips;
+use self::scope::Scope;
 use self::view::View;
-pub(crate) use self::withheld::HiddenBlobs;
-use self::withheld::Search;
-use self::worktree::{Scope, Worktree, Written};
+pub(crate) use self::withheld::HiddenContent;
+use self::withheld::ObjectSearch;
+use self::worktree::Worktree;
 use crate::base::{Code, Control, Error, RelPath, Result, text};
 use crate::fs::{OutputDir, Tree, paths};
 use crate::git::DOT_GIT;
 use crate::git::objects::ObjectId;
 use crate::git::repository::Origin;
-use crate::live::{Asset, Confirmed, Revision, Source};
-use crate::model::{Algorithm, Entry, Git, Manifest, Part, Role};
-use crate::select::Patterns;
+use crate::git::tree::Mode;
+use crate::live::{Asset, Revision, Source};
+use crate::model::{Algorithm, Entry, Git, Manifest, Part, Placed, Role, Totals};
 
 /// What the `.git` that is made for a snapshot holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,9 +48,11 @@ use crate::select::Patterns;
 pub enum GitDir {
     /// No `.git` is made.
     None,
-    /// The commit alone, under its real id, as in a shallow clone.
+    /// The commit alone, under its real id, as in a shallow clone. If an exclusion or a hidden
+    /// file takes something out of it, this is one new commit of the files that remain.
     Head,
-    /// The commit, its ancestors, and the tags that point at them.
+    /// The commit, its ancestors, and the tags that point at them. It is refused if
+    /// anything is taken out of the commit.
     History,
 }
 
@@ -63,8 +69,11 @@ impl FromStr for GitDir {
     }
 }
 
+const OTHER_HEAD: &str = "the worktree's HEAD is not the ref, so the live roots may hold \
+    build outputs or packages of another commit; make them in a worktree that is at the ref";
+
 /// What a capture takes from a commit, checked against the repository.
-pub(crate) struct Plan<'a> {
+pub(crate) struct CommitPlan<'a> {
     source: &'a Source,
     assets: Vec<Asset>,
     origin: Origin,
@@ -81,13 +90,12 @@ pub(crate) struct Build<'a> {
     /// Takes the temporary files.
     pub(crate) output_dir: &'a OutputDir,
     pub(crate) algorithm: Algorithm,
-    pub(crate) times: bool,
     /// The private keys, which it must not hold.
     pub(crate) keys: Vec<PathBuf>,
-    pub(crate) hidden_blobs: HiddenBlobs,
+    pub(crate) hidden_content: HiddenContent,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> CommitPlan<'a> {
     /// Gives `None` if nothing comes from a commit. `root` is the source's, resolved.
     pub(crate) fn new(
         source: &'a Source,
@@ -123,7 +131,8 @@ impl<'a> Plan<'a> {
                     .with_hint("a .git needs the whole commit: name the top, or pass --git none"));
             }
         };
-        let (assets, follows_head) = (source.assets()?, revision.is_none());
+        let assets = source.all_assets()?;
+        let follows_head = revision.is_none();
         let warnings = RefCell::new(warnings);
         let plan = Self { source, assets, origin, commit, follows_head, git_dir, warnings };
         plan.refuse_clashes().map(|()| Some(plan))
@@ -153,34 +162,57 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// Writes the commit's roots beside the confirmed live ones. Gives the manifest
-    /// of them all.
-    pub(crate) fn complete(&self, confirmed: &Confirmed, to: &Build) -> Result<Manifest> {
-        let (source, control) = (self.source, to.tree.control);
-        let git = self.recorded_commit(confirmed)?;
-        let repository = self.origin.repository.clone();
-        let view = View::new(repository, git.commit.clone(), to.output_dir, control)?;
+    /// Writes the commit's roots beside the `live` ones, and gives the manifest of them all.
+    /// `head` is what the worktree was at when those were confirmed.
+    pub(crate) fn complete(
+        &self,
+        live: Vec<Part>,
+        head: Option<Git>,
+        to: &Build,
+    ) -> Result<Manifest> {
+        let source = self.source;
+        let control = to.tree.control;
+        let git = self.recorded_commit(head.clone())?;
+        let mut view =
+            View::new(self.origin.repository.clone(), git.commit.clone(), to.output_dir, control)?;
         let rows = listing::list(&view, &source.limits)?;
-        let mut budget = Budget::new(source.limits, confirmed.totals());
-        let mut parts = confirmed.parts(to.times);
+        if let Some(head) = head.filter(|head| head.commit != git.commit && !live.is_empty()) {
+            later::refuse_copies(&view, &head.commit, &live, to.algorithm)?;
+            self.warn(Some(OTHER_HEAD.to_owned()));
+        }
+        let scope = Scope::new(source, &self.assets, &self.origin, control)?;
+        let mut budget =
+            Budget::new(source.limits, Totals::of(live.iter().flat_map(|part| &part.entries)));
+        let remaining = remaining(&rows, &scope, &live);
+        self.refuse_history_of_less(&rows, &remaining)?;
 
-        let mut written = Written::default();
+        let mut parts = live;
         if source.checkout {
-            let scope = self.scope(control)?;
-            written = Worktree { scope: &scope, to, budget: &mut budget }.write(&view, &rows)?;
-            parts.push(part(RelPath::root(), Role::Checkout, std::mem::take(&mut written.entries)));
+            let written =
+                Worktree { scope: &scope, to, budget: &mut budget }.write(&view, &rows)?;
+            parts.push(part(RelPath::root(), Role::Checkout, written.entries));
+            self.warnings.borrow_mut().extend(written.warnings);
             self.warn(links::check(source, &self.assets, &parts)?);
         }
         if self.git_dir != GitDir::None {
-            let entries = self.make_git_dir(&view, &rows, &written, to, &mut budget)?;
+            let tips = if remaining.len() < rows.len() {
+                view.commit = reduced::commit(&view, &remaining)?;
+                listing::fill_index(&view)?;
+                Tips::NONE
+            } else {
+                Tips::find(&self.origin, &view, self.git_dir)?
+            };
+            let packs = self.pack(&view, &tips, &remaining, &scope, to)?;
+            let output = Output::new(to.tree, to.algorithm);
+            let entries = git_dir::write(&view, &rows, &tips, &packs, output, &mut budget)?;
             parts.push(part(DOT_GIT.into(), Role::Git, entries));
         }
         Manifest::compose(to.algorithm, Some(git), parts)
     }
 
     /// The commit to use, as the manifest records it.
-    fn recorded_commit(&self, confirmed: &Confirmed) -> Result<Git> {
-        match confirmed.git() {
+    fn recorded_commit(&self, head: Option<Git>) -> Result<Git> {
+        match head {
             // `clean` is a statement about the live worktree and its own HEAD.
             Some(live) if self.follows_head || live.commit == self.commit => Ok(live),
             None if !self.source.checkout => {
@@ -191,43 +223,70 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn scope(&self, control: &Control) -> Result<Scope> {
-        let globs = self.source.selection.exclude.iter().map(|glob| glob.as_encoded_bytes());
-        Ok(Scope {
-            prefix: self.origin.prefix.clone(),
-            excludes: Patterns::from_globs(&globs.collect::<Vec<_>>())?,
-            live_targets: self.assets.iter().map(|asset| asset.target.clone()).collect(),
-            hidden: self.source.hidden_paths(control)?,
-        })
+    fn refuse_history_of_less(
+        &self,
+        rows: &[CommitEntry],
+        remaining: &[&CommitEntry],
+    ) -> Result<()> {
+        let is_taken_out = |row: &&CommitEntry| {
+            row.mode != Mode::Directory
+                && remaining.binary_search_by(|kept| kept.path.cmp(&row.path)).is_err()
+        };
+        if self.git_dir != GitDir::History || remaining.len() == rows.len() {
+            return Ok(());
+        }
+        let taken_out: Vec<_> = rows.iter().filter(is_taken_out).map(|row| &row.path).collect();
+        let lines = taken_out
+            .iter()
+            .map(|path| format!("{path} is left out, but the history would hold it"));
+        Err(Error::new(Code::HiddenContent, text::listing("files could be read with git", lines))
+            .with_paths(&taken_out)
+            .with_hint("pass --git head, which holds only the files that remain"))
     }
 
-    fn make_git_dir(
+    /// Packs the objects of the made `.git`, unless one of them is withheld.
+    fn pack(
         &self,
         view: &View,
-        rows: &[Row],
-        checkout: &Written,
+        tips: &Tips,
+        rows: &[&CommitEntry],
+        scope: &Scope,
         to: &Build,
-        budget: &mut Budget,
-    ) -> Result<Vec<Entry>> {
-        let tips = Tips::find(&self.origin, view, self.git_dir)?;
+    ) -> Result<Vec<String>> {
         if self.git_dir == GitDir::History && !tips.shallow.is_empty() {
             self.warn(Some("the history in .git ends early, since the source is shallow".into()));
         }
-        let mut search = Search::new(view, self.source, to)?;
-        // The list of objects names each under only one of its paths.
-        rows.iter().for_each(|row| search.note(row.object.as_bytes(), row.path.as_bytes()));
-        let lists = packs::list(view, &tips, rows.len(), &mut search)?;
-        self.warn(search.finish(view, &checkout.blobs)?);
-        let packs = packs::write(view, lists, self.git_dir)?;
-        git_dir::write(view, rows, &tips, &packs, Output::new(to.tree, to.algorithm), budget)
+        let mut search = ObjectSearch::new(view, self.source, &scope.hidden, to)?;
+        let lists = packs::list(view, tips, rows.len(), &mut search)?;
+        search.finish(view, &rows.iter().map(|row| &row.object).collect())?;
+        packs::write(view, lists, self.git_dir)
     }
+}
+
+/// The entries of a commit that no exclusion or hidden file takes out. A path that is named
+/// as a root is taken whatever the patterns say, so what a live root holds remains.
+fn remaining<'r>(rows: &'r [CommitEntry], scope: &Scope, live: &[Part]) -> Vec<&'r CommitEntry> {
+    let is_held =
+        |path: &RelPath| live.iter().any(|part| !Entry::span(&part.entries, path).is_empty());
+    let mut taken_out: Option<&RelPath> = None;
+    let mut remaining = Vec::with_capacity(rows.len());
+    for row in rows {
+        let is_directory = matches!(row.mode, Mode::Directory | Mode::Submodule);
+        taken_out = taken_out.filter(|above| row.path.is_within(above));
+        taken_out =
+            taken_out.or_else(|| scope.takes_out(&row.path, is_directory).then_some(&row.path));
+        if taken_out.is_none() || is_held(&row.path) {
+            remaining.push(row);
+        }
+    }
+    remaining
 }
 
 fn part(target: RelPath, role: Role, entries: Vec<Entry>) -> Part {
     Part { source: target.clone(), target, role, scratch: Vec::new(), entries }
 }
 
-/// A warning for a task that names a commit, and gets tracked files from another.
+/// A warning for a task that names a commit, and is captured from a worktree at another.
 pub(crate) fn ignored_ref_warning(
     source: &Source,
     head: Option<&str>,
@@ -237,13 +296,12 @@ pub(crate) fn ignored_ref_warning(
         return None;
     };
     // Without git's answers there is nothing to warn of: the capture needs none.
-    let (head, origin) = (head?, Origin::find(&paths::resolve(&source.root).ok()?, control).ok()?);
-    let sources: Vec<_> = source.assets().ok()?.into_iter().map(|asset| asset.source).collect();
-    let differs = origin.find_commit(revision).ok()?.is_none_or(|commit| commit != head);
-    (differs && origin.tracks_any(&sources).ok()?).then(|| {
+    let head = head?;
+    let origin = Origin::find(&paths::resolve(&source.root).ok()?, control).ok()?;
+    origin.find_commit(revision).ok()?.is_none_or(|commit| commit != head).then(|| {
         format!(
-            "the task's ref {} is not HEAD, so its tracked files come from another commit; \
-             pass --checkout, and leave them out of the task's roots",
+            "the task's ref {} is not HEAD, so its files come from another commit; \
+             pass --checkout, and leave tracked files out of the task's roots",
             text::quote(revision)
         )
     })

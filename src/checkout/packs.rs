@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use super::GitDir;
 use super::view::{self, View};
-use super::withheld::Search;
+use super::withheld::ObjectSearch;
 use crate::base::{Code, Context, Error, Result, pool, text};
 use crate::git::objects::{ObjectId, object_id};
 use crate::git::repository::{Origin, Tag};
@@ -32,6 +32,9 @@ pub(super) struct Tips {
 }
 
 impl Tips {
+    /// Those of a commit that has no parent.
+    pub(super) const NONE: Self = Self { tags: Vec::new(), shallow: Vec::new() };
+
     /// Also cuts the view's history where that of the made `.git` will end.
     pub(super) fn find(origin: &Origin, view: &View, kind: GitDir) -> Result<Self> {
         let cut_at =
@@ -40,7 +43,8 @@ impl Tips {
             let shallow = vec![view.commit.clone()];
             return cut_at(&shallow).map(|()| Self { tags: Vec::new(), shallow });
         }
-        let (tags, mut shallow) = (origin.tags()?, origin.repository.shallow_commits()?);
+        let tags = origin.tags()?;
+        let mut shallow = origin.repository.shallow_commits()?;
         cut_at(&shallow)?;
         let tagged = view.look_up(tags.iter().map(|tag| format!("{}^{{commit}}", tag.object)))?;
         let tagged: Vec<_> = tagged.into_iter().map(|found| object_id(&found?.id)).collect();
@@ -64,7 +68,7 @@ pub(super) fn list(
     view: &View,
     tips: &Tips,
     entries: usize,
-    search: &mut Search,
+    search: &mut ObjectSearch,
 ) -> Result<Vec<PathBuf>> {
     let count = (entries / ENTRIES_PER_PACK).clamp(1, MAX_PACKS);
     let paths: Vec<_> = (0..count).map(|n| view.path.join(format!("objects-{n}"))).collect();
@@ -79,7 +83,7 @@ pub(super) fn list(
             return Err(missing(view, object));
         }
         let (object, path) = split_at_byte(&line, b' ').unwrap_or((&line, b""));
-        search.note(object, path);
+        search.note(object, path)?;
         let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         let list = &mut lists[usize::from(blake3::hash(name).as_bytes()[0]) % count];
         let path_end = &path[path.len().saturating_sub(PATH_END_BYTES)..];

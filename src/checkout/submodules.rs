@@ -2,18 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::listing::Row;
+use super::listing::{self, CommitEntry};
 use super::view::View;
-use crate::base::{Code, Control, Error, Name, RelPath, Result, text};
+use crate::base::{Code, Control, Error, RelPath, Result, text};
 use crate::fs::OutputDir;
 use crate::git::objects::ObjectId;
 use crate::git::repository::Repository;
 use crate::git::split_at_byte;
 use crate::git::tree::Mode;
-use crate::model::Placed;
-
-/// The most that `.gitmodules` may hold, and that git's listing of its settings may.
-const MAX_MODULES_BYTES: u64 = 16 << 20;
 
 /// A submodule that is yet to be written.
 pub(super) struct Submodule {
@@ -54,36 +50,20 @@ struct Module {
 }
 
 impl Modules {
-    pub(super) fn read(view: &View, rows: &[Row]) -> Result<Self> {
-        let file = Row::find(rows, &Name::literal(".gitmodules").into()).map(|at| &rows[at]);
-        let has_submodules = rows.iter().any(|row| row.mode == Mode::Submodule);
-        let Some(file) = file
-            .filter(|file| has_submodules && matches!(file.mode, Mode::File | Mode::Executable))
-        else {
+    pub(super) fn read(view: &View, rows: &[CommitEntry]) -> Result<Self> {
+        if !rows.iter().any(|row| row.mode == Mode::Submodule) {
             return Ok(Self::default());
-        };
-        let too_large = || {
-            let problem = format!("has over {MAX_MODULES_BYTES} bytes of settings");
-            Error::about(Code::ByteLimit, &file.path, problem).with_hint("choose another commit")
-        };
-        // Git would read the blob whole.
-        let objects = view.look_up([&file.object].into_iter())?;
-        if objects.iter().flatten().any(|blob| blob.size > MAX_MODULES_BYTES) {
-            return Err(too_large());
         }
-        let arguments = ["config", "-z", "--no-includes", "--list", "--blob", &file.object];
         let mut by_name: BTreeMap<Vec<u8>, Module> = BTreeMap::new();
-        let (mut settings, mut room) = (view.run(&arguments, b"")?, MAX_MODULES_BYTES);
-        while let Some(record) = settings.record(0)? {
-            // Each record repeats the name of its section, so they can far outgrow the file.
-            room = room.checked_sub(record.len() as u64).ok_or_else(too_large)?;
+        for record in listing::settings(view, rows, ".gitmodules")? {
             let setting = record.strip_prefix(b"submodule.");
             let Some((key, value)) = setting.and_then(|s| split_at_byte(s, b'\n')) else {
                 continue;
             };
             if let Some(name) = key.strip_suffix(b".path") {
                 let module = by_name.entry(name.to_owned()).or_default();
-                (module.name, module.path) = (RelPath::exact(name), RelPath::exact(value));
+                module.name = RelPath::exact(name);
+                module.path = RelPath::exact(value);
             } else if let Some(name) = key.strip_suffix(b".update") {
                 by_name.entry(name.to_owned()).or_default().is_skipped = value == b"none";
             }
@@ -92,15 +72,20 @@ impl Modules {
         Ok(Self(by_path.collect()))
     }
 
+    pub(super) fn lists(&self, row: &CommitEntry) -> bool {
+        self.0.contains_key(&row.path)
+    }
+
     /// The submodule of `row`, which goes at `path`. Gives `None` for one that has
     /// `update = none`, since a recursive clone leaves that empty.
-    pub(super) fn submodule(&self, view: &View, row: &Row, path: RelPath) -> Option<Submodule> {
-        let module = self.0.get(&row.path);
-        if module.is_some_and(|module| module.is_skipped) {
-            return None;
-        }
-        let name = module.and_then(|module| module.name.as_ref());
-        let places = view.repository.submodule(&row.path, name);
+    pub(super) fn submodule(
+        &self,
+        view: &View,
+        row: &CommitEntry,
+        path: RelPath,
+    ) -> Option<Submodule> {
+        let module = self.0.get(&row.path).filter(|module| !module.is_skipped)?;
+        let places = view.repository.submodule(&row.path, module.name.as_ref());
         Some(Submodule { path, commit: row.object.clone(), places })
     }
 }

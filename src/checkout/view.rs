@@ -154,7 +154,7 @@ pub(super) fn one_per_line(names: impl Iterator<Item: AsRef<str>>) -> (Vec<u8>, 
 }
 
 /// A path as a line in git's C-style quoting, which can hold any byte.
-pub(super) fn quoted_line(path: &Path) -> String {
+fn quoted_line(path: &Path) -> String {
     let bytes = path.as_os_str().as_bytes().iter();
     format!("\"{}\"\n", bytes.map(|byte| format!("\\{byte:03o}")).collect::<String>())
 }

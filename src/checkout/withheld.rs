@@ -1,128 +1,219 @@
-//! Keeps hidden files and signing keys out of a made `.git`.
+//! Knows hidden files and signing keys by their content, to keep copies out of a snapshot.
 //!
-//! Leaving a path out of the checkout is not enough: anyone in the workspace
-//! could still read its content with `git show`.
+//! Leaving a path out is not enough. The same bytes may be at another path, or in a made
+//! `.git`, where `git show` prints them.
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fs;
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Build;
-use super::view::{self, View};
+use super::scope::Scope;
+use super::view::View;
 use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
-use crate::fs::paths;
-use crate::git::objects::{ObjectId, object_id};
+use crate::fs::{Input, Reader, paths};
+use crate::git::objects::{ObjectFormat, ObjectId, object_id};
+use crate::git::repository::Origin;
+use crate::git::tree;
 use crate::live::Source;
+use crate::model::{Algorithm, Hash, Manifest};
 use crate::select::HiddenPaths;
+use crate::sys::Dir;
 
-/// Files on disk, by the id that each would have as a blob.
-type Blobs = BTreeMap<Vec<u8>, Vec<PathBuf>>;
+/// A shorter file, such as an empty `__init__.py`, gives nothing away and has many copies.
+pub(super) const MIN_SECRET_BYTES: u64 = 16;
 
-/// The withheld files of one task file, by the length of a repository's ids. Clones
-/// share them, so they are found and hashed once, and not once for each task.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct HiddenBlobs(Arc<Mutex<BTreeMap<usize, Arc<Blobs>>>>);
-
-/// Looks for withheld content among the objects of a made `.git`.
-pub(super) struct Search {
-    hidden: HiddenPaths,
-    keys: Vec<PathBuf>,
-    files: Arc<Blobs>,
-    /// Objects that equal such a file, or were committed at a hidden path.
-    found: Vec<(ObjectId, PathBuf)>,
+/// A file on disk, with its hash in a snapshot and its id as a blob.
+struct Fingerprint {
+    path: PathBuf,
+    size: u64,
+    hash: Hash,
+    blob: ObjectId,
 }
 
-impl Search {
-    pub(super) fn new(view: &View, source: &Source, to: &Build) -> Result<Self> {
-        let keys: Vec<_> = to.keys.iter().map(|key| paths::resolve(key)).collect::<Result<_>>()?;
-        let mut known = to.hidden_blobs.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let files = match known.entry(view.commit.len()) {
-            Entry::Occupied(files) => Arc::clone(files.get()),
-            Entry::Vacant(place) => {
-                let named = [source.hidden_sources(view.control)?, keys.clone()].concat();
-                Arc::clone(place.insert(Arc::new(blobs_of(named, view)?)))
-            }
-        };
-        Ok(Self { hidden: source.hidden_paths(view.control)?, keys, files, found: Vec::new() })
-    }
+/// The hidden files of one task file. Clones share them, so they are read once and not once
+/// for each task.
+#[derive(Clone, Default)]
+pub(crate) struct HiddenContent(Arc<Mutex<HashMap<(Algorithm, ObjectFormat), Arc<Fingerprints>>>>);
 
-    /// `path` is one at which some commit has the object.
-    pub(super) fn note(&mut self, object: &[u8], path: &[u8]) {
-        let committed = RelPath::exact(path).filter(|path| self.hidden.covers(path));
-        let names = match (self.files.get(object), committed) {
-            (Some(files), _) => files.clone(),
-            (None, Some(path)) => vec![path.as_ref().to_owned()],
-            (None, None) => return,
-        };
-        self.found.extend(names.into_iter().filter_map(|name| Some((object_id(object)?, name))));
-    }
+#[derive(Default)]
+struct Fingerprints {
+    by_hash: HashMap<Hash, Arc<Fingerprint>>,
+    by_blob: HashMap<ObjectId, Arc<Fingerprint>>,
+}
 
-    /// Refuses what was found. Hidden content that the checkout shows anyway, as
-    /// one of `visible`, is no secret of the `.git`, and only gets a warning.
-    pub(super) fn finish(self, view: &View, visible: &HashSet<ObjectId>) -> Result<Option<String>> {
-        if self.found.is_empty() {
-            return Ok(None);
+impl fmt::Debug for HiddenContent {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("HiddenContent")
+    }
+}
+
+impl HiddenContent {
+    fn of(
+        &self,
+        source: &Source,
+        algorithm: Algorithm,
+        format: ObjectFormat,
+        control: &Control,
+    ) -> Result<Arc<Fingerprints>> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(found) = known.get(&(algorithm, format)) {
+            return Ok(Arc::clone(found));
         }
-        if let Some((_, key)) = self.found.iter().find(|(_, path)| self.keys.contains(path)) {
-            let problem = "is the private signing key, and the made .git would hold it";
-            return Err(Error::about(Code::KeyInsideSource, key, problem)
-                .with_hint("sign with a key that was never committed, or pass --git none"));
-        }
-        let objects = view.look_up(self.found.iter().map(|(id, _)| id))?;
-        let (mut shown, mut leaked) = (BTreeSet::new(), BTreeSet::new());
-        for ((id, path), object) in self.found.iter().zip(objects) {
-            // An empty file gives nothing away.
-            if object.is_some_and(|object| object.kind == b"blob" && object.size > 0) {
-                if visible.contains(id) { &mut shown } else { &mut leaked }.insert(path);
+        let mut all = Fingerprints::default();
+        let mut reader = Reader::new(algorithm, control);
+        for path in source.hidden_files(control)? {
+            let file = fingerprint(&path, format, &mut reader)?;
+            if let Some(file) = file.filter(|file| file.size >= MIN_SECRET_BYTES).map(Arc::new) {
+                all.by_blob.insert(file.blob.clone(), Arc::clone(&file));
+                all.by_hash.insert(file.hash, file);
             }
         }
-        let listing = |paths: &BTreeSet<&PathBuf>, what: &str| {
-            let lines =
-                paths.iter().map(|path| format!("{} is hidden, but {what}", text::quote(path)));
-            text::listing("hidden files can be read", lines)
-        };
-        if leaked.is_empty() {
-            return Ok(
-                (!shown.is_empty()).then(|| listing(&shown, "the checkout has an equal file"))
-            );
+        Ok(Arc::clone(known.entry((algorithm, format)).or_insert(Arc::new(all))))
+    }
+
+    /// Refuses a live root that holds a copy of a hidden file, unless the task's commit
+    /// has that content at a path which stays visible.
+    pub(crate) fn refuse_copies(
+        &self,
+        manifest: &Manifest,
+        source: &Source,
+        control: &Control,
+    ) -> Result<()> {
+        if source.hidden.is_empty() {
+            return Ok(());
         }
-        Err(Error::new(
-            Code::HiddenContent,
-            listing(&leaked, "the made .git would hold its content"),
-        )
-        .with_paths(&leaked)
-        .with_hint("pass --git none, or keep hidden files out of the commits that tasks use"))
-    }
-}
-
-fn blobs_of(named: Vec<PathBuf>, view: &View) -> Result<Blobs> {
-    let (listed, mut blobs) = (files_in(named, view.control)?, Blobs::new());
-    if !listed.is_empty() {
-        let input: String = listed.iter().map(|path| view::quoted_line(path)).collect();
-        let arguments = ["hash-object", "--no-filters", "--stdin-paths"];
-        let ids = view.run(&arguments, input.as_bytes())?.records(b'\n')?;
-        ids.into_iter().zip(listed).for_each(|(id, path)| blobs.entry(id).or_default().push(path));
-    }
-    Ok(blobs)
-}
-
-/// The regular files at or below `pending`. Only a link that is named is followed.
-fn files_in(mut pending: Vec<PathBuf>, control: &Control) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    while let Some(path) = pending.pop() {
-        control.check()?;
-        if path.is_file() {
-            files.push(path);
-        } else if path.is_dir() {
-            for entry in fs::read_dir(&path).cannot("list", &path)? {
-                let entry = entry.cannot("list", &path)?;
-                if !entry.file_type().cannot("list", &path)?.is_symlink() {
-                    pending.push(entry.path());
+        let format = ObjectFormat::of_commit(manifest.commit());
+        let hidden = self.of(source, manifest.algorithm(), format, control)?;
+        let mut copies = Vec::new();
+        let mut checked_out = HashSet::new();
+        for root in &manifest.roots {
+            for entry in manifest.own_entries(root) {
+                match entry.file().and_then(|file| hidden.by_hash.get(&file.hash)) {
+                    Some(original) if root.role.is_from_commit() => {
+                        _ = checked_out.insert(original.hash)
+                    }
+                    Some(original) => copies.push((&entry.path, original)),
+                    None => {}
                 }
             }
         }
+        copies.retain(|(_, original)| !checked_out.contains(&original.hash));
+        if let Some(commit) = manifest.commit().filter(|_| !copies.is_empty()) {
+            let visible = visible_blobs(source, commit, control)?;
+            copies.retain(|(_, original)| !visible.contains(&original.blob));
+        }
+        if copies.is_empty() {
+            return Ok(());
+        }
+        let lines = copies.iter().map(|(copy, original)| {
+            format!("{copy} is a copy of the hidden file {}", text::quote(&original.path))
+        });
+        Err(Error::new(Code::HiddenContent, text::listing("hidden files have copies", lines))
+            .with_paths(copies.iter().map(|(copy, _)| copy))
+            .with_hint("delete each copy, or leave it out with the root's `exclude`"))
     }
-    Ok(files)
+}
+
+/// Returns `None` for a file that is gone or is changing, as only another task's can be.
+fn fingerprint(
+    resolved: &Path,
+    format: ObjectFormat,
+    reader: &mut Reader,
+) -> Result<Option<Fingerprint>> {
+    let Some((parent, name)) = paths::split(resolved) else { return Ok(None) };
+    let file = match Dir::open(parent).and_then(|dir| dir.open_file(name)) {
+        Err(cause) if cause.is_gone_or_replaced() => return Ok(None),
+        opened => opened.cannot("read", resolved)?,
+    };
+    let stat = file.stat().cannot("read", resolved)?;
+    let size = stat.identity.size;
+    let mut hasher = format.blob_hasher(size);
+    let hash =
+        reader.copy(Input { file: &file, stat: &stat, path: &name.into() }, &mut |_, chunk| {
+            hasher.update(chunk);
+            Ok(())
+        })?;
+    let blob = const_hex::encode(hasher.finish());
+    Ok(hash.map(|hash| Fingerprint { path: resolved.to_owned(), size, hash, blob }))
+}
+
+/// The blobs that `commit` has at paths which are neither hidden nor excluded.
+fn visible_blobs(source: &Source, commit: &str, control: &Control) -> Result<HashSet<ObjectId>> {
+    let origin = Origin::find(&paths::resolve(&source.root)?, control)?;
+    let scope = Scope::new(source, &source.all_assets()?, &origin, control)?;
+    let entries = tree::list(origin.git(), commit)?.into_iter();
+    Ok(entries.filter(|entry| scope.shows(&entry.path)).map(|entry| entry.object).collect())
+}
+
+/// Looks for keys and hidden files among the objects of a made `.git`.
+pub(super) struct ObjectSearch<'a> {
+    hidden_paths: &'a HiddenPaths,
+    hidden: Arc<Fingerprints>,
+    keys: Vec<Fingerprint>,
+    /// Objects that equal a hidden file, or were committed at a hidden path.
+    found: Vec<(ObjectId, PathBuf)>,
+}
+
+impl<'a> ObjectSearch<'a> {
+    pub(super) fn new(
+        view: &View,
+        source: &Source,
+        hidden_paths: &'a HiddenPaths,
+        to: &Build,
+    ) -> Result<Self> {
+        let format = ObjectFormat::of_commit(Some(&view.commit));
+        let mut reader = Reader::new(to.algorithm, view.control);
+        let mut keys = Vec::new();
+        for key in to.keys.iter().filter(|key| key.is_file()) {
+            keys.extend(fingerprint(&paths::resolve(key)?, format, &mut reader)?);
+        }
+        let hidden = to.hidden_content.of(source, to.algorithm, format, view.control)?;
+        Ok(Self { hidden_paths, hidden, keys, found: Vec::new() })
+    }
+
+    /// `path` is one at which some commit has the object.
+    pub(super) fn note(&mut self, object: &[u8], path: &[u8]) -> Result<()> {
+        let Some(object) = object_id(object) else { return Ok(()) };
+        if let Some(key) = self.keys.iter().find(|key| key.blob == object) {
+            let problem = "is the private signing key, and the made .git would hold it";
+            return Err(Error::about(Code::KeyInsideSource, &key.path, problem)
+                .with_hint("sign with a key that was never committed, or pass --git none"));
+        }
+        let committed = || RelPath::exact(path).filter(|path| self.hidden_paths.covers(path));
+        let equal = self.hidden.by_blob.get(&object).map(|file| file.path.clone());
+        let name = equal.or_else(|| Some(committed()?.as_ref().to_owned()));
+        self.found.extend(name.map(|name| (object, name)));
+        Ok(())
+    }
+
+    /// Refuses what was found, but for the blobs that the commit has at `visible` paths.
+    pub(super) fn finish(mut self, view: &View, visible: &HashSet<&ObjectId>) -> Result<()> {
+        self.found.retain(|(object, _)| !visible.contains(object));
+        if self.found.is_empty() {
+            return Ok(());
+        }
+        let objects = view.look_up(self.found.iter().map(|(id, _)| id))?;
+        let mut leaked = BTreeSet::new();
+        for ((_, path), object) in self.found.iter().zip(objects) {
+            if object
+                .is_some_and(|object| object.kind == b"blob" && object.size >= MIN_SECRET_BYTES)
+            {
+                leaked.insert(path);
+            }
+        }
+        if leaked.is_empty() {
+            return Ok(());
+        }
+        let line = |path| {
+            format!("{} is hidden, but the made .git would hold its content", text::quote(path))
+        };
+        Err(Error::new(
+            Code::HiddenContent,
+            text::listing("hidden files can be read", leaked.iter().map(line)),
+        )
+        .with_paths(&leaked)
+        .with_hint("pass --git head, which holds no history"))
+    }
 }

@@ -118,6 +118,9 @@ impl Args {
         if let Some(destination) = context.destination(self.out.clone())? {
             capture = capture.destination(destination);
         }
+        if let Some(store) = context.named_store()? {
+            capture = capture.store(store);
+        }
         if let Some(algorithm) = self.hash {
             capture = capture.algorithm(algorithm);
         }

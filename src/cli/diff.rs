@@ -45,15 +45,7 @@ struct WithPatch<'a> {
     #[serde(flatten)]
     patched: &'a Patched,
     #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<Inline>,
-}
-
-/// A patch in JSON, which is spelled as a name is.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Inline {
-    Text(String),
-    Bytes { hex: String },
+    patch: Option<String>,
 }
 
 impl Args {
@@ -93,22 +85,18 @@ impl Args {
         context: &Context,
         write: impl FnOnce(Output) -> Result<Patched>,
     ) -> Result<ExitCode> {
-        let (console, mut bytes) = (&context.console, Vec::new());
+        let console = &context.console;
+        let mut bytes = Vec::new();
         let (patched, patch) = match &self.out {
-            None if console.json => (write(Output::Stream(&mut bytes))?, Some(Inline::new(bytes))),
+            None if console.json => {
+                let patched = write(Output::Stream(&mut bytes))?;
+                (patched, Some(String::from_utf8_lossy(&bytes).into_owned()))
+            }
             out => (console.with_output(out.as_deref().unwrap_or(Path::new("-")), write)?, None),
         };
         let summary =
             format!("the patch changes {}", units::counted(patched.files, "file", "files"));
         let text = Text { summary, warnings: &patched.compared.warnings, ..Text::default() };
         Ok(console.succeed(&WithPatch { patched: &patched, patch }, text))
-    }
-}
-
-impl Inline {
-    fn new(bytes: Vec<u8>) -> Self {
-        String::from_utf8(bytes).map(Self::Text).unwrap_or_else(|error| Self::Bytes {
-            hex: error.as_bytes().iter().map(|byte| format!("{byte:02x}")).collect(),
-        })
     }
 }

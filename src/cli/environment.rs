@@ -22,7 +22,7 @@ pub struct EnvironmentArgs {
 }
 
 impl EnvironmentArgs {
-    /// Returns `None` if the command is to inherit ours.
+    /// Returns `None` if the command is to get the usual variables.
     pub fn variables(&self) -> Result<Option<Vec<(OsString, OsString)>>> {
         let Some(path) = &self.environment else { return Ok(None) };
         let unusable = |problem: &str| {
@@ -35,12 +35,18 @@ impl EnvironmentArgs {
         if bytes.len() > MAX_BYTES {
             return Err(unusable(&format!("is over {MAX_BYTES} bytes")));
         }
-        let variable = |entry: &[u8]| {
-            let mut halves = entry.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
-            Some((halves.next()?.to_owned(), halves.next()?.to_owned()))
+        let variable = |entry| {
+            let (name, value) = split_variable(entry);
+            Some((name.to_owned(), value?.to_owned()))
         };
         let entries = bytes.split(|&byte| byte == 0).filter(|entry| !entry.is_empty());
         let variables = entries.map(variable).collect::<Option<_>>();
         variables.map(Some).ok_or_else(|| unusable("has an entry that is not NAME=VALUE"))
     }
+}
+
+/// Reads `NAME` or `NAME=VALUE`.
+pub fn split_variable(word: &[u8]) -> (&OsStr, Option<&OsStr>) {
+    let mut halves = word.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+    (halves.next().unwrap_or_default(), halves.next())
 }

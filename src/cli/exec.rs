@@ -1,15 +1,18 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
+use std::time::Duration;
 
-use stillframe::{Code, Error, Exec, Executed, Result};
+use stillframe::{Code, Error, Exec, Executed, Result, escape};
 
 use super::console::Text;
 use super::context::Context;
-use super::environment::EnvironmentArgs;
+use super::environment::{EnvironmentArgs, split_variable};
 use super::options::TrustArgs;
+use super::units;
 
 /// As `env` and `timeout` do, this leaves the usual statuses to the command.
 pub const OWN_FAILURE: u8 = 125;
@@ -19,12 +22,13 @@ const INTERRUPTED: [u8; 4] = [129, 130, 131, 143];
 
 const AFTER_HELP: &str = "\
 Examples:
-  stillframe exec suite/t1 work --reset --writable-mounts -- agent
+  stillframe exec suite/t1 work --reset --writable-mounts --env API_KEY --timeout 30m -- agent
   stillframe exec suite/t1 work --writable-mounts --no-network -- npm test
 
 Exit status:
   The command's, or 128 plus the signal that killed it
-  125  exec itself failed   126  the command cannot be run   127  it was not found";
+  124  its time ran out     125  exec itself failed
+  126  the command cannot be run   127  it was not found";
 
 /// Run a command in a workspace made from a snapshot, inside a sandbox
 #[derive(clap::Args)]
@@ -37,9 +41,27 @@ pub struct Args {
     /// Start a new attempt, and discard all that the last one left
     #[arg(long)]
     reset: bool,
-    /// Let the command change the mounts, through overlays
+    /// Let the command change the mounts, through an overlay
     #[arg(long)]
     writable_mounts: bool,
+    /// Make the mounts writable copies, in which every rename works
+    #[arg(long)]
+    copy_mounts: bool,
+    /// Pass on a variable, where NAME may be a glob, or set one (repeatable)
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<OsString>,
+    /// Start the command here, relative to the workdir
+    #[arg(long, value_name = "PATH")]
+    cwd: Option<PathBuf>,
+    /// After this long, send SIGTERM to the command and all that it started
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    timeout: Option<Duration>,
+    /// Kill them this long after the timeout [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    kill_after: Option<Duration>,
+    /// Refuse a workspace that has had the hidden files delivered
+    #[arg(long, hide = true)]
+    before_grading: bool,
     /// Show the workspace here [default: the manifest's workdir, or DIR]
     #[arg(long, value_name = "PATH")]
     workdir: Option<PathBuf>,
@@ -94,13 +116,28 @@ impl Args {
             .store(context.store()?)
             .reset(self.reset)
             .writable_mounts(self.writable_mounts)
+            .copy_mounts(self.copy_mounts)
+            .before_grading(self.before_grading)
             .no_network(self.no_network)
             .on_warning(move |warning| console.warn(warning));
         job = self.workdir.iter().fold(job, Exec::workdir);
+        job = self.cwd.iter().fold(job, Exec::cwd);
+        job = self.timeout.into_iter().fold(job, Exec::timeout);
+        job = self.kill_after.into_iter().fold(job, Exec::kill_after);
         job = self.allow_read.iter().fold(job, Exec::allow_read);
         job = self.allow_write.iter().fold(job, Exec::allow_write);
         if let Some(variables) = self.environment.variables()? {
             job = variables.iter().fold(job.env_clear(), |job, (name, value)| job.env(name, value));
+        }
+        for word in &self.env {
+            job = match split_variable(word.as_bytes()) {
+                (name, _) if name.is_empty() => {
+                    let problem = format!("--env {:?} has no name", escape(word));
+                    return Err(Error::new(Code::Usage, problem));
+                }
+                (name, Some(value)) => job.env(name, value),
+                (pattern, None) => job.pass_env(pattern),
+            };
         }
         if context.console.json {
             let stderr = io::stderr().as_fd().try_clone_to_owned();

@@ -1,11 +1,13 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use stillframe::{Materialize, Mount, Owner, Result, escape};
+use stillframe::{Change, Materialize, Materialized, Mount, Owner, Result, escape};
 
 use super::console::{Text, path_line};
 use super::context::Context;
 use super::options::TrustArgs;
+
+const MAX_LISTED: usize = 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,6 +40,12 @@ pub struct Args {
     /// Copy mount roots too, rather than leave mount points
     #[arg(long)]
     copy_mounts: bool,
+    /// Keep no undo: what is removed or replaced is lost
+    #[arg(long, conflicts_with = "tar")]
+    discard: bool,
+    /// Deliver as hidden files, unless the workspace has them already
+    #[arg(long, hide = true)]
+    for_grading: bool,
     #[command(flatten)]
     trust: TrustArgs,
 }
@@ -47,6 +55,8 @@ impl Args {
         let job = Materialize::new().trust(self.trust.trust()).copy_mounts(self.copy_mounts);
         let job = self.only.iter().fold(job.touch(self.touch), Materialize::only);
         let job = self.owner.into_iter().fold(job, Materialize::owner);
+        let job = job.discard(self.discard).for_grading(self.for_grading);
+        let job = context.named_store()?.into_iter().fold(job, Materialize::store);
         let snapshot = context.snapshot(&self.snapshot)?;
         let done = context.showing("materializing", |control| match &self.tar {
             Some(file) => {
@@ -55,17 +65,23 @@ impl Args {
             None => job.to_directory(&snapshot, self.dest.clone().unwrap_or_default(), control),
         })?;
         let stdout = if done.dest == Path::new("-") { Vec::new() } else { path_line(&done.dest) };
-        let summary = format!(
-            "materialized {}{}{}",
-            done.summary.id,
-            done.workdir
-                .iter()
-                .map(|path| format!("\n  workdir {}", escape(path)))
-                .collect::<String>(),
-            done.mounts.iter().map(advice).collect::<String>()
-        );
+        let summary = summary(&done);
         Ok(context.console.succeed(&done, Text { stdout, summary, warnings: &done.warnings }))
     }
+}
+
+/// Lists what was removed or replaced, since stdout has only the path.
+fn summary(done: &Materialized) -> String {
+    let lost: Vec<_> =
+        done.changes.iter().filter(|change| change.change != Change::Added).collect();
+    let mut lines = vec![format!("materialized {}", done.summary.id)];
+    lines.extend(lost.iter().take(MAX_LISTED).map(ToString::to_string));
+    if lost.len() > MAX_LISTED {
+        lines.push(format!("and {} more, which --json lists", lost.len() - MAX_LISTED));
+    }
+    lines.extend(done.undo.map(|undo| format!("undo {undo}")));
+    lines.extend(done.workdir.iter().map(|path| format!("workdir {}", escape(path))));
+    lines.join("\n  ") + &done.mounts.iter().map(advice).collect::<String>()
 }
 
 pub fn advice(mount: &Mount) -> String {

@@ -4,7 +4,7 @@
 //! nearest ancestor that it holds open. It never opens `..` or follows a link.
 
 use crate::base::{Name, PathRef, RelPath};
-use crate::sys::{self, Dir, OsError};
+use crate::sys::{self, Dir, OsError, Stat};
 
 /// This many of the nearest levels are always held.
 const NEAR: usize = 4;
@@ -49,6 +49,14 @@ impl<'a> Cursor<'a> {
     pub(crate) fn parent_of<'p>(&mut self, path: &'p RelPath) -> sys::Result<(&Dir, Name<'p>)> {
         let (parent, name) = path.split_last().ok_or(OsError::WrongKind)?;
         Ok((self.enter(parent)?, name))
+    }
+
+    /// Describes the entry at `path`, and not what a link there leads to.
+    pub(crate) fn stat(&mut self, path: &RelPath) -> sys::Result<Stat> {
+        match path.split_last() {
+            Some((parent, name)) => self.enter(parent)?.stat_child(name),
+            None => self.base.stat(),
+        }
     }
 
     pub(crate) fn enter(&mut self, path: PathRef) -> sys::Result<&Dir> {

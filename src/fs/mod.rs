@@ -34,7 +34,7 @@ pub(crate) use reader::{Input, Reader, SOLO_FROM};
 pub(crate) use remove::remove;
 pub(crate) use small_file::replace_file;
 pub(crate) use staging::{
-    STAGING_PREFIX, Staging, StagingName, create_locked, lock_abandoned, sweep,
+    STAGING_PREFIX, Staging, StagingName, create_locked, create_private, sweep,
 };
 pub(crate) use tree::{Tree, Writer};
-pub(crate) use writable::{WritableDir, lifted, restore_mode, unlifted};
+pub(crate) use writable::{lifted, unlifted};

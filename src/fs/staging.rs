@@ -88,32 +88,25 @@ pub(crate) struct Staging<'a> {
 
 impl<'a> Staging<'a> {
     pub(crate) fn create(output_dir: &'a OutputDir, threads: usize) -> Result<Self> {
-        Self::with_suffix(output_dir, "", threads)
-    }
-
-    /// If `suffix` has a letter in it, the caller must sweep such folders itself.
-    pub(crate) fn with_suffix(
-        output_dir: &'a OutputDir,
-        suffix: &str,
-        threads: usize,
-    ) -> Result<Self> {
         let (name, dir) =
-            create_locked(&output_dir.dir, suffix).cannot("write in", &output_dir.path)?;
-        Ok(Self { output_dir, name: name.with_suffix(suffix), dir, threads })
+            create_locked(&output_dir.dir, "").cannot("write in", &output_dir.path)?;
+        Ok(Self { output_dir, name, dir, threads })
     }
 
-    /// Makes a private directory inside, and finds which mode bits the umask or
-    /// a default ACL takes from new entries.
+    /// As [`create_private`], inside this folder.
     pub(crate) fn create_dir(&self, name: Name) -> Result<(Dir, u32)> {
-        let create = || {
-            self.dir.create_dir(name, 0o777)?;
-            let dir = self.dir.open_dir(name)?;
-            let umask = 0o777 & !dir.stat()?.identity.mode;
-            dir.set_mode(0o700)?;
-            sys::Result::Ok((dir.reopen()?, umask))
-        };
-        create().cannot("write in", &self.output_dir.path)
+        create_private(&self.dir, name).cannot("write in", &self.output_dir.path)
     }
+}
+
+/// Makes a private directory. Also returns the mode bits that the umask, or a default ACL,
+/// takes from new entries there.
+pub(crate) fn create_private(parent: &Dir, name: Name) -> sys::Result<(Dir, u32)> {
+    parent.create_dir(name, 0o777)?;
+    let dir = parent.open_dir(name)?;
+    let umask = 0o777 & !dir.stat()?.identity.mode;
+    dir.set_mode(0o700)?;
+    Ok((dir.reopen()?, umask))
 }
 
 /// Makes a private folder, named by a new staging name and `suffix`, and locks it.
@@ -162,7 +155,7 @@ impl Drop for Staging<'_> {
 }
 
 /// Locks the folder `name` exclusively, if the process that made it is surely dead.
-pub(crate) fn lock_abandoned(parent: &Dir, name: &StagingName) -> Option<Dir> {
+fn lock_abandoned(parent: &Dir, name: &StagingName) -> Option<Dir> {
     let dir = parent.open_dir(name.as_name()).ok().filter(|_| name.shares_our_locks(parent))?;
     // Its maker may have published it since we opened it.
     let is_abandoned = dir.try_lock(Lock::Exclusive) == Ok(true)

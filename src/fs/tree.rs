@@ -9,7 +9,7 @@ use super::flusher::Flusher;
 use crate::base::{Control, Error, Name, RelPath, Result, Timestamp, pool};
 use crate::fs::{Cursor, Input, Reader, SOLO_FROM};
 use crate::model::{Entry, Hash, Modes, Node, Placed};
-use crate::sys::{self, Dir, File, OsError, Volume};
+use crate::sys::{self, Dir, File, OsError, Times, Volume};
 
 /// Smaller files are copied. A clone has no cached pages, so hashing it reads the
 /// disk, and that costs more than the little space saved is worth.
@@ -29,6 +29,8 @@ pub(crate) struct Tree<'a> {
     /// A subtree of the manifest, and where in `dir` it is built instead.
     pub(crate) moved: Option<(RelPath, RelPath)>,
     pub(crate) modes: Modes,
+    /// The atime that files get, if they do not keep that of their creation.
+    pub(crate) accessed: Option<Timestamp>,
     /// The bits that creating an entry here leaves out of its mode.
     pub(crate) umask: u32,
     /// Set if the tree will be synced.
@@ -92,7 +94,8 @@ impl Tree<'_> {
         if calls < 64 { 1 } else { self.control.threads() }
     }
 
-    fn placed<'p>(&self, path: &'p RelPath) -> Cow<'p, RelPath> {
+    /// Where in `dir` the entry at `path` is built.
+    pub(crate) fn placed<'p>(&self, path: &'p RelPath) -> Cow<'p, RelPath> {
         let moved = self.moved.as_ref().and_then(|(from, to)| path.rebased(from, to));
         moved.map_or(Cow::Borrowed(path), Cow::Owned)
     }
@@ -255,7 +258,8 @@ impl NewFile<'_> {
         if self.end < size {
             self.file.set_len(size).map_err(&failure)?;
         }
-        self.file.set_mtime(mtime).map_err(&failure)?;
+        let times = Times { accessed: self.tree.accessed, modified: mtime };
+        self.file.set_times(times).map_err(&failure)?;
         self.file.close().map_err(&failure)
     }
 }

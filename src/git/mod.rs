@@ -1,6 +1,8 @@
 //! Running git, and one parser for each thing that it prints.
 
+pub(crate) mod family;
 pub(crate) mod index;
+pub(crate) mod index_file;
 pub(crate) mod objects;
 pub(crate) mod repository;
 mod run;

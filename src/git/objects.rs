@@ -14,7 +14,7 @@ pub(crate) fn object_id(bytes: &[u8]) -> Option<ObjectId> {
 }
 
 /// The hash by which a repository names its objects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum ObjectFormat {
     Sha1,
     Sha256,

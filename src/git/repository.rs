@@ -86,7 +86,7 @@ impl Origin {
         if let Some(commit) = self.find_commit(revision)? {
             return Ok(commit);
         }
-        let (is_shallow, root) = (!self.repository.shallow_commits()?.is_empty(), &self.root);
+        let is_shallow = !self.repository.shallow_commits()?.is_empty();
         let (kind, hint) = match is_shallow {
             true => {
                 ("the shallow clone ", "fetch it first, as with `git fetch --unshallow --tags`")
@@ -94,7 +94,7 @@ impl Origin {
             false if revision == "HEAD" => ("", "make a first commit"),
             false => ("", "check the name, or fetch it first: a capture fetches nothing"),
         };
-        let problem = format!("names no commit in {kind}{}", text::quote(root));
+        let problem = format!("names no commit in {kind}{}", text::quote(&self.root));
         Err(Error::about(Code::NotFound, revision, problem).with_hint(hint))
     }
 
@@ -130,13 +130,9 @@ impl Origin {
         Ok(listed.split(|&byte| byte == b'\n').filter_map(tag).collect())
     }
 
-    /// Whether the index lists a file in any of `paths`, which are relative to the root.
-    pub(crate) fn tracks_any(&self, paths: &[RelPath]) -> Result<bool> {
-        let listed = self.git.ask(&["ls-files", "-z", "--cached"])?;
-        let mut tracked = listed.split(|&byte| byte == 0).filter_map(RelPath::exact);
-        // A path may also lie inside a submodule, which the index lists as one entry.
-        Ok(tracked
-            .any(|file| paths.iter().any(|path| file.is_within(path) || path.is_within(&file))))
+    /// Git, as it runs in the root.
+    pub(crate) fn git(&self) -> &Git {
+        &self.git
     }
 }
 

@@ -1,6 +1,6 @@
 //! One module for each thing that a user asks for.
 
-mod bindings;
+pub(crate) mod bindings;
 pub(crate) mod capture;
 pub(crate) mod contract;
 pub(crate) mod diff;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::{Code, Error, RelPath, Result, text};
-use crate::model::{Entry, Manifest, Placed, Root};
+use crate::model::{Manifest, Placed, Root};
 
 /// What one root has at a path and below it.
 #[derive(Clone, Copy)]
@@ -82,14 +82,5 @@ impl<'a> Piece<'a> {
     pub(super) fn with_inner(self) -> impl Iterator<Item = Self> {
         let inner = self.inner_roots().iter().map(move |root| Self::whole(self.manifest, root));
         [self].into_iter().chain(inner)
-    }
-
-    /// Leaves out the entries of the roots inside it.
-    pub(super) fn entries(self) -> impl Iterator<Item = &'a Entry> {
-        let nested: Vec<_> = self.nested().map(|inner| inner.path).collect();
-        self.manifest.subtree(self.path).iter().filter(move |entry| {
-            let before = &nested[..nested.partition_point(|target| **target <= entry.path)];
-            !before.last().is_some_and(|target| entry.path.is_within(target))
-        })
     }
 }

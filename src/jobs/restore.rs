@@ -1,16 +1,4 @@
 //! Makes a directory equal a snapshot, in place.
-//!
-//! | Module | Its step |
-//! | --- | --- |
-//! | `guard`, `locked` | Refuses a dangerous directory, and locks any other. |
-//! | `goal` | Works out what must be at each path. |
-//! | `survey`, `plan` | Finds where the directory differs from that. |
-//! | `stage` | Writes and checks the new entries, in a hidden folder. |
-//! | `undo` | Saves the old entries in the store. |
-//! | `apply` | Removes the old entries, and renames the new ones into place. |
-//!
-//! There is no journal. Each change is one unlink, rename or chmod towards the goal,
-//! so after a kill the next survey finds what is left to do.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -18,19 +6,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::bindings;
-use super::materialize::Mount;
-use crate::base::{Control, Result, json};
-use crate::fs::{self, OutputDir, paths};
-use crate::model::{Difference, Id, Manifest, Placed, Workdir};
+use super::bindings::{self, Mount};
+use crate::base::{Code, Control, Error, RelPath, Result, json};
+use crate::fs::{self, Cursor, OutputDir, paths};
+use crate::model::{Difference, Id, Manifest, MountMode, Role, Workdir};
 use crate::select::{Selection, UnlistedRules};
-use crate::snapshot::{Signing, Snapshot, Summary, Trust, Trusted};
-use crate::store::{Hold, Store};
-use crate::workspace::LockedDir;
-use crate::workspace::engine::goal::{Goal, Mounts, Row, Scope, Want};
-use crate::workspace::engine::job::{Job, Old, Outcome, Times};
-use crate::workspace::engine::undo::Unsaved;
-use crate::workspace::guard::{self, refuse_dangerous};
+use crate::snapshot::{Signing, Snapshot, Summary, Template, Trust, Trusted};
+use crate::store::{HiddenFiles, Hold, Store};
+use crate::workspace::engine::{Goal, Mtimes, NewTime, Old, Report, RestoreContext, Scope};
+use crate::workspace::engine::{Standard, Unsaved};
+use crate::workspace::{self, LockedDir, Workspace, guard};
 
 /// Makes a directory equal a snapshot: rewrites what differs, deletes what was added
 /// and empties mount points. What it changes is first saved in the store, as an undo.
@@ -97,8 +82,8 @@ impl Restore {
         Self { selection, ..self }
     }
 
-    /// Restores only the paths that are named this way, with all below them.
-    /// Rewritten files get the present time.
+    /// Restores only the paths that are named this way, with all below them. One that was
+    /// added is removed, and one inside a mount is copied. Rewritten files get the present time.
     pub fn only(mut self, path: impl Into<PathBuf>) -> Self {
         self.only.push(path.into());
         self
@@ -139,71 +124,106 @@ impl Restore {
     ) -> Result<Restored> {
         let dest = paths::resolve(dir.as_ref())?;
         let store = self.store.clone().map_or_else(Store::from_env, Ok);
-        refuse_dangerous(&dest, snapshot, store.as_ref().ok())?;
+        guard::refuse_dangerous(&dest, snapshot, store.as_ref().ok())?;
         guard::refuse_holding_keys(&dest, &self.signing)?;
         fs::refuse_frozen(&dest)?;
         let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
-        let mounts = if self.copy_mounts { Mounts::Copies } else { Mounts::Points };
-        let goal = Goal::new(&manifest, Scope::Roots { only: &self.only }, mounts)?;
+        let template = Template { snapshot, manifest: &manifest, id: summary.id };
 
         let existing = LockedDir::open(&dest, control)?;
-        let outcome = if existing.is_none() && self.dry_run {
-            all_added(&goal)
-        } else {
-            // If the restore fails, the directories that were made for it are removed.
-            let created = existing.is_none().then(|| OutputDir::create(&dest)).transpose()?;
-            let dir = &existing.map_or_else(|| LockedDir::create(&dest, control), Ok)?;
-            let (selection, tree) = (&self.selection_for(&manifest), snapshot.tree()?);
-            let (rules, old) = match created {
-                Some(_) => (UnlistedRules::default(), Old::Discarded),
-                None => {
-                    let rules = UnlistedRules::new(selection, &dest, &manifest, &tree, control)?;
-                    (rules, self.old(&store)?)
-                }
-            };
-            let job = Job {
-                snapshot,
-                manifest: &manifest,
-                tree,
-                dir,
-                goal: &goal,
-                selection,
-                rules,
-                times: self.times(&manifest),
-                old,
-                dry_run: self.dry_run,
-                cache: store.as_ref().ok(),
-                control,
-            };
-            job.run().inspect(|_| created.into_iter().for_each(OutputDir::keep))?
-        };
-        let Outcome { changes, undo, hold: _hold, unsaved, mut warnings } = outcome;
-        let mounts = goal.mount_points.iter().map(|root| bindings::mount(snapshot, root)).collect();
-        let (workdir, dry_run) = (manifest.workdir().map(PathBuf::from), self.dry_run);
-        warnings.extend(workdir.as_deref().and_then(|at| bindings::workdir_warning(at, &dest)));
+        let existing = existing.map(|dir| Workspace::new(dir, store.as_ref().ok(), control));
+        let existing = existing.transpose()?;
+        let only = self.named_paths(&manifest, existing.as_ref())?;
+        let (mounts, time) = self.mounts_and_time(template, existing.as_ref());
+        let standard = Standard::Listed { mtimes: self.mtimes(&manifest), owner: None };
+        let goal = Goal::new(&manifest, Scope::Roots { only: &only }, mounts, standard, time);
+
+        let mut report = Report::default();
+        let restore =
+            Pass { options: self, template, goal: &goal, mounts, time, store: &store, control };
+        match existing {
+            Some(mut workspace) => {
+                let restored = restore.run(&mut workspace, false, &mut report);
+                restored.map_err(|error| with_way_back(error, "restore", report.undo))?;
+            }
+            None if self.dry_run => report.changes = goal.all_added(),
+            None => {
+                // If the restore fails, the directories that were made for it are removed.
+                let created = OutputDir::create(&dest)?;
+                let dir = LockedDir::create(&dest, control)?;
+                restore.run(
+                    &mut Workspace::new(dir, store.as_ref().ok(), control)?,
+                    true,
+                    &mut report,
+                )?;
+                created.keep();
+            }
+        }
+        report.warnings.extend(bindings::workdir_warning(&manifest, &dest));
         Ok(Restored {
             summary,
             dest,
-            changes,
-            undo,
-            unsaved,
-            dry_run,
-            mounts,
-            workdir,
-            warnings,
-            _hold,
+            changes: report.changes,
+            undo: report.undo,
+            unsaved: report.unsaved,
+            dry_run: self.dry_run,
+            mounts: bindings::mounts(snapshot, &goal.mount_points),
+            workdir: manifest.workdir().map(PathBuf::from),
+            warnings: report.warnings,
+            _hold: report.hold,
         })
     }
 
-    /// Only an undo needs a store, so only then is the lack of one an error.
-    fn old<'a>(&'a self, store: &'a Result<Store>) -> Result<Old<'a>> {
-        match store {
-            _ if self.discard => Ok(Old::Discarded),
-            Ok(store) => Ok(Old::Saved { store, signing: &self.signing }),
-            Err(error) => Err(error
-                .clone()
-                .with_hint("name one with --store, or keep no undo with --discard")),
+    /// The paths of `--only`, in order and none inside another.
+    fn named_paths(
+        &self,
+        manifest: &Manifest,
+        workspace: Option<&Workspace>,
+    ) -> Result<Vec<RelPath>> {
+        let is_added = |path: &RelPath, workspace: &Workspace| {
+            let mut replaced = manifest.roots.iter().filter(|root| root.role != Role::Merge);
+            let is_in_scope =
+                workspace.is_disposable() || replaced.any(|root| path.is_within(&root.target));
+            is_in_scope && Cursor::new(&workspace.dir.dir).stat(path).is_ok()
+        };
+        let mut paths = Vec::new();
+        for asked in &self.only {
+            let path = RelPath::parse(asked).map_err(|problem| {
+                Error::about(Code::Usage, asked, problem)
+                    .with_hint("give --only a path relative to the top of the snapshot")
+            })?;
+            let mut absent = manifest.undo.iter().flat_map(|undo| &undo.absent);
+            let is_known = path.is_root()
+                || manifest.entry(&path).is_some()
+                || absent.any(|absent| absent.is_within(&path))
+                || workspace.is_some_and(|workspace| is_added(&path, workspace));
+            if !is_known {
+                let problem = "is not in the snapshot, and was not added to one of its roots";
+                return Err(
+                    Error::about(Code::NotFound, asked, problem).with_hint("check the path")
+                );
+            }
+            paths.push(path);
         }
+        paths.sort();
+        paths.dedup_by(|later, kept| later.is_within(kept));
+        Ok(paths)
+    }
+
+    /// A partial restore leaves the mounts in the mode that the workspace has.
+    fn mounts_and_time(
+        &self,
+        template: Template,
+        workspace: Option<&Workspace>,
+    ) -> (MountMode, NewTime) {
+        let recorded = workspace.and_then(|workspace| workspace.mount_mode_of(template.id));
+        let is_partial = self.mtimes(template.manifest) == Mtimes::Present;
+        let mounts = match recorded.filter(|_| is_partial) {
+            _ if self.copy_mounts => MountMode::Copy,
+            recorded => recorded.unwrap_or(MountMode::ReadOnly),
+        };
+        let time = workspace.map(|workspace| workspace.checkout_time(template));
+        (mounts, time.unwrap_or_else(|| workspace::new_checkout_time(template.manifest)))
     }
 
     /// An undo leaves out what its restore left out, whatever the user adds to that.
@@ -217,51 +237,87 @@ impl Restore {
         selection
     }
 
-    fn times(&self, manifest: &Manifest) -> Times {
+    fn mtimes(&self, manifest: &Manifest) -> Mtimes {
         let Self { only, selection, .. } = self;
         if !only.is_empty() || !selection.exclude.is_empty() || selection.uses_git() {
-            Times::Present
+            Mtimes::Present
         } else if manifest.undo.as_ref().is_some_and(|undo| undo.partial) {
-            Times::Listed
+            Mtimes::Listed
         } else {
-            Times::Exact
+            Mtimes::Exact
         }
     }
 }
 
-/// Leaves in `dir` only what a restore into an empty folder would, and saves nothing.
-/// The caller has accepted `manifest`, and has asked [`refuse_dangerous`].
-pub(crate) fn reset(
-    snapshot: &Snapshot,
-    manifest: &Manifest,
-    dir: &LockedDir,
-    mounts: Mounts,
-    store: &Store,
-    control: &Control,
-) -> Result<()> {
-    let job = Job {
-        snapshot,
-        manifest,
-        tree: snapshot.tree()?,
-        dir,
-        goal: &Goal::new(manifest, Scope::Everything, mounts)?,
-        selection: &Selection::default(),
-        rules: UnlistedRules::default(),
-        times: Times::Exact,
-        old: Old::Discarded,
-        dry_run: false,
-        cache: Some(store),
-        control,
-    };
-    job.run().map(drop)
+/// A restore whose goal is settled.
+struct Pass<'a> {
+    options: &'a Restore,
+    template: Template<'a>,
+    goal: &'a Goal<'a>,
+    mounts: MountMode,
+    time: NewTime,
+    store: &'a Result<Store>,
+    control: &'a Control,
 }
 
-/// What a dry run says of a directory that is missing.
-fn all_added(goal: &Goal) -> Outcome {
-    let tops = Row::children(&goal.rows, 1..goal.rows.len()).map(|index| &goal.rows[index]);
-    let made = tops.filter(|row| !matches!(row.want, Want::Anything | Want::Nothing));
-    Outcome {
-        changes: made.map(|row| Difference::added(&row.path)).collect(),
-        ..Outcome::default()
+impl Pass<'_> {
+    fn run(&self, workspace: &mut Workspace, is_new: bool, report: &mut Report) -> Result<()> {
+        let Self { options, template, goal, store, control, .. } = *self;
+        let manifest = template.manifest;
+        self.refuse_foreign_git(workspace)?;
+        let is_hidden = workspace.is_hidden(template);
+        if is_hidden && !options.dry_run {
+            workspace.begin_hidden_delivery(template)?;
+        }
+        let old = match options.discard || is_new {
+            true => Old::Discarded,
+            false => Old::Saved { store, signing: &options.signing, even_if_none: true },
+        };
+        let mut context = RestoreContext::new(template, &workspace.dir, goal, old, control)?;
+        context.selection = options.selection_for(manifest);
+        if !is_new {
+            let dest = &workspace.dir.path;
+            context.rules =
+                UnlistedRules::new(&context.selection, dest, manifest, &context.tree, control)?;
+        }
+        context.dry_run = options.dry_run;
+        context.cache = store.as_ref().ok();
+        context.run(report)?;
+
+        if options.dry_run || manifest.undo.is_some() {
+            Ok(())
+        } else if is_hidden {
+            workspace.set_hidden_files(HiddenFiles::Delivered)
+        } else if options.only.is_empty() {
+            workspace.record_roots(template, self.mounts, goal, self.time.time)
+        } else {
+            Ok(())
+        }
     }
+
+    /// A made `.git` must not take the place of the user's own repository by accident.
+    fn refuse_foreign_git(&self, workspace: &Workspace) -> Result<()> {
+        let mut made = self.template.manifest.git_roots().map(|root| &root.target);
+        let is_at_risk = |path: &&RelPath| {
+            self.goal.git_directories().any(|written| written == *path)
+                && workspace::is_foreign_git(&workspace.dir.dir, path)
+        };
+        match made.find(is_at_risk).filter(|_| !self.options.discard && !workspace.is_disposable())
+        {
+            None => Ok(()),
+            Some(path) => {
+                let problem = "is a repository of its own, which the snapshot's .git would replace";
+                Err(Error::about(Code::OutputExists, workspace.dir.shown(path), problem).with_hint(
+                    "name the paths to restore with --only, or give up its history with --discard",
+                ))
+            }
+        }
+    }
+}
+
+/// Adds to the error of `command` how to finish the job, or to undo it.
+pub(super) fn with_way_back(error: Error, command: &str, undo: Option<Id>) -> Error {
+    let Some(undo) = undo else { return error };
+    let first = error.hint().map(|hint| format!("{hint}; then ")).unwrap_or_default();
+    error.with_hint(format!("{first}{command} again to finish, or restore {undo} to go back"))
 }

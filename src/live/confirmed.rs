@@ -98,7 +98,8 @@ impl Confirmed<'_> {
                 _ => {}
             }
         }
-        let escaping = self.live.escaping_links().into_iter().map(|(path, _)| path);
+        let escaping = self.live.escaping_links().into_iter();
+        let escaping = escaping.filter_map(|(path, root)| root.warns_of_links.then_some(path));
         let (nothing, names) =
             (&|_: &RelPath| String::new(), &|at: &RelPath| self.special_files(at));
         warn(escaping.collect(), "is a link that leads out of the tree", nothing);

@@ -46,7 +46,7 @@ pub enum Evidence {
 }
 
 impl Evidence {
-    pub(super) fn weakest(self, other: Self) -> Self {
+    pub(crate) fn weakest(self, other: Self) -> Self {
         match (self, other) {
             (Self::Reread, _) | (_, Self::Reread) => Self::Reread,
             (Self::Writeback, _) | (_, Self::Writeback) => Self::Writeback,

@@ -1,16 +1,17 @@
 //! Turns a source as it was asked for into one whose roots are plain paths: globs
 //! become their matches, and each root learns which hidden files it leaves out.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::globs::kind_at;
 use super::source::Hidden;
 use super::{Asset, Source};
-use crate::base::{Code, Control, Error, RelPath, Result};
+use crate::base::{Code, Context, Control, Error, RelPath, Result};
 use crate::fs::paths;
+use crate::git::DOT_GIT;
 use crate::model::Role;
-use crate::select::{HiddenPaths, RootPlan};
+use crate::select::{HiddenPaths, Patterns, RootPlan};
 use crate::sys::Kind;
 
 impl Source {
@@ -27,7 +28,8 @@ impl Source {
         if self.is_expanded {
             return Ok(self.clone());
         }
-        let (declared, hidden) = (self.declared()?, self.hidden.indexed(control)?);
+        let declared = self.declared()?;
+        let hidden = self.hidden.indexed(control)?;
         self.refuse_long_sources(&declared)?;
         let (mut assets, search) = self.expand_globs(declared, &hidden, control)?;
         self.arrange(&mut assets)?;
@@ -44,7 +46,10 @@ impl Source {
         }
         let hidden = Hidden { index: Some(hidden), ..self.hidden.clone() };
         let mut expanded = self.clone().with_assets(assets);
-        (expanded.hidden, expanded.search, expanded.is_expanded) = (hidden, search, true);
+        expanded.hidden = hidden;
+        expanded.search = search;
+        expanded.is_expanded = true;
+        expanded.expand_foreign(control)?;
         expanded.refuse_unfit_roots()?;
         Ok(expanded)
     }
@@ -54,21 +59,21 @@ impl Source {
         self.hidden.indexed(control)?.paths(&self.root, &RelPath::root())
     }
 
-    /// Every hidden source of the task file that exists, with the globs expanded.
-    pub(crate) fn hidden_sources(&self, control: &Control) -> Result<Vec<PathBuf>> {
-        let mut found = Vec::new();
+    /// Every regular file among the hidden sources of the task file. Only a link that is
+    /// named is followed.
+    pub(crate) fn hidden_files(&self, control: &Control) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
         for hidden in self.hidden.sources.iter() {
-            control.check()?;
             let assets = match Self::new(&hidden.directory).path(&hidden.source).expanded(control) {
                 Err(error) if error.code() == Code::NotFound => continue,
                 source => source?.assets()?,
             };
             for asset in assets {
-                found.push(paths::resolve(&hidden.directory.join(asset.source))?);
+                let top = paths::resolve(&hidden.directory.join(asset.source))?;
+                add_files_in(&top, &hidden.excludes, &mut files, control)?;
             }
         }
-        found.retain(|path| path.exists());
-        Ok(found)
+        Ok(files)
     }
 
     /// Refuses, before anything is copied, roots that could not be delivered.
@@ -103,6 +108,33 @@ impl Source {
         }
         Ok(())
     }
+}
+
+fn add_files_in(
+    top: &Path,
+    excludes: &Patterns,
+    files: &mut Vec<PathBuf>,
+    control: &Control,
+) -> Result<()> {
+    let mut pending = vec![top.to_owned()];
+    while let Some(path) = pending.pop() {
+        control.check()?;
+        let Ok(found) = path.symlink_metadata() else { continue };
+        let inside = path.strip_prefix(top).unwrap_or(&path).as_os_str().as_encoded_bytes();
+        if !inside.is_empty()
+            && (path.ends_with(DOT_GIT) || excludes.excludes(inside, found.is_dir()) == Some(true))
+        {
+            continue;
+        }
+        if found.is_file() {
+            files.push(path);
+        } else if found.is_dir() {
+            for entry in path.read_dir().cannot("list", &path)? {
+                pending.push(entry.cannot("list", &path)?.path());
+            }
+        }
+    }
+    Ok(())
 }
 
 fn in_the_way(path: &RelPath, kind: Kind, inner: &RelPath, outer: &Asset) -> Error {

@@ -71,7 +71,7 @@ impl Source {
             Role::Merge => ("stillframe.hidden", "PATH"),
             _ => ("sandbox_copy", "PATH"),
         };
-        let key = match (self.is_of_task(), field) {
+        let key = match (self.is_of_task, field) {
             (true, Field::Source) => format!("{list}.source"),
             (true, Field::Target) => format!("{list}.target"),
             (true, Field::Scratch) => format!("{list}.scratch"),

@@ -6,7 +6,7 @@ use super::survey::{Content, Record};
 use super::{Confirmed, Live};
 use crate::base::{RelPath, Result};
 use crate::model::{Entry, FileNode, Manifest, Node, Part, Placed, links};
-use crate::select::{RootPlan, Symlinks};
+use crate::select::RootPlan;
 
 impl Live {
     /// Every record that goes into the tree, root by root, with its root.
@@ -15,14 +15,14 @@ impl Live {
         roots.flat_map(|(root, records)| taken(root, records).iter().map(|each| (&**root, each)))
     }
 
-    /// The source paths of the links that lead out of the tree, with their roots' policy.
-    pub(super) fn escaping_links(&self) -> Vec<(RelPath, Symlinks)> {
+    /// The source paths of the links that lead out of the tree, with their roots.
+    pub(super) fn escaping_links(&self) -> Vec<(RelPath, &RootPlan)> {
         let (mut texts, mut origins) = (BTreeMap::new(), BTreeMap::new());
         for (root, record) in self.taken() {
             if let (Content::Link { text, .. }, Some(target)) =
                 (&record.content, root.target_of(&record.path))
             {
-                origins.insert(target.clone().into_owned(), (record.path.clone(), root.symlinks));
+                origins.insert(target.clone().into_owned(), (record.path.clone(), root));
                 texts.insert(target.into_owned(), &text[..]);
             }
         }

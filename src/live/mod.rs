@@ -24,6 +24,7 @@ mod convergence;
 mod evidence;
 mod expand;
 mod failure;
+mod foreign;
 mod git_state;
 mod globs;
 mod known;

@@ -1,4 +1,4 @@
-//! Makes the attempts that [`Convergence`] asks for: ask git, pause, walk the tree.
+//! Makes the rounds that [`Convergence`] asks for: ask git, pause, walk the tree.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,23 +8,30 @@ use super::convergence::{Convergence, Delay, Goal, Outcome, Step};
 use super::git_state::GitStamps;
 use super::pause::Pause;
 use super::survey::{Purpose, Reading, Refusal, Refused, Report, Round, Rules};
-use super::{Confirmed, HashOnly, Live, Sink, failure};
+use super::{Confirmed, Evidence, HashOnly, Live, Sink, failure};
 use crate::base::{RelPath, Result, seam};
 use crate::select::Symlinks;
 
-/// What one attempt leaves for the next.
-struct Attempts {
+/// What one round leaves for the next.
+struct Carried {
     pause: Pause,
     /// Git's files as they were before the busy entries were last read.
     git_stamps: Option<GitStamps>,
     rules: Rules,
 }
 
+/// How a survey was confirmed. The fields are those of [`Confirmed`].
+pub(super) struct Settled {
+    evidence: Evidence,
+    pub(super) is_as_before: bool,
+    paused: Option<Duration>,
+}
+
 impl Live {
     /// Brings the survey to a state that the tree had at one instant. Each thread sends
     /// the files that it reads to a sink of its own.
     pub(crate) fn settle<S: Sink>(&mut self, sink: impl Fn() -> S + Sync) -> Result<Confirmed<'_>> {
-        self.converge(None, sink)
+        self.converge(None, sink).map(|settled| self.confirmed(settled))
     }
 
     /// As [`Self::settle`], but the tree must stay as it is for a whole `gap`. Git must
@@ -35,36 +42,41 @@ impl Live {
             self.survey.plan.purpose = Purpose::Rest;
         }
         self.git.require_rest();
-        self.converge(Some(gap), || HashOnly)
+        self.converge(Some(gap), || HashOnly).map(|settled| self.confirmed(settled))
     }
 
-    fn converge<S: Sink>(
+    pub(super) fn confirmed(&self, settled: Settled) -> Confirmed<'_> {
+        let Settled { evidence, is_as_before, paused } = settled;
+        Confirmed { live: self, evidence, is_as_before, paused }
+    }
+
+    pub(super) fn converge<S: Sink>(
         &mut self,
         gap: Option<Duration>,
         sink: impl Fn() -> S + Sync,
-    ) -> Result<Confirmed<'_>> {
-        let (control, stillness) = (self.survey.plan.control.clone(), &self.survey.plan.stillness);
+    ) -> Result<Settled> {
+        let control = self.survey.plan.control.clone();
+        let stillness = &self.survey.plan.stillness;
         let goal = Goal { wait: stillness.wait, gap, pauses: !stillness.pause.is_empty() };
         // A baseline's listings were filtered by whatever git said then.
         let rules = if self.filter.asks_git() { Rules::Changed } else { Rules::Same };
-        let mut attempts =
-            Attempts { pause: Pause::new(&stillness.pause)?, git_stamps: None, rules };
+        let mut carried = Carried { pause: Pause::new(&stillness.pause)?, git_stamps: None, rules };
         let (mut convergence, start) = (Convergence::new(goal), Instant::now());
         loop {
             let round = convergence.round();
-            let outcome = match self.attempt(&round, &mut attempts, &sink) {
+            let outcome = match self.run_round(&round, &mut carried, &sink) {
                 Err(error) if error.code().is_busy() => Outcome::Blocked(error),
                 outcome => outcome?,
             };
             let step = convergence.step(outcome, start.elapsed());
             if !matches!(step, Step::Retry(Delay::None | Delay::Gap(_))) {
-                attempts.pause.end();
+                carried.pause.end();
             }
             match step {
                 Step::Confirmed(evidence) => {
                     self.refuse_uncommitted()?;
-                    let (is_as_before, paused) = (round.is_first, attempts.pause.total());
-                    return Ok(Confirmed { live: self, evidence, is_as_before, paused });
+                    let paused = carried.pause.total();
+                    return Ok(Settled { evidence, is_as_before: round.is_first, paused });
                 }
                 Step::Fail(why) => return Err(failure::explain(why, goal, self)),
                 Step::Retry(delay) => {
@@ -84,21 +96,21 @@ impl Live {
     /// For a whole pass, any moment since the last pass will do as the instant, so it
     /// is enough to ask then. The instant of the busy entries is too short to ask in.
     /// So git is asked before and after it, and its files must not have changed between.
-    fn attempt<S: Sink>(
+    fn run_round<S: Sink>(
         &mut self,
         round: &Round,
-        attempts: &mut Attempts,
+        carried: &mut Carried,
         sink: impl Fn() -> S + Sync,
     ) -> Result<Outcome> {
         let mut report = Report::default();
-        let asks_git = match (&round.coverage, attempts.git_stamps.take()) {
+        let asks_git = match (&round.coverage, carried.git_stamps.take()) {
             (Coverage::Whole, _) => true,
             (Coverage::Busy(_), Some(stamps)) => {
-                attempts.git_stamps = Some(stamps);
+                carried.git_stamps = Some(stamps);
                 false
             }
             (Coverage::Busy(_), None) => {
-                attempts.git_stamps = Some(self.git.stamps()?);
+                carried.git_stamps = Some(self.git.stamps()?);
                 true
             }
             (Coverage::Quiet(_), stamps) => {
@@ -110,8 +122,8 @@ impl Live {
             }
         };
         if asks_git {
-            let dirty = self.ask_git(round, attempts, &mut report).inspect_err(|_| {
-                attempts.git_stamps = None;
+            let dirty = self.ask_git(round, carried, &mut report).inspect_err(|_| {
+                carried.git_stamps = None;
             })?;
             if !dirty.is_empty() {
                 return Ok(Outcome::Dirty(dirty));
@@ -119,15 +131,15 @@ impl Live {
         }
 
         if round.reading == Reading::UnderPause {
-            attempts.pause.begin(&self.survey.plan.control)?;
+            carried.pause.begin(&self.survey.plan.control)?;
         }
         seam!(self.survey.plan.control, Pass, &RelPath::root());
-        let rules = std::mem::replace(&mut attempts.rules, Rules::Same);
+        let rules = std::mem::replace(&mut carried.rules, Rules::Same);
         let mut report = self.survey.pass(&self.filter, round, rules, report, sink)?;
         // Neither of these may lengthen the window that the busy entries have.
         if !matches!(round.coverage, Coverage::Busy(_)) {
             self.refuse_escaping_links(&mut report);
-            attempts.pause.check()?;
+            carried.pause.check()?;
         }
         Ok(Outcome::Passed(report))
     }
@@ -136,7 +148,7 @@ impl Live {
     fn ask_git(
         &mut self,
         round: &Round,
-        attempts: &mut Attempts,
+        carried: &mut Carried,
         report: &mut Report,
     ) -> Result<Vec<RelPath>> {
         // Status is slow, so it is run only if the pass that follows could be the last.
@@ -148,7 +160,7 @@ impl Live {
         let news = self.git.ask(may_be_last)?;
         if news.rules_changed {
             Arc::make_mut(&mut self.filter).repository = self.git.repository();
-            attempts.rules = Rules::Changed;
+            carried.rules = Rules::Changed;
         }
         report.unconfirmed |= !news.changed.is_empty();
         // Before the first pass nothing has been read, so no change can spoil anything.
@@ -164,7 +176,8 @@ impl Live {
         if !self.survey.plan.roots.iter().any(|root| is_contained(root.symlinks)) {
             return;
         }
-        let escaping = self.escaping_links().into_iter().filter(|(_, rule)| is_contained(*rule));
+        let escaping =
+            self.escaping_links().into_iter().filter(|(_, root)| is_contained(root.symlinks));
         let refused = |(path, _)| Refused { path, refusal: Refusal::EscapingLink, stands: false };
         report.refused.extend(escaping.map(refused));
     }

@@ -27,6 +27,7 @@ pub struct Source {
     scratch: Vec<PathBuf>,
     /// A task's roots, of which there may be none.
     assets: Option<Vec<Asset>>,
+    pub(super) is_of_task: bool,
     pub(crate) selection: Selection,
     pub(crate) stillness: Stillness,
     pub(crate) limits: Limits,
@@ -37,6 +38,12 @@ pub struct Source {
     /// The file that names this source's task, unless that came from stdin.
     pub(crate) task_file: Option<PathBuf>,
     pub(crate) hidden: Hidden,
+    /// A task's roots that are read from other directories. Each directory goes with its root.
+    pub(crate) elsewhere: Vec<(PathBuf, Asset)>,
+    /// Once this is expanded, the source of those roots.
+    pub(super) foreign: Option<Box<Source>>,
+    /// The targets that the task's other source fills, in order.
+    pub(super) other_targets: Vec<RelPath>,
     /// Whether every root is a plain path. See [`Self::expanded`].
     pub(super) is_expanded: bool,
     /// If globs were expanded, the search for matches that they did not have then.
@@ -46,7 +53,8 @@ pub struct Source {
 /// Equal sources hash alike. Only what tells one task from another is hashed.
 impl Hash for Source {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.root, &self.paths, &self.assets, &self.revision, &self.workdir).hash(state);
+        (&self.root, &self.paths, &self.assets, &self.elsewhere, &self.revision, &self.workdir)
+            .hash(state);
     }
 }
 
@@ -89,7 +97,7 @@ impl Hidden {
     /// all resolved.
     pub(crate) fn folders(&self, control: &Control) -> Result<Vec<PathBuf>> {
         let mut folders = Vec::new();
-        for HiddenSource { directory, source } in self.sources.iter() {
+        for HiddenSource { directory, source, .. } in self.sources.iter() {
             control.check()?;
             folders.extend([paths::resolve(directory)?, paths::resolve(&directory.join(source))?]);
         }
@@ -125,8 +133,18 @@ pub(crate) struct Asset {
 
 impl Asset {
     pub(crate) fn new(source: RelPath, target: RelPath, role: Role) -> Self {
-        let (base, excludes, scratch, symlinks, digest, nested, hidden) = Default::default();
-        Self { source, target, role, base, excludes, scratch, symlinks, digest, nested, hidden }
+        Self {
+            source,
+            target,
+            role,
+            base: RelPath::root(),
+            excludes: Patterns::default(),
+            scratch: Vec::new(),
+            symlinks: None,
+            digest: None,
+            nested: Vec::new(),
+            hidden: HiddenPaths::default(),
+        }
     }
 }
 
@@ -144,6 +162,7 @@ impl Source {
             paths: Vec::new(),
             scratch: Vec::new(),
             assets: None,
+            is_of_task: false,
             selection: Selection::default(),
             stillness: Stillness::default(),
             limits: Limits::default(),
@@ -152,6 +171,9 @@ impl Source {
             workdir: None,
             task_file: None,
             hidden: Hidden::default(),
+            elsewhere: Vec::new(),
+            foreign: None,
+            other_targets: Vec::new(),
             is_expanded: false,
             search: None,
         }
@@ -203,8 +225,9 @@ impl Source {
         Self { assets: Some(assets), paths: Vec::new(), scratch: Vec::new(), ..self }
     }
 
-    pub(super) fn is_of_task(&self) -> bool {
-        self.assets.is_some()
+    /// Takes a task's `assets`, and nothing else.
+    pub(crate) fn with_task_assets(self, assets: Vec<Asset>) -> Self {
+        Self { is_of_task: true, ..self.with_assets(assets) }
     }
 
     /// Takes the selection, the stillness and the limits from `other`.
@@ -238,10 +261,7 @@ impl Source {
     /// Sorts and checks `assets`, and tells each of its scratch paths and nested roots.
     pub(super) fn arrange(&self, assets: &mut [Asset]) -> Result<()> {
         assets.sort_by(|a, b| a.target.cmp(&b.target));
-        if let Some(overlap) = Overlap::find(assets.iter().map(|asset| (&asset.target, asset.role)))
-        {
-            return Err(Error::about(Code::Usage, overlap.inner, overlap).with_hint(overlap.hint()));
-        }
+        refuse_overlap(assets)?;
         let is_in_git =
             |asset: &&Asset| asset.source.borrowed().names().any(|name| name == DOT_GIT);
         if let Some(asset) = assets.iter().find(is_in_git).filter(|_| !self.selection.include_git) {
@@ -255,7 +275,11 @@ impl Source {
             let Asset { source, target, .. } = &assets[outer];
             let inner = Asset::children(assets, outer + 1..Asset::end_of(assets, outer));
             let nested = inner.filter_map(|inner| assets[inner].target.rebased(target, source));
-            assets[outer].nested = nested.collect();
+            let others = self.other_targets[RelPath::span(&self.other_targets, target)].iter();
+            let mut nested: Vec<_> =
+                nested.chain(others.filter_map(|path| path.rebased(target, source))).collect();
+            nested.sort();
+            assets[outer].nested = nested;
         }
         Ok(())
     }
@@ -284,19 +308,44 @@ impl Source {
         Ok(())
     }
 
+    /// Whether the root is meant for a workspace, where a link that leads out is a mistake
+    /// unless the user has asked to keep it.
+    fn is_for_a_run(&self, asset: &Asset) -> bool {
+        asset.role == Role::Mount || self.is_of_task
+    }
+
     pub(super) fn link_policy(&self, asset: &Asset) -> Symlinks {
-        let is_for_a_run = asset.role == Role::Mount || self.is_of_task();
-        let usual = if is_for_a_run { Symlinks::Contained } else { Symlinks::Keep };
+        let usual = if self.is_for_a_run(asset) { Symlinks::Contained } else { Symlinks::Keep };
         asset.symlinks.or(self.selection.symlinks).unwrap_or(usual)
     }
 
     pub(crate) fn plan(&self, asset: &Asset) -> RootPlan {
-        let symlinks = self.link_policy(asset);
         let Asset { source, target, role, excludes, mut scratch, nested, hidden, .. } =
             asset.clone();
         scratch.sort();
         scratch.dedup();
-        RootPlan { source, target, role, symlinks, excludes, scratch, nested, hidden, search: None }
+        RootPlan {
+            source,
+            target,
+            role,
+            symlinks: self.link_policy(asset),
+            warns_of_links: !self.is_for_a_run(asset),
+            excludes,
+            scratch,
+            nested,
+            hidden,
+            search: None,
+        }
+    }
+}
+
+/// `assets` are in the order of their targets.
+pub(super) fn refuse_overlap(assets: &[Asset]) -> Result<()> {
+    match Overlap::find(assets.iter().map(|asset| (&asset.target, asset.role))) {
+        Some(overlap) => {
+            Err(Error::about(Code::Usage, overlap.inner, overlap).with_hint(overlap.hint()))
+        }
+        None => Ok(()),
     }
 }
 

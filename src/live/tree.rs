@@ -23,6 +23,7 @@ pub(crate) struct Live {
 
 impl Source {
     pub(crate) fn open(&self, algorithm: Algorithm, control: &Control) -> Result<Live> {
+        self.refuse_foreign()?;
         let roots = self.plans(control)?;
         let mut filter = Filter::new(&self.selection)?;
         let dir = paths::open_dir(&self.root)?;

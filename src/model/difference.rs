@@ -55,6 +55,8 @@ pub enum Field {
     Mtime,
     /// A file has other names, so a restore gives the workspace a copy of its own.
     Links,
+    /// The owner, the flags or the extended attributes, which only a restore compares.
+    Attributes,
 }
 
 impl Difference {

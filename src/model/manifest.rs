@@ -191,6 +191,16 @@ impl Manifest {
     }
 
     /// The roots that are a made `.git`.
+    pub(crate) fn mounts(&self) -> impl Iterator<Item = &Root> {
+        self.roots.iter().filter(|root| root.role == Role::Mount)
+    }
+
+    /// The entry at a root's target. For the root `.` that is a supplied directory.
+    pub(crate) fn top_of(&self, root: &Root) -> &Node {
+        const TOP: &Node = &Node::Directory { mode: super::SUPPLIED_MODE };
+        self.entry(&root.target).map_or(TOP, |entry| &entry.node)
+    }
+
     pub(crate) fn git_roots(&self) -> impl Iterator<Item = &Root> {
         self.roots.iter().filter(|root| root.role == Role::Git)
     }

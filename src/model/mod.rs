@@ -29,7 +29,7 @@ pub use limits::Limits;
 use manifest::Format;
 pub(crate) use manifest::{Git, MAX_MANIFEST_BYTES};
 pub use manifest::{Manifest, Totals};
-pub use root::Role;
+pub use root::{MountMode, Role};
 pub(crate) use root::{Overlap, Root};
 pub(crate) use undo::{Pattern, Undo};
 pub use view::{EntryKind, ManifestEntry, ManifestRoot};

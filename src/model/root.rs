@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Placed};
+use super::{Digest, Node, Placed};
 use crate::base::RelPath;
 
 /// The order of these fields is the order of the canonical bytes.
@@ -20,6 +20,13 @@ pub(crate) struct Root {
     /// Relative to the target.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) scratch: Vec<RelPath>,
+}
+
+impl Root {
+    /// The scratch directories, relative to the top of the tree.
+    pub(crate) fn scratch_paths(&self) -> impl Iterator<Item = RelPath> {
+        self.scratch.iter().map(|path| self.target.join(path.borrowed()))
+    }
 }
 
 impl Placed for Root {
@@ -51,6 +58,34 @@ impl Role {
     /// the time of delivery.
     pub(crate) fn is_from_commit(self) -> bool {
         matches!(self, Self::Checkout | Self::Git)
+    }
+}
+
+/// How a workspace has a snapshot's mounts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MountMode {
+    /// It has empty mount points, over which the snapshot's files are bound read-only.
+    // The aliases are the words of the first workspace records.
+    #[serde(alias = "upper_layers")]
+    ReadOnly,
+    /// It is the upper layer of an overlay, and so holds only what commands have changed
+    /// in the mounts. A mount that is a single file is copied.
+    Overlay,
+    /// It has whole copies.
+    #[serde(alias = "copies")]
+    Copy,
+}
+
+impl MountMode {
+    /// Whether the workspace has its own copy of the mount whose top entry is `node`.
+    pub(crate) fn copies(self, node: &Node) -> bool {
+        match self {
+            Self::ReadOnly => false,
+            Self::Overlay => !matches!(node, Node::Directory { .. }),
+            Self::Copy => true,
+        }
     }
 }
 

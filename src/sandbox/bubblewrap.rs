@@ -4,72 +4,54 @@
 //! But it reports an exit code only for a command that it has started. If it reports none,
 //! it is run again with a command that cannot start, and then all that it prints is its own.
 
-use std::ffi::{OsStr, OsString};
+use std::env;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::{env, iter};
 
-use super::RESET_HINT;
+use super::arguments::Options;
 use super::hints::is_executable;
-use super::program::{self, Program};
-use super::supervise::supervise;
-use super::view::{Access, Mount, View};
+use super::supervise::{Supervised, supervise};
+use super::{Host, Mount, Program, RESET_HINT, View, environment};
 use crate::base::{Code, Context, Control, Error, Result, text};
 use crate::sys::signal::Relay;
-use crate::sys::{self, Dir, Job, MemoryFile, process};
+use crate::sys::{self, Dir, Job, MemoryFile};
 
 /// Files that a command makes get the same modes whoever runs it.
 const UMASK: u32 = 0o022;
 
-const ISOLATION: [&str; 8] = [
-    "--unshare-pid",
-    "--unshare-ipc",
-    "--unshare-uts",
-    "--unshare-cgroup-try",
-    "--new-session",
-    "--die-with-parent",
-    // Root could otherwise unmount a mask.
-    "--cap-drop",
-    "ALL",
-];
-
 const WITHOUT_A_SANDBOX: &str = "make the workspace with `stillframe restore --copy-mounts SNAPSHOT DIR`, and run the command there";
 
-pub(crate) struct Bubblewrap(PathBuf);
+const APPARMOR: &str = "on Ubuntu, AppArmor denies bubblewrap its user namespace: install apparmor-profiles, link /usr/share/apparmor/extra-profiles/bwrap-userns-restrict into /etc/apparmor.d, and load it with `apparmor_parser -r`";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Network {
-    Shared,
-    Private,
-}
+pub(crate) struct Bubblewrap(PathBuf);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Launch<'a> {
     pub(crate) view: &'a View,
-    pub(crate) home: &'a Path,
-    pub(crate) workdir: &'a Path,
-    pub(crate) network: Network,
+    pub(crate) host: &'a Host,
     /// The workspace, whose lock must last as long as any process of the command.
     pub(crate) locked: &'a Dir,
     pub(crate) control: &'a Control,
 }
 
-pub(crate) enum Outcome {
+pub(crate) enum Ended {
     /// The command ran, and this is its status as a shell gives it.
-    Ended(u8),
+    Exited(u8),
+    TimedOut,
     /// The sandbox was made, but the command could not be started in it.
-    CannotExecute,
-    /// The sandbox can be made only without its overlays, for this reason.
+    NotStarted,
+    /// The sandbox can be made only without its overlay, for this reason.
     NoOverlay(String),
 }
 
 impl Bubblewrap {
     /// A relative entry of `PATH` is passed over, since it could lead into a workspace.
     pub(crate) fn find() -> Result<Self> {
-        let mut candidates = Program::new("bwrap".into()).candidates().into_iter();
+        let folders = environment::search_path(env::var_os("PATH").as_ref());
+        let mut candidates = folders.iter().map(|folder| folder.join("bwrap"));
         let found = candidates.find(|path| path.is_absolute() && is_executable(path));
         found.map(Self).ok_or_else(|| {
             Error::new(Code::CannotConfine, "exec needs bubblewrap, and there is no bwrap on PATH")
@@ -83,30 +65,36 @@ impl Bubblewrap {
         Ok(String::from_utf8_lossy(&help.cannot("run", &self.0)?.stdout).contains("--overlay-src"))
     }
 
-    pub(crate) fn run(&self, launch: &Launch, program: &Program) -> Result<Outcome> {
-        if let Some(status) = self.start(launch, program)? {
-            return Ok(Outcome::Ended(status));
+    pub(crate) fn run(&self, launch: &Launch, program: &Program) -> Result<Ended> {
+        if let Some(ended) = self.start(launch, program)? {
+            return Ok(ended);
         }
-        let Some(failure) = self.failure_of(launch)? else { return Ok(Outcome::CannotExecute) };
+        let Some(failure) = self.failure_of(launch, program.cwd.clone())? else {
+            return Ok(Ended::NotStarted);
+        };
+        if failure.contains("chdir") {
+            return Err(match &program.cwd {
+                Some(cwd) if self.failure_of(launch, None)?.is_none() => {
+                    Error::about(Code::NotFound, cwd, "is no directory that the command can enter")
+                        .with_hint("give --cwd a directory, relative to the workdir")
+                }
+                // The last command has taken its own right to enter the workspace.
+                _ => cannot_confine(&failure).with_hint(RESET_HINT),
+            });
+        }
         let has_overlay = launch.view.mounts().any(|(_, at)| matches!(at, Mount::Overlay { .. }));
         let view = &launch.view.without_overlays();
-        if has_overlay && self.failure_of(&Launch { view, ..*launch })?.is_none() {
-            return Ok(Outcome::NoOverlay(format!("the overlay was refused ({failure})")));
+        if has_overlay && self.failure_of(&Launch { view, ..*launch }, None)?.is_none() {
+            return Ok(Ended::NoOverlay(format!("the overlay was refused ({failure})")));
         }
-        // The last command may have taken its own right to enter the workspace.
-        let hint = match failure.contains("chdir") {
-            true => RESET_HINT.to_owned(),
-            false => format!("where a container forbids namespaces, {WITHOUT_A_SANDBOX}"),
-        };
-        let message = format!("cannot make the sandbox: {failure}");
-        Err(Error::new(Code::CannotConfine, message).with_hint(hint))
+        Err(cannot_confine(&failure))
     }
 
     /// What bubblewrap says if it cannot make this sandbox.
-    fn failure_of(&self, launch: &Launch) -> Result<Option<String>> {
+    fn failure_of(&self, launch: &Launch, cwd: Option<PathBuf>) -> Result<Option<String>> {
         let output = MemoryFile::new(b"").cannot("run", &self.0)?;
-        let mut directory = Program::new("/".into());
-        directory.stderr = Some(output.rewound().cannot("run", &self.0)?.into());
+        let stderr = Some(output.rewound().cannot("run", &self.0)?.into());
+        let directory = Program { cwd, stderr, ..Program::new("/".into()) };
         self.start(launch, &directory)?;
         let said = contents(&output).cannot("run", &self.0)?;
         Ok((!said.contains("execvp /:")).then(|| match said.trim() {
@@ -116,40 +104,70 @@ impl Bubblewrap {
     }
 
     /// Returns `None` if the program was not started.
-    fn start(&self, launch: &Launch, program: &Program) -> Result<Option<u8>> {
-        let (options, mut relay) = (options(launch, program)?, Relay::new());
+    fn start(&self, launch: &Launch, program: &Program) -> Result<Option<Ended>> {
+        let mut relay = Relay::new();
+        let options = Options::new(launch, program).cannot("run", &self.0)?;
+        // A NUL would end its word early, and what follows would be read as options.
+        if let Some(word) = options.words.iter().find(|word| word.as_bytes().contains(&0)) {
+            return Err(Error::about(Code::Usage, word, "holds a NUL"));
+        }
+        let report = MemoryFile::new(b"").cannot("run", &self.0)?;
         launch.control.check()?;
-        let mut run = || -> io::Result<_> {
-            // In a file, the options can be many, and `/proc` does not show them to the command.
-            let (options, report) = (MemoryFile::new(&options)?.rewound()?, MemoryFile::new(b"")?);
-            let report_to = report.rewound()?;
-            let passed = [options.as_raw_fd(), report_to.as_raw_fd()];
-            let mut command = Command::new(&self.0);
-            command.args(["--args", &passed[0].to_string()]);
-            command.args(["--json-status-fd", &passed[1].to_string(), "--"]);
-            command.arg(&program.name).args(&program.arguments).current_dir("/");
-            // Not `--clearenv`: the sandbox can read bubblewrap's own environment in `/proc`.
-            if !program.inherits_variables {
-                command.env_clear();
-            }
-            for (name, _) in env::vars_os().filter(|(name, _)| program::is_withheld(name)) {
-                command.env_remove(name);
-            }
-            command.stdin(stream(&program.stdin)?);
-            command.stdout(stream(&program.stdout)?).stderr(stream(&program.stderr)?);
-            let job = Job::start_detached(command, UMASK, passed.into(), launch.locked)?;
-            let ending = supervise(job, &mut relay, launch.control)?;
-            Ok((ending, exit_code_in(&contents(&report)?)))
-        };
-        let (ending, status) = run().cannot("run", &self.0)?;
+        let job = self.spawn(options, program, &report, launch.locked).cannot("run", &self.0)?;
+        let ending =
+            match supervise(job, program, &mut relay, launch.control).cannot("run", &self.0)? {
+                Supervised::TimedOut => return Ok(Some(Ended::TimedOut)),
+                Supervised::Ended(ending) => ending,
+            };
+        let status = exit_code_in(&contents(&report).cannot("run", &self.0)?);
         if status.is_none() {
             launch.control.check()?;
             if ending.code().is_none() {
                 return Err(Error::new(Code::Io, format!("bubblewrap was killed ({ending})")));
             }
         }
-        Ok(status)
+        Ok(status.map(Ended::Exited))
     }
+
+    fn spawn(
+        &self,
+        mut options: Options,
+        program: &Program,
+        report: &MemoryFile,
+        locked: &Dir,
+    ) -> io::Result<Job> {
+        let report = report.rewound()?;
+        // `/proc` would show the command bubblewrap's environment and its arguments. So the
+        // first is empty, and the options are in a file.
+        let words = options.words.iter().flat_map(|word| word.as_bytes().iter().chain(&[0]));
+        let descriptor = options.pass(&words.copied().collect::<Vec<_>>())?;
+        let mut command = Command::new(&self.0);
+        command.env_clear().current_dir("/");
+        command.args([
+            "--args",
+            &descriptor,
+            "--json-status-fd",
+            &report.as_raw_fd().to_string(),
+            "--",
+        ]);
+        command.args(options.command_line(program));
+        command.stdin(stream(&program.stdin)?);
+        command.stdout(stream(&program.stdout)?);
+        command.stderr(stream(&program.stderr)?);
+        let passed = options.files.iter().chain([&report]).map(AsRawFd::as_raw_fd).collect();
+        Job::start_detached(command, UMASK, passed, locked)
+    }
+}
+
+fn cannot_confine(failure: &str) -> Error {
+    let is_apparmor =
+        ["uid map: Permission denied", "RTM_NEWADDR"].iter().any(|sign| failure.contains(sign));
+    let hint = match failure {
+        _ if is_apparmor => APPARMOR.to_owned(),
+        _ if failure.contains("Unknown option") => "install bubblewrap 0.5 or later".to_owned(),
+        _ => format!("where a container forbids namespaces, {WITHOUT_A_SANDBOX}"),
+    };
+    Error::new(Code::CannotConfine, format!("cannot make the sandbox: {failure}")).with_hint(hint)
 }
 
 fn stream(given: &Option<OwnedFd>) -> io::Result<Stdio> {
@@ -168,56 +186,4 @@ fn exit_code_in(report: &str) -> Option<u8> {
         let object: serde_json::Value = serde_json::from_str(line).ok()?;
         object.get("exit-code")?.as_u64()?.try_into().ok()
     })
-}
-
-/// Bubblewrap's options, each ended by a NUL.
-fn options(launch: &Launch, program: &Program) -> Result<Vec<u8>> {
-    let mut words: Vec<OsString> = ISOLATION.map(OsString::from).into();
-    let mut add = |option: &str, values: &[&dyn AsRef<OsStr>]| {
-        words.extend(iter::once(option.into()).chain(values.iter().map(|v| v.as_ref().to_owned())));
-    };
-    // Bubblewrap does this by itself for other users, but root in a container needs it too.
-    if process::user() == 0 && !process::can_mount() {
-        add("--unshare-user", &[]);
-    }
-    if launch.network == Network::Private {
-        add("--unshare-net", &[]);
-    }
-    for (at, mount) in launch.view.mounts() {
-        match mount {
-            Mount::Bind { source, access: Access::ReadOnly } => add("--ro-bind", &[source, &at]),
-            Mount::Bind { source, access: Access::Writable } => add("--bind", &[source, &at]),
-            Mount::Overlay { lower, upper, work } => {
-                add("--overlay-src", &[lower]);
-                add("--overlay", &[upper, work, &at]);
-            }
-            Mount::Tmpfs(_) => add("--tmpfs", &[&at]),
-            // A plain bind allows no devices, so opening this one is denied.
-            Mount::Unreadable => add("--ro-bind", &[&"/dev/null", &at]),
-            Mount::Link(text) => add("--symlink", &[text, &at]),
-            Mount::Proc => {
-                add("--proc", &[&at]);
-                // Root needs no capability to change the kernel's settings through these.
-                for name in ["sys", "sysrq-trigger"] {
-                    add("--ro-bind-try", &[&at.join(name), &at.join(name)]);
-                }
-            }
-            Mount::Dev => add("--dev", &[&at]),
-        }
-    }
-    // These come last, since mount points had to be made in them.
-    let sealed = launch.view.mounts().filter(|(_, at)| **at == Mount::Tmpfs(Access::ReadOnly));
-    sealed.for_each(|(at, _)| add("--remount-ro", &[&at]));
-    if !launch.view.has(Path::new("/")) {
-        add("--remount-ro", &[&"/"]);
-    }
-    add("--chdir", &[&launch.workdir]);
-    add("--setenv", &[&"HOME", &launch.home]);
-    program.variables.iter().for_each(|(name, value)| add("--setenv", &[name, value]));
-
-    // A NUL would end its word early, and what follows would be read as options.
-    if let Some(word) = words.iter().find(|word| word.as_bytes().contains(&0)) {
-        return Err(Error::about(Code::Usage, word, "holds a NUL"));
-    }
-    Ok(words.iter().flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect())
 }

@@ -2,121 +2,61 @@
 //!
 //! Nothing here decides what runs or what is shown, so a wrong guess costs only a wrong hint.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::host::Host;
-use super::program::Program;
+use itertools::Itertools;
+
 use super::secrets::SecretKind;
-use super::view::{View, below};
+use super::{Host, Program, View, below};
 use crate::base::{Code, Error, text};
+use crate::fs::paths;
 use crate::model::{Manifest, Node};
+
+/// This many programs of a folder on `PATH` are looked at, to find where they are installed.
+const MAX_PROGRAMS: usize = 200;
 
 /// The kernel reads this much of a `#!` line.
 const MAX_SHEBANG_BYTES: u64 = 256;
 
-pub(crate) fn is_executable(path: &Path) -> bool {
+pub(super) fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
-/// A path that this machine has and the sandbox lacks.
-struct OutOfSight {
-    path: PathBuf,
-    remedy: String,
-}
-
-/// Follows `path` in the sandbox, where a relative one starts at the workspace.
-fn out_of_sight(path: &Path, view: &View, host: &Host) -> Option<OutOfSight> {
-    let path = view.resolve(&host.workdir().join(path));
-    if path.starts_with(host.workdir()) || view.shows(&path) {
-        return None;
-    }
-    let real = path.canonicalize().ok()?;
-    let flag = |flag, path: &Path| format!("{flag} {}", text::shell_word(&text::escape(path)));
-    let remedy = match host.secret_holding(&real) {
-        Some(secret) if secret.kind == SecretKind::Source => {
-            format!(
-                "show the workspace in its source's place, with {}",
-                flag("--workdir", &secret.path)
-            )
-        }
-        Some(secret) => secret.to_string(),
-        None => format!("add {}", flag("--allow-read", installation_of(&path, host))),
-    };
-    Some(OutOfSight { path, remedy })
-}
-
-/// A program in `PREFIX/bin` mostly needs the rest of `PREFIX` too.
-fn installation_of<'p>(path: &'p Path, host: &Host) -> &'p Path {
-    let bin = path.parent().filter(|folder| folder.ends_with("bin"));
-    let prefix = bin.and_then(Path::parent).filter(|prefix| !host.home().starts_with(prefix));
-    prefix.unwrap_or(path)
-}
-
-/// A warning for each flag that the snapshot's links need.
-pub(crate) fn links_out_of_sight(manifest: &Manifest, view: &View, host: &Host) -> Vec<String> {
-    let mut by_remedy = BTreeMap::new();
-    for entry in &manifest.entries {
-        let Node::Symlink { link } = &entry.node else { continue };
-        // A link that stays inside can leave only through another, which has its own turn.
-        let climbs = link.split(|&byte| byte == b'/').filter(|name| name == b"..").count();
-        if (link.starts_with(b"/") || climbs >= entry.path.borrowed().names().count())
-            && let Some(OutOfSight { path, remedy }) =
-                out_of_sight(&below(host.workdir(), &entry.path), view, host)
-        {
-            by_remedy.entry(remedy).or_insert((&entry.path, path));
-        }
-    }
-    let warning = |(remedy, (link, path))| {
-        format!("the link {link} leads to {}, which is out of sight; {remedy}", text::quote(path))
-    };
-    by_remedy.into_iter().take(text::SCREENFUL).map(warning).collect()
-}
-
-/// The host's entries at the candidates that the sandbox shows, with their paths there.
-fn visible(program: &Program, view: &View, host: &Host) -> Vec<(PathBuf, PathBuf)> {
-    let on_host = |path: PathBuf| {
-        let found = view.on_host(&view.resolve(&host.workdir().join(&path)))?;
-        Some((path, found))
-    };
-    program.candidates().into_iter().filter_map(on_host).collect()
-}
-
-/// Warns if `PATH` leads to another program in the sandbox than it does outside.
-pub(crate) fn other_program(program: &Program, view: &View, host: &Host) -> Option<String> {
-    let (used, _) = visible(program, view, host).into_iter().find(|(_, at)| is_executable(at))?;
-    let mut earlier = program.candidates().into_iter().take_while(|path| *path != used);
-    let OutOfSight { path, remedy } = earlier
-        .find_map(|path| out_of_sight(&path, view, host).filter(|at| is_executable(&at.path)))?;
-    let (used, path) = (text::quote(used), text::quote(path));
-    Some(format!("{used} runs in place of {path}, which is out of sight; {remedy}"))
+/// What to tell the user before the command starts.
+pub(crate) fn warnings(manifest: &Manifest, view: &View, host: &Host) -> Vec<String> {
+    let sight = Sight { view, host };
+    let masked = host.masked_whole.iter().take(text::SCREENFUL);
+    let masked = masked.map(|path| {
+        format!("all of {} is masked, since it holds so many secrets", text::quote(path))
+    });
+    masked.chain(sight.of_links(manifest)).chain(sight.of_search_path()).collect()
 }
 
 /// The error for a command that could not be started in a sandbox that was made.
 pub(crate) fn not_run(program: &Program, view: &View, host: &Host) -> Error {
-    let (name, visible) = (&program.name, visible(program, view, host));
+    let sight = Sight { view, host };
+    let name = &program.name;
+    let candidates = program.candidates(&host.search_path);
     let missing = |problem: &str, paths: &[PathBuf]| {
         let error = Error::about(Code::CommandNotFound, name, problem);
-        match paths.iter().find_map(|path| out_of_sight(path, view, host)) {
-            Some(OutOfSight { path, remedy }) => {
-                error.with_hint(format!("{} is out of sight; {remedy}", text::quote(path)))
-            }
-            None => error,
-        }
+        let Some(path) = paths.iter().find_map(|path| sight.lacks(path)) else { return error };
+        error.with_hint(format!("{} is out of sight; {}", text::quote(&path), sight.remedy(&path)))
     };
     let unusable = |problem| Error::about(Code::CommandNotExecutable, name, problem);
-    let Some((_, file)) = visible.iter().find(|(_, file)| is_executable(file)) else {
+    let visible: Vec<_> =
+        candidates.iter().filter_map(|path| view.on_host(&sight.resolve(path))).collect();
+    let Some(file) = visible.iter().find(|file| is_executable(file)) else {
         return match visible.is_empty() {
-            true => missing("was not found in the sandbox", &program.candidates()),
+            true => missing("was not found in the sandbox", &candidates),
             false => unusable("is not an executable file"),
         };
     };
-    let is_absent = |path: &PathBuf| !view.shows(&view.resolve(&host.workdir().join(path)));
-    match interpreter_of(file).filter(is_absent) {
+    match interpreter_of(file).filter(|path| !view.shows(&sight.resolve(path))) {
         Some(path) => {
             let problem = format!("needs {}, which the sandbox does not have", text::quote(&path));
             missing(&problem, &[path])
@@ -125,9 +65,141 @@ pub(crate) fn not_run(program: &Program, view: &View, host: &Host) -> Error {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Sight<'a> {
+    view: &'a View,
+    host: &'a Host,
+}
+
+impl Sight<'_> {
+    /// Follows `path` in the sandbox, where a relative one starts at the workspace.
+    fn resolve(self, path: &Path) -> PathBuf {
+        self.view.resolve(&self.host.workdir.join(path))
+    }
+
+    /// Where `path` leads, if this machine has that and the sandbox does not.
+    fn lacks(self, path: &Path) -> Option<PathBuf> {
+        let path = self.resolve(path);
+        (!path.starts_with(&self.host.workdir) && !self.view.shows(&path) && path.exists())
+            .then_some(path)
+    }
+
+    /// A warning for each flag that the snapshot's links need.
+    fn of_links(self, manifest: &Manifest) -> impl Iterator<Item = String> {
+        let mut by_remedy = BTreeMap::new();
+        for entry in &manifest.entries {
+            let Node::Symlink { link } = &entry.node else { continue };
+            // A link that stays inside can leave only through another, which has its own turn.
+            let climbs = link.split(|&byte| byte == b'/').filter(|name| name == b"..").count();
+            if (link.starts_with(b"/") || climbs >= entry.path.borrowed().names().count())
+                && let Some(path) = self.lacks(&below(&self.host.workdir, &entry.path))
+            {
+                by_remedy.entry(self.remedy(&path)).or_insert((&entry.path, path));
+            }
+        }
+        let warning = |(remedy, (link, path))| {
+            format!(
+                "the link {link} leads to {}, which is out of sight; {remedy}",
+                text::quote(path)
+            )
+        };
+        by_remedy.into_iter().take(text::SCREENFUL).map(warning)
+    }
+
+    /// A warning for each folder of `PATH` that is out of sight. Any program that the command
+    /// starts would silently get the system's version of a tool in it.
+    fn of_search_path(self) -> impl Iterator<Item = String> {
+        let folders: BTreeSet<_> =
+            self.host.search_path.iter().filter_map(|path| self.lacks(path)).collect();
+        folders.into_iter().map(move |folder| {
+            format!(
+                "{} is on PATH but out of sight, so another program, or none, runs in place of its own; {}",
+                text::quote(&folder),
+                self.remedy(&folder)
+            )
+        })
+    }
+
+    /// How to show `path`, with all that the programs there need.
+    fn remedy(self, path: &Path) -> String {
+        let flag = |flag, path: &Path| format!("{flag} {}", text::shell_word(&text::escape(path)));
+        let secret_at = |path: &Path| self.host.secrets.holding(&path.canonicalize().ok()?);
+        match secret_at(path) {
+            Some(secret) if secret.kind == SecretKind::Source => {
+                format!(
+                    "show the workspace in its source's place, with {}",
+                    flag("--workdir", &secret.path)
+                )
+            }
+            Some(secret) => secret.to_string(),
+            None => {
+                let mut needed = self.needs_of(path);
+                needed.retain(|path| self.lacks(path).is_some() && secret_at(path).is_none());
+                needed.sort();
+                needed.dedup_by(|inner, outer| inner.starts_with(outer));
+                let toolchains =
+                    paths::from_env("RUSTUP_HOME").filter(|home| needed.contains(home));
+                let flags = needed.iter().map(|path| flag("--allow-read", path));
+                format!(
+                    "add {}",
+                    flags.chain(toolchains.map(|_| "--env RUSTUP_HOME".to_owned())).join(" ")
+                )
+            }
+        }
+    }
+
+    /// The installations that a program, or a folder of programs, uses.
+    fn needs_of(self, path: &Path) -> Vec<PathBuf> {
+        let listed = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_on_path = self.host.search_path.iter().any(|folder| self.resolve(folder) == path);
+        let programs: Vec<_> = listed
+            .take(if is_on_path { MAX_PROGRAMS } else { 0 })
+            .chain([path.to_owned()])
+            .collect();
+        let mut needed = Vec::new();
+        for program in programs {
+            let interpreter = interpreter_of(&program);
+            for file in interpreter.into_iter().chain([program]) {
+                needed.extend(
+                    file.canonicalize()
+                        .iter()
+                        .chain([&file])
+                        .flat_map(|file| self.installation_of(file)),
+                );
+            }
+        }
+        needed
+    }
+
+    /// A program in `PREFIX/bin` or `PREFIX/shims` mostly needs the rest of `PREFIX` too.
+    fn installation_of(self, path: &Path) -> Vec<PathBuf> {
+        let is_bin = |folder: &&Path| folder.ends_with("bin") || folder.ends_with("shims");
+        let Some((bin, prefix)) =
+            path.ancestors().take(2).find(is_bin).and_then(|bin| Some((bin, bin.parent()?)))
+        else {
+            return vec![path.to_owned()];
+        };
+        let home = &self.host.home;
+        if bin.join("rustup").exists() {
+            // The rest of cargo's folder holds credentials, and the sources of released crates.
+            vec![
+                bin.to_owned(),
+                paths::from_env("RUSTUP_HOME").unwrap_or_else(|| home.join(".rustup")),
+            ]
+        } else if prefix == home.join(".local") {
+            vec![bin.to_owned(), prefix.join("lib")]
+        } else if home.starts_with(prefix) {
+            vec![bin.to_owned()]
+        } else {
+            vec![prefix.to_owned()]
+        }
+    }
+}
+
 fn interpreter_of(script: &Path) -> Option<PathBuf> {
     let mut start = Vec::new();
-    std::fs::File::open(script).ok()?.take(MAX_SHEBANG_BYTES).read_to_end(&mut start).ok()?;
+    let file = std::fs::File::open(script.is_file().then_some(script)?).ok()?;
+    file.take(MAX_SHEBANG_BYTES).read_to_end(&mut start).ok()?;
     let line = start.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
     let word = line.split(|byte| b" \t".contains(byte)).find(|word| !word.is_empty())?;
     Some(OsStr::from_bytes(word).into())

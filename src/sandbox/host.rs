@@ -1,81 +1,100 @@
 //! Decides what a command sees of this machine: nothing but what is listed, and never a secret.
 
-use std::collections::{BTreeMap, HashMap};
-use std::os::unix::fs::MetadataExt;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::secrets::{self, Secret};
+use super::environment::Variables;
+use super::machine::folder_in_opt;
+use super::secrets::Secrets;
 use super::view::{self, Access, Mount, View};
+use super::{Machine, Network, SandboxOptions, accounts};
 use crate::base::{Code, Context, Error, Result, text};
 use crate::fs::paths;
-use crate::snapshot::Snapshot;
+use crate::model::{Manifest, Node};
+use crate::snapshot::Template;
 use crate::store::Store;
 use crate::sys::{self, Inode, process};
 
-/// Shown read-only where they exist. `resolv.conf` is often a link into `/run`.
-const SYSTEM: [&str; 12] = [
-    "/bin",
-    "/etc",
-    "/etc/resolv.conf",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/nix/store",
-    "/opt",
-    "/sbin",
-    "/sys",
-    "/usr",
-];
+/// Shown read-only where they exist.
+const SYSTEM: [&str; 10] =
+    ["/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sbin", "/sys", "/usr"];
+/// People keep checkouts here, and one of them may hold the fix.
+const SOURCE_FOLDERS: [&str; 2] = ["/usr/src", "/usr/local/src"];
 const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 /// The home of a user whose own cannot be made private.
 const SPARE_HOME: &str = "/tmp/home";
+/// Each mask costs bubblewrap four of its 9,000 arguments, and more time than the last.
+const MAX_MASKS: usize = 500;
 
+/// A sandbox, but for its workspace.
 pub(crate) struct Host {
-    /// All but the workspace and its mounts.
     view: View,
-    home: PathBuf,
-    /// Where the workspace goes, resolved in the view.
-    workdir: PathBuf,
-    secrets: Vec<Secret>,
-}
-
-/// A view in the making, and the links by which the user's paths lead into it.
-#[derive(Default)]
-struct Builder {
-    view: View,
-    links: BTreeMap<PathBuf, PathBuf>,
+    pub(super) home: PathBuf,
+    /// Where the workspace goes, as it was named.
+    pub(super) named_workdir: PathBuf,
+    /// The same, resolved in the view.
+    pub(super) workdir: PathBuf,
+    pub(super) network: Network,
+    pub(super) variables: Variables,
+    pub(super) search_path: Vec<PathBuf>,
+    pub(super) secrets: Secrets,
+    /// The folders that are masked whole, because they held too many secrets.
+    pub(super) masked_whole: Vec<PathBuf>,
 }
 
 impl Host {
+    /// `dir` is the workspace, which the command will see at `workdir`.
     pub(crate) fn new(
+        machine: &Machine,
+        options: &SandboxOptions,
         store: &Store,
-        snapshot: &Snapshot,
-        allowed: &[(PathBuf, Access)],
+        template: Template,
+        dir: &Path,
         workdir: &Path,
     ) -> Result<Self> {
-        let (secrets, mut builder) = (secrets::of(store, snapshot), Builder::default());
-        builder.add_system();
+        let secrets = Secrets::find(store, template, dir)?;
+        let mut builder = Builder::default();
+        builder.add_system(machine);
+        builder.add_opt(machine, template.manifest, &secrets, workdir);
         let home = builder.add_private(workdir);
-        let mut allowed = allowed.to_vec();
+        let mut allowed = options.allowed.clone();
         // A path that is named both ways is writable.
         allowed.sort_by_key(|(_, access)| *access);
         for (path, access) in &mut allowed {
             *path = builder.allow(path, *access, &secrets)?;
         }
-        builder.mask(&secrets);
+        let allowed: Vec<_> = allowed.into_iter().map(|(path, _)| path).collect();
+        builder.hide_private_files(machine, options.network);
+        builder.add_accounts(machine, options.network, &home, &allowed);
+        let masked_whole = builder.mask(&secrets);
         let mut view = builder.finish();
 
-        let workdir = view.resolve(workdir);
-        if let Some((path, _)) = allowed.iter().find(|(path, _)| path.starts_with(&workdir)) {
+        let resolved = view.resolve(workdir);
+        if let Some(path) = allowed.iter().find(|path| path.starts_with(&resolved)) {
             let problem =
-                format!("would be covered by the workspace, at {}", text::quote(&workdir));
+                format!("would be covered by the workspace, at {}", text::quote(&resolved));
             return Err(Error::about(Code::Usage, path, problem)
                 .with_hint("leave that path out, or move the workspace with --workdir"));
         }
-        view.remove_within(&workdir);
-        view.make_room(&workdir);
-        Ok(Self { view, home, workdir, secrets })
+        view.remove_within(&resolved);
+        view.make_room(&resolved);
+        let mut variables = machine.variables.clone();
+        variables.entry("HOME".into()).or_insert_with(|| home.clone().into());
+        Ok(Self {
+            view,
+            home,
+            named_workdir: workdir.to_owned(),
+            workdir: resolved,
+            network: options.network,
+            variables,
+            search_path: machine.search_path.clone(),
+            secrets,
+            masked_whole,
+        })
     }
 
     /// The whole view. `add_workspace` is told where the workspace goes.
@@ -84,18 +103,13 @@ impl Host {
         add_workspace(&mut view, &self.workdir);
         view
     }
+}
 
-    pub(crate) fn home(&self) -> &Path {
-        &self.home
-    }
-
-    pub(crate) fn workdir(&self) -> &Path {
-        &self.workdir
-    }
-
-    pub(crate) fn secret_holding(&self, resolved: &Path) -> Option<&Secret> {
-        secrets::holding(&self.secrets, resolved)
-    }
+/// A view in the making, and the links by which paths lead into it.
+#[derive(Default)]
+struct Builder {
+    view: View,
+    links: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl Builder {
@@ -109,18 +123,50 @@ impl Builder {
     }
 
     fn is_bound(&self, resolved: &Path) -> bool {
-        matches!(self.view.mount_of(resolved), Some((Mount::Bind { .. }, _)))
+        matches!(self.view.mount_of(resolved), Some((Mount::Bind { .. } | Mount::Device(_), _)))
     }
 
-    fn add_system(&mut self) {
-        for path in SYSTEM.iter().map(Path::new).filter(|path| path.exists()) {
-            let source = self.resolve(path);
-            if !self.is_bound(&source) {
-                self.view.insert(source.clone(), Mount::Bind { source, access: Access::ReadOnly });
-            }
+    fn show(&mut self, path: &Path) {
+        let source = self.resolve(path);
+        if !self.is_bound(&source) {
+            self.view.insert(source.clone(), Mount::Bind { source, access: Access::ReadOnly });
         }
+    }
+
+    fn add_system(&mut self, machine: &Machine) {
+        SYSTEM.iter().map(Path::new).filter(|path| path.exists()).for_each(|path| self.show(path));
+        // The resolver's file may lead anywhere.
+        let resolver = Some(Path::new("/etc/resolv.conf")).filter(|path| path.is_file());
+        let links = machine.links_from_etc.iter().map(PathBuf::as_path);
+        links.chain(resolver).for_each(|link| self.show(link));
         self.view.insert("/proc".into(), Mount::Proc);
         self.view.insert("/dev".into(), Mount::Dev);
+    }
+
+    /// Shows the folders of `/opt` that hold programs which the command is meant to run.
+    fn add_opt(
+        &mut self,
+        machine: &Machine,
+        manifest: &Manifest,
+        secrets: &Secrets,
+        workdir: &Path,
+    ) {
+        let absolute_links = manifest.entries.iter().filter_map(|entry| match &entry.node {
+            Node::Symlink { link } if link.starts_with(b"/") => {
+                Some(Path::new(OsStr::from_bytes(link)))
+            }
+            _ => None,
+        });
+        let ways: BTreeSet<_> =
+            machine.ways_into_opt.iter().map(PathBuf::as_path).chain(absolute_links).collect();
+        for way in ways.into_iter().filter(|way| !way.starts_with(workdir)) {
+            // A way into the source must not show the source's neighbours.
+            if let Some(folder) = folder_in_opt(way)
+                && secrets.holding(&self.resolve(way)).is_none()
+            {
+                self.show(&folder);
+            }
+        }
     }
 
     /// Returns the home. It is at the user's own path if it can be, so that a path
@@ -135,18 +181,20 @@ impl Builder {
             home.is_absolute() && real.is_dir() && !is_the_systems && !real.starts_with(workdir)
         };
         let home = paths::from_env("HOME").filter(is_usable).unwrap_or_else(|| SPARE_HOME.into());
-        for path in TEMPORARY.iter().map(Path::new).chain([&*home]) {
-            let resolved = self.resolve(path);
-            self.view.insert(resolved, Mount::Tmpfs(Access::Writable));
+        let resolved = self.resolve(&home);
+        self.view.insert(resolved, Mount::Private);
+        for path in TEMPORARY {
+            let resolved = self.resolve(Path::new(path));
+            self.view.insert(resolved, Mount::Temporary);
         }
         home
     }
 
     /// Returns the resolved path.
-    fn allow(&mut self, path: &Path, access: Access, secrets: &[Secret]) -> Result<PathBuf> {
-        path.metadata().map_err(|cause| Error::input("show", path, cause))?;
+    fn allow(&mut self, path: &Path, access: Access, secrets: &Secrets) -> Result<PathBuf> {
+        let kind = path.metadata().map_err(|cause| Error::input("show", path, cause))?.file_type();
         let source = self.resolve(&std::path::absolute(path).cannot("resolve", path)?);
-        if let Some(secret) = secrets::holding(secrets, &source) {
+        if let Some(secret) = secrets.holding(&source) {
             return Err(Error::about(Code::Usage, path, format!("cannot be shown: {secret}"))
                 .with_hint("copy what the command needs to another place, and allow that"));
         }
@@ -154,41 +202,128 @@ impl Builder {
             let problem = "cannot be shown: other processes' files would lead around every mask";
             return Err(Error::about(Code::Usage, path, problem));
         }
-        self.view.insert(source.clone(), Mount::Bind { source: source.clone(), access });
+        let has_devices =
+            kind.is_char_device() || kind.is_block_device() || source.starts_with("/dev");
+        let mount = match access {
+            Access::Writable if has_devices => Mount::Device(source.clone()),
+            _ => Mount::Bind { source: source.clone(), access },
+        };
+        self.view.insert(source.clone(), mount);
         Ok(source)
     }
 
-    /// Covers each secret wherever a bind shows it. Inodes are compared, not names, since
-    /// a bound directory may itself be a bind mount of one that holds the secret.
-    fn mask(&mut self, secrets: &[Secret]) {
-        let mut bound = HashMap::<Inode, Vec<PathBuf>>::new();
-        for (path, _) in self.view.mounts().filter(|(path, _)| self.is_bound(path)) {
-            if let Ok(inode) = sys::inode_at(path) {
-                bound.entry(inode).or_default().push(path.to_owned());
-            }
+    /// Covers what is out of sight unless the user has allowed that very path.
+    fn hide_private_files(&mut self, machine: &Machine, network: Network) {
+        let sources = SOURCE_FOLDERS.iter().filter_map(|path| Path::new(path).canonicalize().ok());
+        // `/sys` shows the devices of the network in which it was mounted.
+        let devices = Some(PathBuf::from("/sys/class/net"))
+            .filter(|path| network == Network::Private && path.exists());
+        if let Some(devices) = &devices
+            && let Ok(text) = devices.join("lo").read_link()
+        {
+            self.links.insert(devices.join("lo"), text);
         }
-        let mut shown = Vec::new();
-        for Secret { path, .. } in secrets {
-            for above in path.ancestors() {
-                let tops = sys::inode_at(above).ok().and_then(|inode| bound.get(&inode));
-                let rest = path.strip_prefix(above).unwrap_or(path);
-                let places = tops.into_iter().flatten().map(|top| top.join(rest));
-                shown.extend(places.map(|place| place.components().collect::<PathBuf>()));
-            }
-        }
-        // Outer ones come first, and then cover the inner ones.
-        shown.sort();
-        for path in shown {
-            if self.is_bound(&path) && path.exists() {
-                let is_directory = path.is_dir();
-                let mask =
-                    if is_directory { Mount::Tmpfs(Access::ReadOnly) } else { Mount::Unreadable };
-                self.view.insert(path, mask);
+        for path in sources.chain(machine.private_files.iter().cloned()).chain(devices) {
+            if !self.view.has(&path) {
+                self.cover(path);
             }
         }
     }
 
+    fn add_accounts(
+        &mut self,
+        machine: &Machine,
+        network: Network,
+        home: &Path,
+        allowed: &[PathBuf],
+    ) {
+        let user = machine.variables.get(OsStr::new("USER")).and_then(|user| user.to_str());
+        // A tool that asks for the listed home must find what was allowed there.
+        let keeps_home = |listed: &Path| {
+            listed.parent().is_some()
+                && allowed.iter().any(|path| path.starts_with(listed) && !path.starts_with(home))
+        };
+        self.rewrite("/etc/passwd", |text| {
+            accounts::passwd(text, user.unwrap_or_default(), home, keeps_home)
+        });
+        self.rewrite("/etc/group", accounts::group);
+        if network == Network::Private {
+            self.rewrite("/etc/hosts", |text| accounts::hosts(text, &process::host_name()));
+        }
+    }
+
+    fn rewrite(&mut self, path: &str, change: impl FnOnce(&str) -> Option<String>) {
+        if let Some(text) = fs::read_to_string(path).ok().and_then(|text| change(&text)) {
+            let resolved = self.resolve(Path::new(path));
+            self.view.insert(resolved, Mount::Text(text));
+        }
+    }
+
+    fn cover(&mut self, path: PathBuf) {
+        if self.is_bound(&path) && path.exists() {
+            let mask = if path.is_dir() { Mount::Mask } else { Mount::Unreadable };
+            self.view.insert(path, mask);
+        }
+    }
+
+    /// Covers each secret wherever a bind shows it. Returns the folders that had to be
+    /// covered whole.
+    fn mask(&mut self, secrets: &Secrets) -> Vec<PathBuf> {
+        let exact = self.places_of(secrets);
+        let mut places = exact.clone();
+        while places.len() > MAX_MASKS {
+            // A place cannot rise above the bind that shows it.
+            let can_rise = |place: &&PathBuf| !self.view.has(place);
+            let Some(depth) =
+                places.iter().filter(can_rise).map(|place| place.iter().count()).max()
+            else {
+                break;
+            };
+            let risen = |place: &PathBuf| match place.parent() {
+                Some(parent) if can_rise(&place) && place.iter().count() == depth => {
+                    parent.to_owned()
+                }
+                _ => place.clone(),
+            };
+            places = places.iter().map(risen).collect();
+        }
+        let whole = places.difference(&exact).cloned().collect();
+        // Outer ones come first, and then cover the inner ones.
+        places.into_iter().for_each(|place| self.cover(place));
+        whole
+    }
+
+    /// Inodes are compared, not names, since a bound directory may itself be a bind mount
+    /// of one that holds a secret.
+    fn places_of(&self, secrets: &Secrets) -> BTreeSet<PathBuf> {
+        let mut bound = HashMap::<Inode, Vec<&Path>>::new();
+        for (path, _) in self.view.mounts().filter(|(path, _)| self.is_bound(path)) {
+            if let Ok(inode) = sys::inode_at(path) {
+                bound.entry(inode).or_default().push(path);
+            }
+        }
+        let mut inodes = HashMap::new();
+        let mut places = BTreeSet::new();
+        for path in secrets.paths() {
+            for above in path.ancestors() {
+                let inode = inodes.entry(above).or_insert_with(|| sys::inode_at(above).ok());
+                let tops = inode.and_then(|inode| bound.get(&inode)).into_iter().flatten();
+                let rest = path.strip_prefix(above).unwrap_or(path);
+                places.extend(tops.map(|top| top.join(rest).components().collect::<PathBuf>()));
+            }
+        }
+        places.retain(|place| self.is_bound(place));
+        places
+    }
+
     fn finish(mut self) -> View {
+        // Programs spell paths through the system's own links, such as `/var/run`.
+        let entries = ["/", "/var"].iter().flat_map(fs::read_dir).flatten().flatten();
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            if link.path().canonicalize().is_ok_and(|target| self.view.shows(&target)) {
+                self.resolve(&link.path());
+            }
+        }
         for (path, text) in std::mem::take(&mut self.links) {
             if !self.is_bound(&path) && !self.view.has(&path) {
                 self.view.insert(path, Mount::Link(text));

@@ -1,11 +1,36 @@
-//! Runs a command inside bubblewrap.
+//! Runs a command and everything that it starts: inside bubblewrap for `exec`, or directly
+//! and perhaps under Landlock for `run`.
+//!
+//! | Module | Its part |
+//! | --- | --- |
+//! | `options`, `program` | What the caller asks for. |
+//! | `machine`, `secrets` | What this machine has to show, and to hide. |
+//! | `environment`, `accounts` | The variables and the files in `/etc` that the command gets. |
+//! | `host`, `view` | The table of mounts. |
+//! | `bubblewrap`, `arguments`, `supervise` | Starting the sandbox, and waiting for its end. |
+//! | `hints` | What to tell a user whose command lacks something. |
+//! | `direct`, `landlock` | A command without bubblewrap. |
 
-pub(crate) mod bubblewrap;
+mod accounts;
+mod arguments;
+mod bubblewrap;
+pub(crate) mod direct;
+mod environment;
 pub(crate) mod hints;
-pub(crate) mod host;
-pub(crate) mod program;
+mod host;
+pub(crate) mod landlock;
+mod machine;
+mod options;
+mod program;
 mod secrets;
 mod supervise;
-pub(crate) mod view;
+mod view;
+
+pub(crate) use self::bubblewrap::{Bubblewrap, Ended, Launch};
+pub(crate) use self::host::Host;
+pub(crate) use self::machine::Machine;
+pub(crate) use self::options::{Network, SandboxOptions};
+pub(crate) use self::program::Program;
+pub(crate) use self::view::{Access, Mount, View, below};
 
 pub(crate) const RESET_HINT: &str = "start a new attempt with --reset";

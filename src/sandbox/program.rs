@@ -1,22 +1,22 @@
-//! The command that is to run: its words, its environment and its standard streams.
+//! The command that is to run: its words, its place, its time and its standard streams.
 
-use std::collections::BTreeMap;
-use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::Duration;
 
-/// Where `execvp` looks if `PATH` is not set.
-const DEFAULT_PATH: &str = "/bin:/usr/bin";
+const KILL_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(crate) struct Program {
     pub(crate) name: OsString,
     pub(crate) arguments: Vec<OsString>,
-    /// Those that the caller set, over our own environment.
-    pub(crate) variables: BTreeMap<OsString, OsString>,
-    pub(crate) inherits_variables: bool,
+    /// Relative to the workdir.
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) timeout: Option<Duration>,
+    /// How long after a timeout's SIGTERM its processes are killed.
+    pub(crate) kill_after: Duration,
     pub(crate) stdin: Option<OwnedFd>,
     pub(crate) stdout: Option<OwnedFd>,
     pub(crate) stderr: Option<OwnedFd>,
@@ -24,32 +24,26 @@ pub(crate) struct Program {
 
 impl Program {
     pub(crate) fn new(name: OsString) -> Self {
-        let (arguments, variables, stdin, stdout, stderr) = Default::default();
-        Self { name, arguments, variables, inherits_variables: true, stdin, stdout, stderr }
-    }
-
-    pub(crate) fn is_a_path(&self) -> bool {
-        self.name.as_bytes().contains(&b'/')
-    }
-
-    /// The paths that `execvp` would try, in order. They may be relative.
-    pub(crate) fn candidates(&self) -> Vec<PathBuf> {
-        if self.is_a_path() {
-            return vec![self.name.clone().into()];
+        Self {
+            name,
+            arguments: Vec::new(),
+            cwd: None,
+            timeout: None,
+            kill_after: KILL_AFTER,
+            stdin: None,
+            stdout: None,
+            stderr: None,
         }
-        let inherited = || env::var_os("PATH").filter(|_| self.inherits_variables);
-        let path = self.variables.get(OsStr::new("PATH")).cloned().or_else(inherited);
-        let folders = path.unwrap_or_else(|| DEFAULT_PATH.into());
-        let in_folder = |folder: PathBuf| folder.join(Path::new(&self.name));
-        env::split_paths(&folders).filter(|_| !self.name.is_empty()).map(in_folder).collect()
     }
-}
 
-/// Whether a variable of ours names a place that the command does not have, so that a
-/// program would fail there rather than use its private home or `/tmp`.
-pub(crate) fn is_withheld(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    name.starts_with("STILLFRAME_")
-        || (name.starts_with("XDG_") && name.ends_with("_HOME"))
-        || ["OLDPWD", "TEMP", "TMP", "TMPDIR", "XDG_RUNTIME_DIR"].contains(&&*name)
+    /// The paths that `execvp` would try, in order, given the folders of `PATH`. They may be
+    /// relative to the workdir.
+    pub(super) fn candidates(&self, search_path: &[PathBuf]) -> Vec<PathBuf> {
+        let cwd = self.cwd.clone().unwrap_or_default();
+        match self.name.as_bytes() {
+            [] => Vec::new(),
+            name if name.contains(&b'/') => vec![cwd.join(&self.name)],
+            _ => search_path.iter().map(|folder| cwd.join(folder).join(&self.name)).collect(),
+        }
+    }
 }

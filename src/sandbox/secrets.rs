@@ -1,34 +1,33 @@
 //! The places that a command must never see, since they hold answers or keys.
 
-use std::ffi::OsStr;
+use std::collections::HashMap;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::base::text;
-use crate::fs::paths;
-use crate::snapshot::{self, Signing, Snapshot};
-use crate::store::Store;
+use crate::base::{Code, Result, text};
+use crate::git::family::Repositories;
+use crate::snapshot::{self, Signing, Template};
+use crate::store::{Maker, MaskKind, Store};
 use crate::sys::{self, Inode};
 
-/// More than a `.git` file takes.
-const MAX_POINTER_BYTES: u64 = 8 << 10;
+/// By inode, so that a secret is also found through a bind mount.
+pub(super) struct Secrets(HashMap<Inode, Secret>);
 
-pub(crate) struct Secret {
+pub(super) struct Secret {
     /// Resolved.
-    pub(crate) path: PathBuf,
-    pub(crate) kind: SecretKind,
-    inode: Inode,
+    pub(super) path: PathBuf,
+    pub(super) kind: SecretKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum SecretKind {
+pub(super) enum SecretKind {
     Store,
     Snapshot,
     Keys,
     Source,
     Repository,
     HiddenFiles,
+    Workspace,
 }
 
 impl fmt::Display for Secret {
@@ -38,54 +37,80 @@ impl fmt::Display for Secret {
             SecretKind::Snapshot => "is the snapshot",
             SecretKind::Keys => "holds a signing key",
             SecretKind::Source => "is the snapshot's source",
-            SecretKind::Repository => "is the source's repository",
+            SecretKind::Repository => "is where git has the source or the hidden files",
             SecretKind::HiddenFiles => "holds hidden files",
+            SecretKind::Workspace => "is another workspace",
         };
         write!(f, "{} {what}, and is always masked", text::quote(&self.path))
     }
 }
 
-/// Those that exist.
-pub(crate) fn of(store: &Store, snapshot: &Snapshot) -> Vec<Secret> {
-    let mut stores = vec![store.clone()];
-    stores.extend(Store::of_snapshot(snapshot).into_iter().chain(Store::from_env().ok()));
-    stores.dedup();
-    let mut all = Vec::new();
-    for store in &stores {
-        all.push((store.path().to_owned(), SecretKind::Store));
-        let mut origins = store.origins(snapshot).into_iter();
-        if let Some(source) = origins.next() {
-            all.extend(repository_of(&source).map(|path| (path, SecretKind::Repository)));
-            all.push((source, SecretKind::Source));
+impl Secrets {
+    /// Those that exist, for an attempt in the resolved `dir`. Every store that may know the
+    /// snapshot is asked.
+    pub(super) fn find(store: &Store, template: Template, dir: &Path) -> Result<Self> {
+        let mut stores = vec![store.clone()];
+        stores.extend(
+            Store::of_snapshot(template.snapshot).into_iter().chain(Store::from_env().ok()),
+        );
+        stores.sort_by(|a, b| a.path().cmp(b.path()));
+        stores.dedup();
+
+        let mut secrets = Self(HashMap::new());
+        let mut versioned = Vec::new();
+        for other in &stores {
+            secrets.add(other.path(), SecretKind::Store);
+            // A store that the caller did not name may be one that we cannot read.
+            let masks = match other.masks(template.id) {
+                Err(error) if other != store && error.code() == Code::PermissionDenied => {
+                    Vec::new()
+                }
+                masks => masks?,
+            };
+            for mask in masks {
+                let kind = match mask.kind {
+                    MaskKind::Source => SecretKind::Source,
+                    MaskKind::HiddenFiles => SecretKind::HiddenFiles,
+                    MaskKind::Key => SecretKind::Keys,
+                    MaskKind::Snapshot => SecretKind::Snapshot,
+                };
+                secrets.add(&mask.path, kind);
+                if matches!(kind, SecretKind::Source | SecretKind::HiddenFiles) {
+                    versioned.push(mask.path);
+                }
+            }
+            for (path, record) in other.workspaces() {
+                if record.maker == Maker::Exec && path != dir {
+                    secrets.add(&path, SecretKind::Workspace);
+                }
+            }
         }
-        all.extend(origins.map(|path| (path, SecretKind::HiddenFiles)));
+        secrets.add(template.snapshot.path(), SecretKind::Snapshot);
+        for path in snapshot::config_dir().into_iter().chain(Signing::Default.key_paths()) {
+            secrets.add(&path, SecretKind::Keys);
+        }
+        let mut repositories = Repositories::default();
+        for path in versioned.iter().flat_map(|folder| repositories.copies_of(folder)) {
+            secrets.add(&path, SecretKind::Repository);
+        }
+        Ok(secrets)
     }
-    all.push((snapshot.path().to_owned(), SecretKind::Snapshot));
-    let keys = snapshot::config_dir().into_iter().chain(Signing::Default.key_paths());
-    all.extend(keys.map(|path| (path, SecretKind::Keys)));
 
-    let existing = |(path, kind): (PathBuf, SecretKind)| {
+    fn add(&mut self, path: &Path, kind: SecretKind) {
         // If a tree was captured from `/`, masking its source would leave nothing.
-        let path = path.canonicalize().ok().filter(|path| path.parent().is_some())?;
-        Some(Secret { inode: sys::inode_at(&path).ok()?, path, kind })
-    };
-    all.into_iter().filter_map(existing).collect()
-}
+        if let Some(path) = path.canonicalize().ok().filter(|path| path.parent().is_some())
+            && let Ok(inode) = sys::inode_at(&path)
+        {
+            self.0.entry(inode).or_insert(Secret { path, kind });
+        }
+    }
 
-/// The innermost secret at or above a resolved path.
-pub(crate) fn holding<'a>(secrets: &'a [Secret], resolved: &Path) -> Option<&'a Secret> {
-    let mut above = resolved.ancestors().filter_map(|above| sys::inode_at(above).ok());
-    above.find_map(|inode| secrets.iter().find(|secret| secret.inode == inode))
-}
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.values().map(|secret| &*secret.path)
+    }
 
-/// The source's later commits are there, and a linked worktree or a subdirectory of a
-/// worktree has its repository outside itself.
-fn repository_of(source: &Path) -> Option<PathBuf> {
-    let pointed_at = |file: &Path, prefix: &[u8]| {
-        let bytes = paths::read(file.is_file().then_some(file)?, MAX_POINTER_BYTES).ok()?;
-        Some(file.parent()?.join(OsStr::from_bytes(bytes.strip_prefix(prefix)?.trim_ascii())))
-    };
-    let dot_git = source.ancestors().map(|above| above.join(".git")).find(|path| path.exists())?;
-    let own = pointed_at(&dot_git, b"gitdir:").unwrap_or(dot_git);
-    Some(pointed_at(&own.join("commondir"), b"").unwrap_or(own))
+    /// The innermost secret at or above a resolved path.
+    pub(super) fn holding(&self, resolved: &Path) -> Option<&Secret> {
+        resolved.ancestors().find_map(|above| self.0.get(&sys::inode_at(above).ok()?))
+    }
 }

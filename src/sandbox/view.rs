@@ -30,9 +30,18 @@ pub(crate) enum Mount {
         upper: PathBuf,
         work: PathBuf,
     },
-    Tmpfs(Access),
+    /// A device, or a folder of devices, that can be opened.
+    Device(PathBuf),
+    /// An empty directory of the command's own.
+    Private,
+    /// As `Private`, with the mode of `/tmp`.
+    Temporary,
+    /// An empty directory that cannot be written.
+    Mask,
     /// Covers a file with one that cannot be opened.
     Unreadable,
+    /// Covers a file with one that has this text.
+    Text(String),
     Link(PathBuf),
     Proc,
     Dev,
@@ -48,23 +57,23 @@ impl View {
         self.0.insert(path, mount);
     }
 
-    pub(crate) fn has(&self, path: &Path) -> bool {
+    pub(super) fn has(&self, path: &Path) -> bool {
         self.0.contains_key(path)
     }
 
-    pub(crate) fn remove_within(&mut self, top: &Path) {
+    pub(super) fn remove_within(&mut self, top: &Path) {
         self.0.retain(|path, _| !path.starts_with(top));
     }
 
-    pub(crate) fn mounts(&self) -> impl Iterator<Item = (&Path, &Mount)> {
+    pub(super) fn mounts(&self) -> impl Iterator<Item = (&Path, &Mount)> {
         self.0.iter().map(|(path, mount)| (path.as_path(), mount))
     }
 
-    /// The same view with each overlay's lower layer bound in its place.
-    pub(crate) fn without_overlays(&self) -> Self {
+    /// The same view with each overlay's upper layer bound in its place.
+    pub(super) fn without_overlays(&self) -> Self {
         let plain = |mount: &Mount| match mount {
-            Mount::Overlay { lower, .. } => {
-                Mount::Bind { source: lower.clone(), access: Access::ReadOnly }
+            Mount::Overlay { upper, .. } => {
+                Mount::Bind { source: upper.clone(), access: Access::Writable }
             }
             other => other.clone(),
         };
@@ -72,13 +81,13 @@ impl View {
     }
 
     /// The mount in which a resolved path lies, and the path within it.
-    pub(crate) fn mount_of<'p>(&self, path: &'p Path) -> Option<(&Mount, &'p Path)> {
+    pub(super) fn mount_of<'p>(&self, path: &'p Path) -> Option<(&Mount, &'p Path)> {
         let at = path.ancestors().find(|above| self.has(above))?;
         Some((self.0.get(at)?, path.strip_prefix(at).ok()?))
     }
 
     /// Where an absolute path leads in the sandbox, whether or not anything is there.
-    pub(crate) fn resolve(&self, path: &Path) -> PathBuf {
+    pub(super) fn resolve(&self, path: &Path) -> PathBuf {
         follow(path, |step| match self.0.get(step) {
             Some(Mount::Link(text)) => Some(text.clone()),
             _ => self.on_host(step)?.read_link().ok(),
@@ -93,14 +102,14 @@ impl View {
             path.symlink_metadata().is_ok().then_some(path)
         };
         match mount {
-            Mount::Bind { source, .. } => in_layer(source),
+            Mount::Bind { source, .. } | Mount::Device(source) => in_layer(source),
             Mount::Overlay { lower, upper, .. } => in_layer(upper).or_else(|| in_layer(lower)),
             _ => None,
         }
     }
 
     /// Whether a resolved path has anything at it. All of `/proc` and `/dev` is taken to.
-    pub(crate) fn shows(&self, path: &Path) -> bool {
+    pub(super) fn shows(&self, path: &Path) -> bool {
         let mut from_here = self.0.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
         from_here.next().is_some_and(|(next, _)| next.starts_with(path))
             || matches!(self.mount_of(path), Some((Mount::Proc | Mount::Dev, _)))
@@ -109,7 +118,7 @@ impl View {
 
     /// Lets a directory be made at a resolved path that lies in a read-only bind. Its
     /// nearest parent that exists becomes a tmpfs, into which that parent's entries are bound.
-    pub(crate) fn make_room(&mut self, path: &Path) {
+    pub(super) fn make_room(&mut self, path: &Path) {
         let is_read_only =
             matches!(self.mount_of(path), Some((Mount::Bind { access: Access::ReadOnly, .. }, _)));
         let Some(parent) = path.ancestors().find(|above| above.is_dir()) else { return };
@@ -123,17 +132,19 @@ impl View {
                 self.insert(source.clone(), source.read_link().map_or(bind, Mount::Link));
             }
         }
-        self.insert(parent.to_owned(), Mount::Tmpfs(Access::ReadOnly));
+        self.insert(parent.to_owned(), Mount::Mask);
     }
 }
 
 /// Resolves an absolute path. `link_at` gives the text of the link at a resolved path.
-pub(crate) fn follow(path: &Path, mut link_at: impl FnMut(&Path) -> Option<PathBuf>) -> PathBuf {
+pub(super) fn follow(path: &Path, mut link_at: impl FnMut(&Path) -> Option<PathBuf>) -> PathBuf {
     let reversed = |path: &Path| -> Vec<OsString> {
         let steps = path.components().filter(|step| *step != Component::CurDir);
         steps.rev().map(|step| step.as_os_str().to_owned()).collect()
     };
-    let (mut at, mut ahead, mut links) = (PathBuf::from("/"), reversed(path), 0);
+    let mut at = PathBuf::from("/");
+    let mut ahead = reversed(path);
+    let mut links = 0;
     while let Some(step) = ahead.pop() {
         if step == ".." {
             at.pop();

@@ -8,13 +8,17 @@ use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::attempt::AttemptRules;
 use super::git::{self, Worktree};
 use super::{IGNORE_FILE, Ignores, MAX_IGNORE_FILE_BYTES, Repository, Selection};
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::{Cursor, paths};
 use crate::git::DOT_GIT;
-use crate::model::{Entry, Manifest, Placed, Role};
+use crate::git::objects::ObjectFormat;
+use crate::model::{Entry, Manifest, Placed};
 use crate::sys::Dir;
+
+pub(super) const INFO_EXCLUDE: &str = ".git/info/exclude";
 
 /// Decides which of the entries that a manifest lacks are reported as added.
 #[derive(Debug, PartialEq, Eq)]
@@ -30,7 +34,8 @@ pub(crate) struct AdditionRules {
 enum Shown {
     /// The sorted paths in git's index.
     Tracked(Vec<RelPath>),
-    NotIgnored(Ignores),
+    /// With an attempt's rules, whatever those do not ignore is shown too.
+    NotIgnored(Ignores, Option<AttemptRules>),
 }
 
 /// Equal rules have equal lists, which is all that `Hash` requires.
@@ -63,25 +68,30 @@ impl Selection {
         } else {
             let trees: Vec<_> = snapshot_tree.into_iter().chain([&top]).collect();
             let outer = outer_rules(&top, &resolved, manifest, control)?;
-            Shown::NotIgnored(listed_ignores(outer, manifest, &trees)?)
+            Shown::NotIgnored(listed_ignores(outer, manifest, &trees)?, None)
         };
         Ok(self.showing(shown, manifest))
     }
 
-    /// As [`Self::for_comparison`] under `gitignore`, by the snapshot's ignore files and the
-    /// user's own alone. No repository in or around the directory has a say. Nothing in a
-    /// mount is hidden, since a venv ignores all of itself, new packages included.
-    pub(crate) fn by_snapshots_rules(
+    /// As [`Self::for_comparison`] under `gitignore`, for a patch, which must hold all of an
+    /// attempt's work on any machine. So no ignore file of this machine counts, and an addition
+    /// is hidden only if the attempt still treats it as ignored. Nothing in a mount is hidden,
+    /// since a venv ignores all of itself, new packages included.
+    pub(crate) fn for_patch(
         &self,
+        directory: &Path,
         manifest: &Manifest,
         snapshot_tree: &Dir,
-        control: &Control,
     ) -> Result<Self> {
-        let mut ignores = listed_ignores(git::user_rules(control)?, manifest, &[snapshot_tree])?;
-        for mount in manifest.roots.iter().filter(|root| root.role == Role::Mount) {
+        let mut ignores = listed_ignores(Repository::default(), manifest, &[snapshot_tree])?;
+        for mount in manifest.mounts() {
             ignores.spare(&mount.target)?;
         }
-        Ok(self.showing(Shown::NotIgnored(ignores), manifest))
+        let attempt = AttemptRules::new(
+            paths::open_dir(directory)?,
+            ObjectFormat::of_commit(manifest.commit()),
+        );
+        Ok(self.showing(Shown::NotIgnored(ignores, Some(attempt)), manifest))
     }
 
     fn showing(&self, shown: Shown, manifest: &Manifest) -> Self {
@@ -100,16 +110,23 @@ impl AdditionRules {
         }
         match &self.shown {
             Shown::Tracked(tracked) => !RelPath::span(tracked, path).is_empty(),
-            Shown::NotIgnored(ignores) => {
+            Shown::NotIgnored(ignores, attempt) => {
                 let is_ignored = |step: &RelPath| {
                     let is_named = self.roots.iter().any(|root| root.is_within(step));
                     !is_named && ignores.matches(step, is_directory || step != path)
                 };
-                // A parent that is an addition has passed this test, with all above it.
-                match path.parent().is_some_and(|at| RelPath::find(&self.listed, &at).is_some()) {
-                    true => !path.descent().any(|step| is_ignored(&step)),
-                    false => !is_ignored(path),
-                }
+                // A parent that is an addition has passed this test, with all above it, unless
+                // only the attempt's rules let it through.
+                let may_lie_in_ignored = path.parent().is_some_and(|parent| {
+                    RelPath::find(&self.listed, &parent).is_some()
+                        || attempt.as_ref().is_some_and(|attempt| attempt.has_let_through(&parent))
+                });
+                let is_ignored = match may_lie_in_ignored {
+                    true => path.descent().any(|step| is_ignored(&step)),
+                    false => is_ignored(path),
+                };
+                !is_ignored
+                    || attempt.as_ref().is_some_and(|attempt| attempt.shows(path, is_directory))
             }
         }
     }
@@ -138,7 +155,6 @@ fn outer_rules(
 
 /// Adds the manifest's ignore files, each from the first of `trees` that has it unchanged.
 fn listed_ignores(mut outer: Repository, manifest: &Manifest, trees: &[&Dir]) -> Result<Ignores> {
-    const INFO_EXCLUDE: &str = ".git/info/exclude";
     let mut cursors: Vec<_> = trees.iter().map(|tree| Cursor::new(tree)).collect();
     let mut read = |entry: &Entry| {
         let file = entry.file().filter(|file| file.size <= MAX_IGNORE_FILE_BYTES)?;

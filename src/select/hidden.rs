@@ -6,9 +6,10 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::{Glob, Verdict};
-use crate::base::{Control, RelPath, Result};
+use super::{Glob, Patterns, Verdict};
+use crate::base::{Control, Name, RelPath, Result};
 use crate::fs::paths;
+use crate::git::family;
 use crate::model::Placed;
 use crate::sys::{self, Inode};
 
@@ -18,6 +19,8 @@ pub(crate) struct HiddenSource {
     pub(crate) directory: PathBuf,
     /// Relative to `directory`. It may be a glob.
     pub(crate) source: RelPath,
+    /// What below the source is no hidden file, though it is left out all the same.
+    pub(crate) excludes: Patterns,
 }
 
 /// The hidden sources in one tree.
@@ -44,8 +47,13 @@ impl HiddenPaths {
         self.0.is_empty()
     }
 
-    /// Whether `path` is a hidden source, or lies below one.
+    /// Whether `path` is a hidden source, lies below one, or was made from one by a tool.
     pub(crate) fn covers(&self, path: &RelPath) -> bool {
+        !self.is_empty()
+            && (self.holds(path) || original_of(path).is_some_and(|path| self.holds(&path)))
+    }
+
+    fn holds(&self, path: &RelPath) -> bool {
         let covers = |hidden: &HiddenPath| match (&hidden.glob, path.below(&hidden.path)) {
             (Some(glob), Some(below)) => {
                 let verdict = glob.judge(hidden.prefix.join(below).borrowed());
@@ -53,8 +61,31 @@ impl HiddenPaths {
             }
             _ => true,
         };
-        !self.is_empty() && at_or_above(&self.0, path).any(covers)
+        at_or_above(&self.0, path).any(covers)
     }
+}
+
+/// The file whose strings `path` holds, if it is named as Python's bytecode or an editor's backup.
+fn original_of(path: &RelPath) -> Option<RelPath> {
+    const BACKUPS: [(&str, &str); 6] =
+        [("", "~"), ("", ".bak"), ("", ".orig"), (".", ".swp"), (".", ".swo"), ("#", "#")];
+    let name = path.name()?.as_bytes();
+    let beside = |parent: RelPath, name: &[u8]| Some(parent.child(Name::new(name)?));
+    if name.ends_with(b".pyc") {
+        let mut parent = path.parent()?;
+        let is_cached = parent.name() == Some(Name::literal("__pycache__"));
+        // In the cache, the name of the interpreter follows the module's.
+        let module = &name[..name.iter().position(|&byte| byte == b'.')?];
+        if is_cached {
+            parent = parent.parent()?;
+        }
+        return beside(parent, &[module, b".py"].concat());
+    }
+    let original = |(prefix, suffix): &(&str, &str)| {
+        name.strip_prefix(prefix.as_bytes())?.strip_suffix(suffix.as_bytes())
+    };
+    let original = BACKUPS.iter().find_map(original)?;
+    beside(path.parent()?, original)
 }
 
 fn at<'a>(sorted: &'a [HiddenPath], path: &RelPath) -> &'a [HiddenPath] {
@@ -77,7 +108,7 @@ pub(crate) struct HiddenIndex(HashMap<Inode, Vec<HiddenPath>>);
 impl HiddenIndex {
     pub(crate) fn new(sources: &[HiddenSource], control: &Control) -> Result<Self> {
         let mut index = Self::default();
-        for HiddenSource { directory, source } in sources {
+        for HiddenSource { directory, source, .. } in sources {
             control.check()?;
             let named = directory.join(source);
             // A link is hidden together with what it leads to.
@@ -104,13 +135,22 @@ impl HiddenIndex {
         }
     }
 
-    /// The hidden sources that bear on `source`, a path in the tree at `root`.
+    /// The hidden sources that bear on `source`, a path in the tree at `root`. A linked
+    /// worktree below `source` counts as one, since it has its own copy of them.
     pub(crate) fn paths(&self, root: &Path, source: &RelPath) -> Result<HiddenPaths> {
         let mut found = Vec::new();
         if self.0.is_empty() {
             return Ok(HiddenPaths(found));
         }
-        for (inode, prefix) in directories_above(&paths::resolve(root)?) {
+        let root = paths::resolve(root)?;
+        let worktrees = family::linked_worktrees_below(&root).into_iter();
+        let worktrees = worktrees.filter(|path| path != source && path.is_within(source));
+        found.extend(worktrees.map(|path| HiddenPath {
+            path,
+            glob: None,
+            prefix: RelPath::root(),
+        }));
+        for (inode, prefix) in directories_above(&root) {
             let Some(below) = self.0.get(&inode) else { continue };
             if prefix.is_root() {
                 found.extend(at_or_above(below, source).filter(|h| h.path != *source).cloned());

@@ -2,6 +2,7 @@
 
 mod additions;
 mod advice;
+mod attempt;
 mod filter;
 pub(crate) mod git;
 mod glob;

@@ -13,6 +13,8 @@ pub(crate) struct RootPlan {
     pub(crate) target: RelPath,
     pub(crate) role: Role,
     pub(crate) symlinks: Symlinks,
+    /// Whether a link that is kept, and leads out of the tree, is worth a warning.
+    pub(crate) warns_of_links: bool,
     /// Relative to the source.
     pub(crate) excludes: Patterns,
     /// Relative to the source, and in order. Whatever is there is left out.
@@ -27,9 +29,18 @@ pub(crate) struct RootPlan {
 impl RootPlan {
     /// Takes `path` as it is, where it is.
     pub(crate) fn plain(path: RelPath) -> Self {
-        let (excludes, scratch, nested, hidden, search) = Default::default();
-        let (source, target, role, symlinks) = (path.clone(), path, Role::Copy, Symlinks::Keep);
-        Self { source, target, role, symlinks, excludes, scratch, nested, hidden, search }
+        Self {
+            source: path.clone(),
+            target: path,
+            role: Role::Copy,
+            symlinks: Symlinks::Keep,
+            warns_of_links: true,
+            excludes: Patterns::default(),
+            scratch: Vec::new(),
+            nested: Vec::new(),
+            hidden: HiddenPaths::default(),
+            search: None,
+        }
     }
 
     /// Where a source path goes. What lies above the source goes nowhere.

@@ -307,7 +307,8 @@ impl Checker<'_> {
         };
         if let Some((known, _)) = &mut self.cache {
             let now = dir.stat_child(name).map_err(failure)?.identity;
-            if known.hash_of(path, &now) == Some(expected.hash) && now.size == expected.size {
+            let hash = known.file(path, &now).map(|file| file.hash);
+            if hash == Some(expected.hash) && now.size == expected.size {
                 return Ok(Vec::from_iter(mode_differs(&now).then_some(Field::Mode)));
             }
         }

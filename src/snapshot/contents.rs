@@ -3,7 +3,7 @@
 
 use crate::base::{Control, Error, RelPath, Result};
 use crate::fs::{Cursor, Input, Reader, Writer};
-use crate::model::{Algorithm, Difference, Field, FileNode, Hash, Manifest};
+use crate::model::{Algorithm, Difference, Entry, Field, FileNode, Hash, Manifest};
 use crate::snapshot::{Snapshot, TREE};
 use crate::sys::{Dir, File, Kind, OsError, Stat};
 
@@ -48,17 +48,30 @@ impl<'a> Contents<'a> {
         node: &FileNode,
         algorithm: Algorithm,
     ) -> Result<Hash> {
-        let ((file, stat), mut hasher) = (self.open(path, node)?, algorithm.hasher());
-        let found =
-            self.reader.copy(Input { file: &file, stat: &stat, path }, &mut |_, chunk| {
-                hasher.update(chunk);
-                Ok(())
-            })?;
-        if found == Some(node.hash) {
-            Ok(hasher.finish())
-        } else {
-            Err(self.damaged(path, &[Field::Content]))
-        }
+        let mut hasher = algorithm.hasher();
+        self.read(path, node, &mut |chunk| hasher.update(chunk)).map(|()| hasher.finish())
+    }
+
+    /// Checks the bytes of an entry that is about to be handed on. An empty file has none.
+    pub(crate) fn check(&mut self, entry: &Entry) -> Result<()> {
+        let file = entry.file().filter(|file| file.size > 0);
+        file.map_or(Ok(()), |file| self.read(&entry.path, file, &mut |_| {}))
+    }
+
+    /// Gives a file's bytes to `take` in order. They are right only if this succeeds.
+    pub(crate) fn read(
+        &mut self,
+        path: &RelPath,
+        node: &FileNode,
+        take: &mut dyn FnMut(&[u8]),
+    ) -> Result<()> {
+        let (file, stat) = self.open(path, node)?;
+        let input = Input { file: &file, stat: &stat, path };
+        let found = self.reader.copy(input, &mut |_, chunk| {
+            take(chunk);
+            Ok(())
+        })?;
+        if found == Some(node.hash) { Ok(()) } else { Err(self.damaged(path, &[Field::Content])) }
     }
 
     pub(crate) fn open(&mut self, path: &RelPath, node: &FileNode) -> Result<(File, Stat)> {

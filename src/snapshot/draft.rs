@@ -87,7 +87,16 @@ impl<'a> Draft<'a> {
     pub(crate) fn tree(&self) -> Tree<'_> {
         let Self { umask, control, .. } = *self;
         let (dir, shown, flusher) = (&self.tree, &*self.shown, self.sync.then_some(&self.flusher));
-        Tree { dir, shown, moved: None, modes: Modes::Frozen, umask, flusher, control }
+        Tree {
+            dir,
+            shown,
+            moved: None,
+            modes: Modes::Frozen,
+            accessed: None,
+            umask,
+            flusher,
+            control,
+        }
     }
 
     /// Writes the manifest and hashes it on the way, so that it is encoded only once.

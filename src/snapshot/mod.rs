@@ -37,8 +37,21 @@ pub struct Snapshot {
     pub(crate) dir: Dir,
     /// The id that it was looked up by in a store.
     pub(crate) filed_as: Option<Id>,
+    /// The tag that it was looked up by.
+    pub(crate) named_by: Option<NamedBy>,
     /// What the store's other folders of that id have for a signature.
     pub(crate) other_signatures: Vec<Option<Vec<u8>>>,
+}
+
+/// A tag and its twin, as one reading of the store had them.
+#[derive(Clone, Debug)]
+pub(crate) struct NamedBy {
+    /// The tag, without any `.hidden`.
+    pub(crate) tag: String,
+    pub(crate) visible: Option<Id>,
+    pub(crate) hidden: Option<Id>,
+    /// Whether the name was that of the twin.
+    pub(crate) is_hidden: bool,
 }
 
 /// What identifies a snapshot, and how much it holds.
@@ -67,6 +80,14 @@ impl Summary {
             (manifest.digest(), manifest.totals(), manifest.commit().map(str::to_owned));
         Self { id, digest, path, totals, signer, commit }
     }
+}
+
+/// A snapshot with the manifest that was accepted for it.
+#[derive(Clone, Copy)]
+pub(crate) struct Template<'a> {
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) manifest: &'a Manifest,
+    pub(crate) id: Id,
 }
 
 /// A manifest that [`Trust`] has accepted. Its tree is still to be checked.
@@ -139,7 +160,7 @@ impl Snapshot {
     }
 
     pub(crate) fn held(path: PathBuf, dir: Dir) -> Self {
-        Self { path, dir, filed_as: None, other_signatures: Vec::new() }
+        Self { path, dir, filed_as: None, named_by: None, other_signatures: Vec::new() }
     }
 
     /// The folder, as an absolute path. The files are in `tree` below it.

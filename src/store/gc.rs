@@ -176,6 +176,7 @@ impl Store {
         if !retention.dry_run {
             self.prune_layers(control);
             self.prune_workspaces();
+            self.prune_masks();
         }
         Ok(Collected { kept: all.len() - job.collected.removed.len(), ..job.collected })
     }

@@ -21,16 +21,17 @@ impl Store {
     }
 
     /// Keeps what is new in `learned` for the next job on `directory`. The facts about paths
-    /// that `keep` refuses may be dropped. This makes the store if it is missing.
+    /// that `keep` refuses may be dropped, and it accepts about `entries`. This makes the store.
     pub(crate) fn add_known_files(
         &self,
         directory: &Path,
         known: &KnownFiles,
         learned: Vec<Learned>,
+        entries: usize,
         keep: impl Fn(&RelPath) -> bool,
     ) {
         let [main, recent] = keys(directory, known.algorithm());
-        let (key, table) = match known.update(learned, keep) {
+        let (key, table) = match known.update(learned, entries, keep) {
             None => return,
             Some(Update::Recent(table)) => (recent, table),
             Some(Update::Main(table)) => {

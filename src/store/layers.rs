@@ -1,8 +1,8 @@
 //! The lower layers of overlays. An overlay shows its lower layer's modes, so a frozen
-//! tree cannot be one, and each mount gets one copy that all its runs share.
+//! tree cannot be one, and each set of mounts gets one copy that all its attempts share.
 //!
 //! ```text
-//! layers/<key>.<uid>/tree/        the mount, at its target, with the source's modes
+//! layers/<key>.<uid>/tree/        the mounts, at their targets, with the source's modes
 //! layers/<key>.<uid>/snapshots/   a link to each snapshot that has used the layer
 //! ```
 //!
@@ -30,16 +30,17 @@ const SNAPSHOTS: Name = Name::literal("snapshots");
 pub(crate) struct Layer(OutputDir);
 
 impl Store {
-    /// Opens the layer for one of the snapshot's mounts, and makes its folder if need be.
+    /// Opens the layer for these mounts of the snapshot, and makes its folder if need be.
     pub(crate) fn layer(
         &self,
         snapshot: &Snapshot,
         manifest: &Manifest,
-        mount: &Root,
+        mounts: &[&Root],
         control: &Control,
     ) -> Result<Layer> {
-        let name = folder_name(manifest, mount);
-        let (name, path) = (Name::literal(&name), self.path.join(LAYERS).join(&name));
+        let name = folder_name(manifest, mounts);
+        let path = self.path.join(LAYERS).join(&name);
+        let name = Name::literal(&name);
         // A collection may take the folder at any moment until we hold its lock.
         loop {
             control.check()?;
@@ -93,7 +94,7 @@ impl Store {
 }
 
 impl Layer {
-    /// The path of the layer's tree, in which the mount is at its target.
+    /// The path of the layer's tree, in which each mount is at its target.
     pub(crate) fn tree_path(&self) -> PathBuf {
         self.0.path.join(TREE)
     }
@@ -135,18 +136,20 @@ impl Layer {
     }
 }
 
-/// The key covers all that a run can see of the mount, so equal mounts share a layer.
-fn folder_name(manifest: &Manifest, mount: &Root) -> String {
+/// The key covers all that a command can see of the mounts, so equal mounts share a layer.
+fn folder_name(manifest: &Manifest, mounts: &[&Root]) -> String {
     let mut hasher = blake3::Hasher::new();
-    hasher.update(mount.digest.to_string().as_bytes());
-    hasher.update(mount.target.as_bytes()).update(&[0]);
-    for entry in manifest.subtree(&mount.target) {
-        let (mode, mtime) = match &entry.node {
-            Node::File(file) => (file.mode, file.mtime_on_disk().as_nanos()),
-            Node::Directory { mode } => (*mode, 0),
-            Node::Symlink { .. } => continue,
-        };
-        hasher.update(&mode.to_le_bytes()).update(&mtime.to_le_bytes());
+    for mount in mounts {
+        hasher.update(mount.digest.to_string().as_bytes());
+        hasher.update(mount.target.as_bytes()).update(&[0]);
+        for entry in manifest.subtree(&mount.target) {
+            let (mode, mtime) = match &entry.node {
+                Node::File(file) => (file.mode, file.mtime_on_disk().as_nanos()),
+                Node::Directory { mode } => (*mode, 0),
+                Node::Symlink { .. } => continue,
+            };
+            hasher.update(&mode.to_le_bytes()).update(&mtime.to_le_bytes());
+        }
     }
     format!("{}.{}", hasher.finalize().to_hex(), process::user())
 }

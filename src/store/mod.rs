@@ -8,8 +8,9 @@
 //! snapshots/<id>.<uid>.<signer>.unshared/   the same, with no file linked to another
 //! tags/<name>                      the id that a tag names, and its hidden twin's
 //! sources/<folder name>            the path that a folder was captured from
-//! layers/<key>.<uid>/              a mount with its source's modes, for overlays
-//! workspaces/<key>.<uid>           the record that a directory is a workspace
+//! masks/                           the places that each snapshot's attempts must not see
+//! layers/<key>.<uid>/              mounts with their sources' modes, for overlays
+//! workspaces/<key>.<uid>           the state of the attempt in a directory
 //! cache/ or cache.<uid>/           one user's cache, which may be deleted at any time
 //! ```
 //!
@@ -43,6 +44,8 @@ mod insert;
 mod known;
 mod layers;
 mod list;
+mod masks;
+mod notes;
 mod previous;
 mod recent;
 mod remove;
@@ -68,13 +71,14 @@ pub(crate) use hold::Hold;
 pub(crate) use insert::NewSnapshot;
 pub(crate) use layers::Layer;
 pub use list::Stored;
+pub(crate) use masks::{Mask, MaskKind, MaskList};
 pub(crate) use previous::PreviousSnapshot;
 pub use shared_damage::SharedDamage;
 pub use tag::{Tag, TagPattern};
 pub use tags::Tagged;
 #[cfg(any(fuzzing, test))]
 pub(crate) use tags::fuzzing::read_tags;
-pub(crate) use workspaces::{MountPoints, WorkspaceRecord};
+pub(crate) use workspaces::{HiddenFiles, Maker, TopInode, WorkspaceRecord};
 
 use self::folders::{FolderName, SNAPSHOTS};
 use crate::base::{Code, Control, Error, Result, text};

@@ -10,7 +10,7 @@ use std::sync::{Mutex, OnceLock};
 use crate::base::{Control, Name, RelPath, Result, Timestamp, pool};
 use crate::fs::{Cursor, OutputDir, Staging};
 use crate::model::{Entry, FileNode, Hash, Modes, Node};
-use crate::sys::{Dir, File, Kind, Stat};
+use crate::sys::{Dir, File, Kind, Stat, Times};
 
 /// Files with equal keys can be one file in a store.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -153,6 +153,7 @@ impl<'a> ReuseRule<'a> {
             Some(Mutex::new((file, staging)))
         };
         let (file, _) = &*self.scratch.get_or_init(create).as_ref()?.lock().ok()?;
-        file.set_mtime(mtime).and_then(|()| file.stat()).ok().map(|stat| stat.identity.mtime)
+        let times = Times { accessed: None, modified: mtime };
+        file.set_times(times).and_then(|()| file.stat()).ok().map(|stat| stat.identity.mtime)
     }
 }

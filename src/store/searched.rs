@@ -1,5 +1,5 @@
-//! Remembers the files in which a search found nothing, so that a later capture of
-//! the same source need not open them. Any collection forgets them again.
+//! Remembers the answers to questions about files' contents, so that a later job need
+//! not open the files again. Any collection forgets them.
 
 use std::collections::HashSet;
 use std::hash::Hash as StdHash;
@@ -11,12 +11,20 @@ use crate::model::Hash;
 impl Store {
     /// What [`Self::remember_searched`] was last given for the same `search`.
     pub(crate) fn searched(&self, search: impl StdHash) -> HashSet<Hash> {
-        let bytes = self.read_cache(&key_of(("searched", search))).unwrap_or_default();
+        let bytes = self.recall(search).unwrap_or_default();
         bytes.as_chunks().0.iter().copied().map(Hash).collect()
     }
 
     pub(crate) fn remember_searched(&self, search: impl StdHash, files: &HashSet<Hash>) {
-        let bytes: Vec<u8> = files.iter().flat_map(|hash| hash.0).collect();
-        self.write_cache(&key_of(("searched", search)), |out| out.write_all(&bytes));
+        self.remember(search, &files.iter().flat_map(|hash| hash.0).collect::<Vec<_>>());
+    }
+
+    /// What [`Self::remember`] was last given for the same `question`.
+    pub(crate) fn recall(&self, question: impl StdHash) -> Option<Vec<u8>> {
+        self.read_cache(&key_of(("searched", question)))
+    }
+
+    pub(crate) fn remember(&self, question: impl StdHash, answer: &[u8]) {
+        self.write_cache(&key_of(("searched", question)), |out| out.write_all(answer));
     }
 }

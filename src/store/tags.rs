@@ -26,7 +26,7 @@ use super::{Store, StoreLock, Tag};
 use crate::base::{Code, Context, Control, Error, Name, Result, Timestamp, text};
 use crate::fs::Staging;
 use crate::model::Id;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{NamedBy, Snapshot};
 use crate::sys::{Dir, Kind, ListBuffer, OsError};
 
 const TAGS: Name = Name::literal("tags");
@@ -116,20 +116,36 @@ impl Store {
 
     /// Opens the snapshot that `tag` names, as [`Self::open`] does for an id.
     pub fn open_tag(&self, tag: &Tag) -> Result<Snapshot> {
-        let mut id = self.id_of_tag(tag)?;
+        let read = || self.tag_file(tag).map(|file| file.map(|file| file.targets));
+        let mut targets = read()?.unwrap_or_default();
         loop {
-            let tried = id.ok_or_else(|| self.no_such_tag(tag))?;
+            let tried = targets.of(tag).ok_or_else(|| self.no_such_tag(tag))?;
             let error = match self.open_id(tried) {
+                Ok(mut snapshot) => {
+                    snapshot.named_by = Some(NamedBy {
+                        tag: tag.visible().to_string(),
+                        visible: targets.visible,
+                        hidden: targets.hidden,
+                        is_hidden: tag.is_hidden(),
+                    });
+                    return Ok(snapshot);
+                }
                 Err(error) if error.code() == Code::NotFound => error,
-                opened => return opened,
+                Err(error) => return Err(error),
             };
             // The tag may have moved, and its old snapshot have been collected.
-            id = self.id_of_tag(tag)?;
-            if id == Some(tried) {
+            targets = read()?.unwrap_or_default();
+            if targets.of(tag) == Some(tried) {
                 let hint = format!("capture it again, or run `stillframe tag --delete {tag}`");
                 return Err(error.with_hint(hint));
             }
         }
+    }
+
+    /// Whether any tag has `id` as its twin.
+    pub(crate) fn is_twin(&self, id: Id) -> bool {
+        let mut files = self.tag_files().into_iter().flatten().flatten();
+        files.any(|file| file.targets.hidden == Some(id))
     }
 
     /// Makes `tag` name `snapshot`, which must be in this store. If the tag named

@@ -8,7 +8,7 @@ use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, RawDir, 
 use rustix::io::{Errno, retry_on_intr};
 
 use super::{File, Kind, LockScope, OsError, Result, Stat, Volume};
-use crate::base::Name;
+use crate::base::{Name, RelPath};
 
 #[derive(Debug)]
 pub(crate) struct Dir(pub(super) OwnedFd);
@@ -104,11 +104,6 @@ impl Dir {
         Ok(File(opened?))
     }
 
-    /// As [`Self::open_file`], for writing.
-    pub(crate) fn open_file_to_write(&self, name: Name) -> Result<File> {
-        self.open_file_with(name, OFlags::WRONLY)
-    }
-
     fn open_file_with(&self, name: Name, extra: OFlags) -> Result<File> {
         let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC | extra;
         match retry_on_intr(|| fs::openat(&self.0, name.as_bytes(), flags, Mode::empty())) {
@@ -190,6 +185,18 @@ impl Dir {
         Ok(())
     }
 
+    pub(crate) fn is_empty(&self) -> Result<bool> {
+        let mut is_empty = true;
+        self.list(&mut ListBuffer::default(), |_, _, _| is_empty = false).map(|()| is_empty)
+    }
+
+    /// The names in this directory, in no order.
+    pub(crate) fn names(&self) -> Result<Vec<RelPath>> {
+        let mut names = Vec::new();
+        self.list(&mut ListBuffer::default(), |name, _, _| names.push(name.into()))?;
+        Ok(names)
+    }
+
     /// Gives `IsADirectory` for a directory.
     pub(crate) fn remove_file(&self, name: Name) -> Result<()> {
         Ok(fs::unlinkat(&self.0, name.as_bytes(), AtFlags::empty())?)
@@ -223,7 +230,7 @@ impl Dir {
     }
 
     /// Swaps two entries at once. Returns false if the file system cannot do that.
-    pub(crate) fn try_exchange(&self, name: Name, other: Name) -> Result<bool> {
+    fn try_exchange(&self, name: Name, other: Name) -> Result<bool> {
         let (left, right) = (name.as_bytes(), other.as_bytes());
         match fs::renameat_with(&self.0, left, &self.0, right, RenameFlags::EXCHANGE) {
             Err(Errno::INVAL | Errno::NOSYS) => Ok(false),
@@ -258,34 +265,6 @@ impl Dir {
     pub(crate) fn touch(&self) -> Result<()> {
         let now = fs::Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
         Ok(fs::futimens(&self.0, &fs::Timestamps { last_access: now, last_modification: now })?)
-    }
-
-    /// Stops new entries from inheriting access for named users and groups.
-    pub(crate) fn drop_inherited_acls(&self) {
-        for attribute in ["system.posix_acl_default", "system.posix_acl_access"] {
-            // Most directories have none, and many file systems no ACLs at all.
-            let _ = fs::fremovexattr(&self.0, attribute);
-        }
-    }
-
-    /// The names of this directory's extended attributes.
-    pub(crate) fn attribute_names(&self) -> Result<Vec<Vec<u8>>> {
-        // Linux lists no more than this, and allocates as much as it is offered.
-        const MAX_LIST_BYTES: usize = 64 << 10;
-        let mut list = vec![0u8; 256];
-        let length = match fs::flistxattr(&self.0, &mut list[..]) {
-            Err(Errno::RANGE) => {
-                list.resize(MAX_LIST_BYTES, 0);
-                fs::flistxattr(&self.0, &mut list[..])
-            }
-            listed => listed,
-        }?;
-        let names = list[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty());
-        Ok(names.map(<[u8]>::to_vec).collect())
-    }
-
-    pub(crate) fn remove_attribute(&self, name: &[u8]) -> Result<()> {
-        Ok(fs::fremovexattr(&self.0, name)?)
     }
 
     /// Takes `flock`. Returns false if someone holds a lock that conflicts with it.

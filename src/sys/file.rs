@@ -3,12 +3,11 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
 
-use rustix::fs::{self, Mode, Timespec};
+use rustix::fs::{self, Mode};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::ioctl::{Opcode, Updater, ioctl, opcode};
 
-use super::{OsError, Result, Stat, Volume, checked};
-use crate::base::Timestamp;
+use super::{OsError, Result, Stat, Times, Volume, checked};
 
 /// The same on every Linux architecture, and missing from the libc crate.
 const F_SETSIG: libc::c_int = 10;
@@ -142,12 +141,8 @@ impl File {
         Ok(fs::fchmod(&self.0, Mode::from_raw_mode(mode))?)
     }
 
-    pub(crate) fn set_mtime(&self, mtime: Timestamp) -> Result<()> {
-        let times = fs::Timestamps {
-            last_access: Timespec { tv_sec: 0, tv_nsec: fs::UTIME_OMIT },
-            last_modification: Timespec { tv_sec: mtime.seconds, tv_nsec: mtime.nanos as _ },
-        };
-        Ok(fs::futimens(&self.0, &times)?)
+    pub(crate) fn set_times(&self, times: Times) -> Result<()> {
+        Ok(fs::futimens(&self.0, &times.into())?)
     }
 
     /// Asks the disk to start on the dirty pages. Only a hint: the sync reports errors.

@@ -11,6 +11,7 @@ use std::{fs, net};
 use libc::{c_int, pid_t};
 use rustix::fs::Mode;
 
+use super::devices::DeviceGuard;
 use super::keeper::{self, Cleanup};
 use super::procfs::Pid;
 use super::{Dir, Landlock, checked, landlock};
@@ -68,10 +69,12 @@ impl Job {
     ) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let cleanup = Cleanup::KillAll { lock: locked.descriptor().as_raw_fd() };
+        let devices = DeviceGuard::new();
         let prepare = move || {
             rustix::process::setsid()?;
             keeper::split(theirs.as_raw_fd(), cleanup)?;
             rustix::process::umask(Mode::from_raw_mode(umask));
+            devices.as_ref().map_or(Ok(()), DeviceGuard::enter)?;
             inherit_only(&passed)
         };
         // SAFETY: `prepare` makes only system calls, and neither allocates nor locks.

@@ -8,9 +8,11 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("stillframe supports only Linux");
 
+mod attributes;
 mod birth;
 mod byte_lock;
 pub(crate) mod clock;
+mod devices;
 mod dir;
 mod error;
 mod file;
@@ -22,17 +24,18 @@ mod keeper;
 mod landlock;
 mod lock_scope;
 mod memory_file;
-mod owner;
 pub(crate) mod process;
 pub(crate) mod procfs;
 pub(crate) mod program;
 mod random;
+pub(crate) mod seccomp;
 pub(crate) mod signal;
 mod stat;
 mod stopper;
 mod volume;
 
 pub(crate) use self::landlock::Landlock;
+pub(crate) use attributes::Times;
 pub(crate) use dir::{Dir, ListBuffer, Lock};
 use error::checked;
 pub(crate) use error::{OsError, Result};

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
-use rustix::process::{Resource, geteuid, getrlimit};
+use rustix::process::{Resource, getegid, geteuid, getrlimit};
 
 use crate::base::Control;
 use crate::base::pool::Threads;
@@ -48,6 +48,12 @@ pub(crate) fn user() -> u32 {
     *USER.get_or_init(|| geteuid().as_raw())
 }
 
+/// The effective group, as first asked.
+pub(crate) fn group() -> u32 {
+    static GROUP: OnceLock<u32> = OnceLock::new();
+    *GROUP.get_or_init(|| getegid().as_raw())
+}
+
 /// Whether this process may make mount namespaces without a user namespace.
 pub(crate) fn can_mount() -> bool {
     use rustix::thread::{CapabilitySet, capabilities};
@@ -57,4 +63,8 @@ pub(crate) fn can_mount() -> bool {
 pub(crate) fn descriptor_limit() -> usize {
     let limit = getrlimit(Resource::Nofile).current;
     limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

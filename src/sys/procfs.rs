@@ -87,6 +87,22 @@ pub(crate) fn children_of(parents: &[Pid]) -> Vec<Process> {
     listed_children(parents).unwrap_or_else(|| scanned_children(parents))
 }
 
+/// Every process below `ancestor`, each after its parent.
+pub(crate) fn descendants_of(ancestor: Pid) -> Vec<Pid> {
+    const MAX_GENERATIONS: usize = 256;
+    let mut all = Vec::new();
+    let mut generation = vec![ancestor];
+    // A process that keeps forking must not keep us here.
+    for _ in 0..MAX_GENERATIONS {
+        generation = children_of(&generation).iter().map(|child| child.pid).collect();
+        if generation.is_empty() {
+            break;
+        }
+        all.extend(&generation);
+    }
+    all
+}
+
 /// Gives `None` if the kernel was built without these lists.
 fn listed_children(parents: &[Pid]) -> Option<Vec<Process>> {
     read("thread-self/children")?;

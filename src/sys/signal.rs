@@ -3,13 +3,14 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{mem, ptr};
 
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
+pub(crate) use libc::{SIGCONT, SIGSTOP, SIGTERM, SIGWINCH};
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
 
 use super::procfs::Pid;
 use crate::base::{CAUGHT_SIGNAL, Control};
 
 /// What a [`Relay`] passes on. The first three are interrupts.
-const RELAYED: [c_int; 6] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2];
+const RELAYED: [c_int; 7] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH];
 
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
@@ -136,13 +137,16 @@ fn die_by(signal: c_int) {
     unsafe { libc::raise(signal) };
 }
 
-/// Returns the old action. Without `SA_RESTART`, a blocked call returns.
+/// Returns the old action. A blocked call returns when the signal comes, unless the signal
+/// only says that the terminal was resized.
 fn set_action(signal: c_int, handler: libc::sighandler_t) -> libc::sighandler_t {
+    let restart = if signal == SIGWINCH { libc::SA_RESTART } else { 0 };
     // SAFETY: all zeroes is a valid `sigaction`, both pointers outlive the call,
     // and our handlers use only atomics and async-signal-safe calls.
     unsafe {
         let (mut new, mut old): (libc::sigaction, libc::sigaction) = mem::zeroed();
-        (new.sa_sigaction, new.sa_flags) = (handler, libc::SA_SIGINFO);
+        new.sa_sigaction = handler;
+        new.sa_flags = libc::SA_SIGINFO | restart;
         libc::sigaction(signal, ptr::from_ref(&new), ptr::from_mut(&mut old));
         old.sa_sigaction
     }

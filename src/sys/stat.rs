@@ -76,6 +76,7 @@ pub(crate) struct Stat {
     pub(crate) allocated: u64,
     /// How many names it has.
     pub(crate) links: u64,
+    pub(crate) accessed: Timestamp,
 }
 
 impl From<rustix::fs::Stat> for Stat {
@@ -102,6 +103,7 @@ impl From<rustix::fs::Stat> for Stat {
             group: raw.st_gid,
             allocated,
             links: raw.st_nlink as u64,
+            accessed: Timestamp { seconds: raw.st_atime as i64, nanos: raw.st_atime_nsec as u32 },
         }
     }
 }

@@ -1,20 +1,18 @@
-//! Races with a writer, forced at the moment at which the undo is published, and resets.
+//! Races with a writer, forced at the moment at which the undo is published.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use crate::base::Control;
 use crate::base::seam::Moment;
 use crate::base::{Code, Error, Name};
 use crate::jobs::capture::Capture;
-use crate::jobs::restore::{Restore, reset};
+use crate::jobs::restore::Restore;
 use crate::live::{Source, Stillness};
 use crate::snapshot::{Signing, Snapshot, Trust};
 use crate::store::{Destination, Store};
 use crate::sys::Dir;
-use crate::workspace::LockedDir;
-use crate::workspace::engine::goal::Mounts;
 
 /// A snapshot of `src/d`, an empty workspace, and a folder outside it.
 struct Scene {
@@ -52,7 +50,8 @@ impl Scene {
 
     /// Restores, and calls `writer` with the top folder once the undo is complete.
     fn race(&self, writer: fn(&Path)) -> Error {
-        let (control, top) = (Control::new(), self.top.clone());
+        let control = Control::new();
+        let top = self.top.clone();
         control.seam().at(Moment::Publishing, ".", 1, move || writer(&top));
         let trust = Trust { allow_unsigned: true, ..Trust::default() };
         let job = Restore::new().trust(trust).store(self.store()).signing(Signing::Unsigned);
@@ -101,26 +100,4 @@ fn a_directory_that_becomes_a_link_is_not_followed() {
         symlink("../outside/d", top.join("work/d")).unwrap();
     });
     assert_eq!([scene.read("outside/d/file"), scene.read("outside/d/added")], ["edited", "added"]);
-}
-
-#[test]
-fn a_reset_leaves_nothing_of_the_last_run() {
-    let scene = Scene::new();
-    for path in ["work/.git/HEAD", "work/d/.git/HEAD", "work/beside", "work/d/file"] {
-        scene.write(path, "left");
-    }
-    let work = scene.top.join("work");
-    fs::create_dir_all(work.join("fake/tree")).unwrap();
-    scene.write("work/fake/manifest.json", &scene.read("snap/manifest.json"));
-    for (path, mode) in [("fake/tree", 0o555), ("d", 0o2755), ("", 0o555)] {
-        fs::set_permissions(work.join(path), fs::Permissions::from_mode(mode)).unwrap();
-    }
-
-    let (control, manifest) = (Control::new(), scene.snapshot.manifest().unwrap());
-    let dir = LockedDir::create(&work, &control).unwrap();
-    reset(&scene.snapshot, &manifest, &dir, Mounts::Points, &scene.store(), &control).unwrap();
-    let count = |path: &str| fs::read_dir(work.join(path)).unwrap().count();
-    assert_eq!((count(""), count("d"), &*scene.read("work/d/file")), (1, 1, "listed"));
-    let mode = |path: &str| scene.top.join(path).metadata().unwrap().permissions().mode();
-    assert_eq!((mode("work") & 0o7777, mode("work/d")), (0o755, mode("src/d") & !0o7000));
 }

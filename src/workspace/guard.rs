@@ -16,7 +16,7 @@ const SYSTEM_FOLDERS: [&str; 15] = [
 /// Refuses a resolved path if a restore there could delete the system, the user's home,
 /// a key, the store or the snapshot.
 ///
-/// This does not ask whether the directory itself looks like a snapshot, since a run
+/// This does not ask whether the directory itself looks like a snapshot, since a command
 /// can make it look so.
 pub(crate) fn refuse_dangerous(
     dir: &Path,
@@ -85,7 +85,8 @@ mod tests {
     #[test]
     fn a_system_folder_is_refused_under_any_name_but_not_what_is_in_it() {
         let top = tempfile::tempdir().unwrap();
-        let (real, link) = (top.path().join("usr"), top.path().join("lib"));
+        let real = top.path().join("usr");
+        let link = top.path().join("lib");
         std::fs::create_dir_all(real.join("src")).unwrap();
         std::os::unix::fs::symlink(&real, &link).unwrap();
         let missing = top.path().join("boot");

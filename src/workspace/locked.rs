@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::base::{Context, Control, Error, Result};
+use crate::base::{Code, Context, Control, Error, RelPath, Result};
 use crate::fs::{self, paths};
+use crate::store::TopInode;
 use crate::sys::{self, Dir, Lock, OsError};
 
 /// A directory under an exclusive `flock`, which lasts until this is dropped.
@@ -39,5 +40,49 @@ impl LockedDir {
         }
         paths::create_dirs(path, 0o777, &mut Vec::new())?;
         Self::open(path, control)?.ok_or_else(|| Error::input("open", path, OsError::NotFound))
+    }
+
+    /// Undoes what [`Self::open`] did to get the lock, before the directory is refused.
+    pub(crate) fn close_again(&self) {
+        let _ = self.closed_mode.map(|mode| self.dir.set_mode(mode));
+    }
+
+    /// What a reset must give the directory itself, taken from how it is now.
+    pub(super) fn top_inode(&self) -> Result<TopInode> {
+        let stat = self.dir.stat().cannot("stat", &self.path)?;
+        let mode = stat.identity.mode & 0o7777 | 0o700;
+        Ok(TopInode { mode, group: stat.group, flags: self.dir.flags() })
+    }
+
+    /// This comes first in a reset, because new entries inherit from the directory.
+    pub(super) fn set_top_inode(&mut self, top: TopInode) -> Result<()> {
+        self.closed_mode = None;
+        self.dir.drop_inherited_acls();
+        let set = || {
+            let found = self.dir.stat()?;
+            if found.group != top.group {
+                self.dir.set_owner(found.owner, top.group)?;
+            }
+            if self.dir.flags() != top.flags {
+                self.dir.set_flags(top.flags)?;
+            }
+            match found.identity.mode & 0o7777 == top.mode {
+                true => Ok(()),
+                false => self.dir.set_mode(top.mode),
+            }
+        };
+        set().cannot("reset", &self.path)
+    }
+
+    /// The absolute form of `path`, for messages.
+    pub(crate) fn shown(&self, path: &RelPath) -> PathBuf {
+        self.path.join(path).components().collect()
+    }
+
+    /// The error for a snapshot of a whole directory that would replace what is here.
+    pub(crate) fn not_empty(&self) -> Error {
+        let problem = "is not empty, and the snapshot is of a whole directory";
+        Error::about(Code::OutputExists, &self.path, problem)
+            .with_hint("name a new or empty folder, or make it equal the snapshot with `restore`")
     }
 }

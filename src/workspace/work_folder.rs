@@ -1,38 +1,31 @@
-//! The overlays' work directories, which must be on the workspace's file system and out
+//! An overlay's work directory, which must be on the workspace's file system and out
 //! of the command's sight.
 
 use std::path::{Path, PathBuf};
 
-use crate::base::{Context, Name, Result};
+use crate::base::{Context, Result};
 use crate::fs::{self, OutputDir, StagingName, paths};
 use crate::sys::Dir;
 
 /// A locked sibling of the workspace. It has a staging name, so a kill leaves it to a sweep.
-pub(crate) struct WorkFolder {
+pub(super) struct WorkFolder {
     parent: OutputDir,
     name: StagingName,
-    dir: Dir,
+    _lock: Dir,
     threads: usize,
 }
 
 impl WorkFolder {
-    pub(crate) fn beside(workspace: &Path, threads: usize) -> Result<Self> {
+    pub(super) fn beside(workspace: &Path, threads: usize) -> Result<Self> {
         let path = workspace.parent().unwrap_or(workspace);
         let parent = OutputDir::existing(paths::open_dir(path)?, path.to_owned());
         fs::sweep(&parent.dir, threads);
-        let (name, dir) = fs::create_locked(&parent.dir, "").cannot("write in", path)?;
-        Ok(Self { parent, name, dir, threads })
+        let (name, _lock) = fs::create_locked(&parent.dir, "").cannot("write in", path)?;
+        Ok(Self { parent, name, _lock, threads })
     }
 
-    pub(crate) fn path(&self) -> PathBuf {
+    pub(super) fn path(&self) -> PathBuf {
         self.parent.path.join(self.name.as_name())
-    }
-
-    pub(crate) fn create(&self, number: usize) -> Result<PathBuf> {
-        let name = number.to_string();
-        let path = self.path().join(&name);
-        self.dir.create_dir(Name::literal(&name), 0o700).cannot("create", &path)?;
-        Ok(path)
     }
 }
 

@@ -24,8 +24,8 @@ pub(super) struct Traits {
     pub(super) id: String,
     /// A last line counts even if it has no line break.
     pub(super) lines: u64,
-    /// No text has a NUL.
-    pub(super) has_nul: bool,
+    /// It has a NUL, or is not UTF-8. A text hunk would then keep the patch out of JSON.
+    pub(super) is_binary: bool,
     pub(super) has_cr: bool,
 }
 
@@ -65,19 +65,37 @@ impl<'a> Blob<'a> {
 
     pub(super) fn traits(&mut self, format: ObjectFormat) -> Result<Traits> {
         let mut hasher = format.blob_hasher(self.size());
-        let (mut traits, mut last) = (Traits::default(), b'\n');
+        let mut traits = Traits::default();
+        let mut last = b'\n';
+        // The start of a character that the last piece cut in two.
+        let mut unchecked = Vec::new();
         self.read(&mut |piece| {
             hasher.update(piece);
-            traits.has_nul = traits.has_nul || piece.contains(&0);
+            traits.is_binary =
+                traits.is_binary || piece.contains(&0) || !is_utf8(&mut unchecked, piece);
             // The lines of a binary file play no part.
-            if !traits.has_nul {
+            if !traits.is_binary {
                 traits.has_cr = traits.has_cr || piece.contains(&b'\r');
                 traits.lines += piece.iter().filter(|&&byte| byte == b'\n').count() as u64;
                 last = piece.last().copied().unwrap_or(last);
             }
             Ok(())
         })?;
+        traits.is_binary |= !unchecked.is_empty();
         traits.lines += u64::from(last != b'\n');
         Ok(Traits { id: const_hex::encode(hasher.finish()), ..traits })
     }
+}
+
+/// Whether `unchecked` and then `piece` can start a UTF-8 text. Leaves in `unchecked` the
+/// bytes of a last character that is not complete.
+fn is_utf8(unchecked: &mut Vec<u8>, piece: &[u8]) -> bool {
+    unchecked.extend_from_slice(piece);
+    let valid = match str::from_utf8(unchecked) {
+        Ok(text) => text.len(),
+        Err(error) if error.error_len().is_none() => error.valid_up_to(),
+        Err(_) => return false,
+    };
+    unchecked.drain(..valid);
+    true
 }

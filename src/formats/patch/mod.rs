@@ -94,7 +94,7 @@ impl<'a> PatchWriter<'a> {
         let changes_kind = (old.mode == Some(Mode::Link)) != (new.mode == Some(Mode::Link));
         // Under a `text` attribute, git strips the old file's CRs unless a text hunk
         // shows them. A binary patch would then not find the blob id that it names.
-        let hides_crs = old.traits.has_cr && !old.traits.has_nul && new.traits.has_nul;
+        let hides_crs = old.traits.has_cr && !old.traits.is_binary && new.traits.is_binary;
         if old.mode.is_some() && new.mode.is_some() && (changes_kind || hides_crs) {
             self.file(path, old, &mut self.side(None)?)?;
             return self.file(path, &mut self.side(None)?, new);
@@ -115,7 +115,7 @@ impl<'a> PatchWriter<'a> {
         let kept = old.mode.filter(|_| old.mode == new.mode);
         let kept = kept.map(|mode| format!(" {}", mode.octal())).unwrap_or_default();
         self.put(format!("index {}..{}{kept}\n", old.traits.id, new.traits.id))?;
-        if old.traits.has_nul || new.traits.has_nul {
+        if old.traits.is_binary || new.traits.is_binary {
             self.put("GIT binary patch\n")?;
             // The second is for `git apply --reverse`.
             binary::literal(self, &mut new.blob)?;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::document::{Shape, Value};
-use super::{HiddenAsset, Task};
+use super::slips::{self, is_near_miss};
+use super::{Task, TaskRoot};
 use crate::base::{Code, Error, MAX_KERNEL_PATH, RelPath, Result, text};
 use crate::fs::paths;
 use crate::live::{Asset, Revision};
@@ -15,12 +16,13 @@ use crate::select::Patterns;
 
 const COPIES: &str = "sandbox_copy";
 const MOUNTS: &str = "sandbox_dependencies";
-const OWN: &str = "stillframe";
+pub(super) const OWN: &str = "stillframe";
 const TASK_KEYS: [&str; 6] = ["id", "repo", "ref", COPIES, MOUNTS, OWN];
-const OWN_KEYS: [&str; 3] = ["checkout", "workdir", "hidden"];
+pub(super) const OWN_KEYS: [&str; 3] = ["checkout", "workdir", "hidden"];
 const HIDDEN: &str = "stillframe.hidden";
 const HIDDEN_KEYS: [&str; 6] = ["from", "source", "target", "exclude", "symlinks", "digest"];
-const ROOT_KEYS: [&str; 6] = ["source", "target", "scratch", "exclude", "symlinks", "digest"];
+const ROOT_KEYS: [&str; 7] =
+    ["from", "source", "target", "scratch", "exclude", "symlinks", "digest"];
 
 pub(super) struct Interpreter<'a> {
     pub(super) file: &'a Path,
@@ -30,6 +32,7 @@ pub(super) struct Interpreter<'a> {
 /// An asset, and where the file names it.
 struct Named<'v> {
     asset: Asset,
+    from: Option<PathBuf>,
     item: &'v Value,
     key: &'static str,
 }
@@ -45,12 +48,10 @@ impl Interpreter<'_> {
         let list = match &top.shape {
             Shape::List(_) => top,
             Shape::Map(_) => match self.fields(top, ["tasks", OWN]) {
-                // To ignore this could put hidden files into a run.
-                [Some(_), Some(own)] if has_own_key(own) => {
-                    let error = self.wrong(own, OWN, "belongs in a task, not beside \"tasks\"");
-                    return Err(error.with_hint("to share it, keep its anchor under another key"));
+                [Some(list), _] => {
+                    self.refuse_slips(top, false)?;
+                    list
                 }
-                [Some(list), _] => list,
                 [None, _] => return Ok(vec![self.task(top, true)?]),
             },
             _ => {
@@ -79,6 +80,7 @@ impl Interpreter<'_> {
 
     fn task(&mut self, value: &Value, is_alone: bool) -> Result<Task> {
         let [id, repo, revision, copies, mounts, own] = self.fields(value, TASK_KEYS);
+        self.refuse_slips(value, true)?;
         let id = match given(id) {
             Some(id) => self.word(id, "id")?.to_owned(),
             None if is_alone && copies.or(mounts).or(own).is_some() => String::new(),
@@ -96,13 +98,21 @@ impl Interpreter<'_> {
         let mut assets = Vec::new();
         for (list, key, role) in [(copies, COPIES, Role::Copy), (mounts, MOUNTS, Role::Mount)] {
             for item in each(list) {
-                assets.push(Named { asset: self.asset(item, key, role)?, item, key });
+                assets.push(self.root(item, key, role)?);
             }
         }
         self.sort_by_target(&mut assets)?;
         let hidden = self.hidden(hidden, &assets)?;
-        let assets = assets.into_iter().map(|named| named.asset).collect();
-        Ok(Task { id, repo, revision, checkout, workdir, assets, hidden, shared: Arc::default() })
+        let roots =
+            assets.into_iter().map(|Named { from, asset, .. }| TaskRoot { from, asset }).collect();
+        Ok(Task { id, repo, revision, checkout, workdir, roots, hidden, shared: Arc::default() })
+    }
+
+    /// To ignore one of our keys in the wrong place could put hidden files into a workspace.
+    fn refuse_slips(&self, map: &Value, is_task: bool) -> Result<()> {
+        slips::find(map, is_task).map_or(Ok(()), |slip| {
+            Err(self.wrong(slip.key, &text::escape(slip.name), slip.problem).with_hint(slip.hint))
+        })
     }
 
     /// Refuses targets that overlap.
@@ -116,13 +126,13 @@ impl Interpreter<'_> {
     }
 
     /// `visible` holds the task's other roots, in order.
-    fn hidden(&mut self, list: Option<&Value>, visible: &[Named]) -> Result<Vec<HiddenAsset>> {
+    fn hidden(&mut self, list: Option<&Value>, visible: &[Named]) -> Result<Vec<TaskRoot>> {
         let (mut hidden, mut named) = (Vec::new(), Vec::new());
         for item in each(list) {
             let is_mapping = matches!(item.shape, Shape::Map(_));
-            let [from, ..] = self.own_fields(is_mapping.then_some(item), HIDDEN, HIDDEN_KEYS)?;
-            let from = given(from).map(|from| self.directory(from, "stillframe.hidden.from"));
-            let asset = self.asset(item, HIDDEN, Role::Merge)?;
+            self.own_fields(is_mapping.then_some(item), HIDDEN, HIDDEN_KEYS)?;
+            let root = self.root(item, HIDDEN, Role::Merge)?;
+            let asset = &root.asset;
             // Every capture of this file looks the source up by its whole path.
             self.refuse_long(asset.source.as_ref(), item, "stillframe.hidden.source")?;
             // No root lies inside a mount, so only the last one before the target can hold it.
@@ -138,8 +148,8 @@ impl Interpreter<'_> {
                     .wrong(item, HIDDEN, problem)
                     .with_hint("choose a target outside the mounts"));
             }
-            named.push(Named { asset: asset.clone(), item, key: HIDDEN });
-            hidden.push(HiddenAsset { from: from.transpose()?, asset });
+            hidden.push(TaskRoot { from: root.from.clone(), asset: asset.clone() });
+            named.push(root);
         }
         self.sort_by_target(&mut named).map(|()| hidden)
     }
@@ -163,13 +173,21 @@ impl Interpreter<'_> {
         }
     }
 
-    fn asset(&mut self, item: &Value, key: &str, role: Role) -> Result<Asset> {
+    fn root<'v>(&mut self, item: &'v Value, list: &'static str, role: Role) -> Result<Named<'v>> {
         if !matches!(item.shape, Shape::Map(_)) {
-            let path = self.path(item, key)?;
-            return Ok(Asset::new(path.clone(), path, role));
+            let path = self.path(item, list)?;
+            return Ok(Named {
+                asset: Asset::new(path.clone(), path, role),
+                from: None,
+                item,
+                key: list,
+            });
         }
-        let [source, target, scratch, exclude, symlinks, digest] = self.fields(item, ROOT_KEYS);
-        let key = |inner: &str| format!("{key}.{inner}");
+        self.refuse_slips(item, false)?;
+        let [from, source, target, scratch, exclude, symlinks, digest] =
+            self.fields(item, ROOT_KEYS);
+        let key = |inner: &str| format!("{list}.{inner}");
+        let from = given(from).map(|from| self.directory(from, &key("from"))).transpose()?;
         let source = given(source).ok_or_else(|| self.wrong(item, &key("source"), "is missing"))?;
         let source = self.path(source, &key("source"))?;
         let target =
@@ -194,7 +212,7 @@ impl Interpreter<'_> {
             .map_err(|e| self.restate(e, exclude.unwrap_or(item), &key("exclude")))?;
         asset.symlinks = self.parsed(symlinks, &key("symlinks"))?;
         asset.digest = self.parsed(digest, &key("digest"))?;
-        Ok(asset)
+        Ok(Named { asset, from, item, key: list })
     }
 
     /// The values of `keys`. Other keys are the harness's, unless they look like slips.
@@ -307,39 +325,14 @@ impl Interpreter<'_> {
     }
 }
 
-fn has_own_key(value: &Value) -> bool {
-    let is_ours =
-        |key: &Value| matches!(&key.shape, Shape::Text(name) if OWN_KEYS.contains(&&**name));
-    matches!(&value.shape, Shape::Map(pairs) if pairs.iter().any(|(key, _)| is_ours(key)))
-}
-
 fn given(value: Option<&Value>) -> Option<&Value> {
     value.filter(|value| !matches!(value.shape, Shape::Null))
 }
 
 /// A list's items; one value stands for a list of it, and null for an empty one.
-fn each(value: Option<&Value>) -> &[Value] {
+pub(super) fn each(value: Option<&Value>) -> &[Value] {
     match given(value) {
         Some(Value { shape: Shape::List(items), .. }) => items,
         other => other.map_or(&[], std::slice::from_ref),
     }
-}
-
-/// Whether `name` is `known` but for case, separators, its ending or one slip of the hand.
-fn is_near_miss(name: &str, known: &str) -> bool {
-    let letters = |text: &str| {
-        text.to_lowercase().bytes().filter(u8::is_ascii_alphanumeric).collect::<Vec<_>>()
-    };
-    let (name, known) = (letters(name), letters(known));
-    let front = name.iter().zip(&known).take_while(|(a, b)| a == b).count();
-    let back = name[front..]
-        .iter()
-        .rev()
-        .zip(known[front..].iter().rev())
-        .take_while(|(a, b)| a == b)
-        .count();
-    let (typed, meant) = (&name[front..name.len() - back], &known[front..known.len() - back]);
-    let is_slip = (typed.len() <= 1 && meant.len() <= 1)
-        || (typed.len() == 2 && typed.iter().rev().eq(meant));
-    name == known || (known.len() > 5 && is_slip) || front >= "sandboxdep".len()
 }

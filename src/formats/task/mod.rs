@@ -3,12 +3,13 @@
 
 mod document;
 mod interpret;
+mod slips;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::interpret::{Interpreter, invalid};
-use crate::base::{Code, Error, RelPath, Result, text};
+use crate::base::{Code, Error, Result, text};
 use crate::fs::paths;
 use crate::live::{Asset, Hidden, Revision, Source};
 use crate::model::Workdir;
@@ -32,8 +33,8 @@ pub struct Task {
     revision: Revision,
     checkout: bool,
     workdir: Option<Workdir>,
-    assets: Vec<Asset>,
-    hidden: Vec<HiddenAsset>,
+    roots: Vec<TaskRoot>,
+    hidden: Vec<TaskRoot>,
     shared: Arc<Shared>,
 }
 
@@ -42,11 +43,11 @@ pub struct Task {
 struct Shared {
     path: PathBuf,
     /// The hidden files of every task, each with that task's `repo`.
-    hidden: Vec<(HiddenAsset, Option<PathBuf>)>,
+    hidden: Vec<(TaskRoot, Option<PathBuf>)>,
 }
 
 #[derive(Clone, Debug)]
-struct HiddenAsset {
+struct TaskRoot {
     /// The directory to read in place of the task's root.
     from: Option<PathBuf>,
     asset: Asset,
@@ -111,15 +112,16 @@ impl TaskFile {
 
 impl Shared {
     fn hidden(&self, root: Option<&Path>) -> Hidden {
-        let source = |(hidden, repo): &(HiddenAsset, Option<PathBuf>)| HiddenSource {
+        let source = |(hidden, repo): &(TaskRoot, Option<PathBuf>)| HiddenSource {
             directory: hidden.directory(root_of(root, repo)).to_owned(),
             source: hidden.asset.source.clone(),
+            excludes: hidden.asset.excludes.clone(),
         };
         Hidden::new(self.hidden.iter().map(source).collect())
     }
 }
 
-impl HiddenAsset {
+impl TaskRoot {
     fn directory<'a>(&'a self, root: &'a Path) -> &'a Path {
         self.from.as_deref().unwrap_or(root)
     }
@@ -144,7 +146,11 @@ impl Task {
 
     /// As [`Self::source`], given what [`TaskFile::hidden`] gives.
     pub(crate) fn source_hiding(&self, root: Option<&Path>, hidden: Hidden) -> Source {
-        let mut source = Source::new(root_of(root, &self.repo)).with_assets(self.assets.clone());
+        let own =
+            self.roots.iter().filter(|root| root.from.is_none()).map(|root| root.asset.clone());
+        let mut source = Source::new(root_of(root, &self.repo)).with_task_assets(own.collect());
+        let with_directory = |root: &TaskRoot| Some((root.from.clone()?, root.asset.clone()));
+        source.elsewhere = self.roots.iter().filter_map(with_directory).collect();
         source.checkout = self.checkout;
         source.revision = self.revision.clone();
         source.workdir = self.workdir.clone();
@@ -156,23 +162,6 @@ impl Task {
     /// The task's own hidden files, if it has any.
     pub(crate) fn hidden_source(&self, root: Option<&Path>) -> Result<Option<Source>> {
         let root = root_of(root, &self.repo);
-        let mut directories = Vec::new();
-        for directory in self.hidden.iter().map(|hidden| hidden.directory(root)) {
-            paths::open_dir(directory)?;
-            directories.push(paths::resolve(directory)?);
-        }
-        // One snapshot has one root, so several directories are read from one above them all.
-        let holds_all = |above: &&Path| directories.iter().all(|each| each.starts_with(above));
-        let Some(top) = directories.first().and_then(|first| first.ancestors().find(holds_all))
-        else {
-            return Ok(None);
-        };
-        let assets = self.hidden.iter().zip(&directories).map(|(hidden, directory)| {
-            let below = directory.strip_prefix(top).ok().and_then(|path| RelPath::parse(path).ok());
-            let (mut asset, base) = (hidden.asset.clone(), below.unwrap_or_default());
-            (asset.source, asset.base) = (base.join(asset.source.borrowed()), base);
-            asset
-        });
-        Ok(Some(Source::new(top).with_assets(assets.collect())))
+        Source::spanning(self.hidden.iter().map(|hidden| (hidden.directory(root), &hidden.asset)))
     }
 }

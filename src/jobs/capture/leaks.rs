@@ -1,6 +1,6 @@
 //! Finds what ties a snapshot to the tree that it came from.
 //!
-//! A virtual environment or a shim may have the root's absolute path written
+//! A virtual environment, a shim or a build folder may have the root's absolute path written
 //! inside. A run that uses one executes the original's code instead of its own,
 //! unless its workspace appears at that very path.
 
@@ -17,12 +17,25 @@ use crate::sys::Dir;
 /// How many of the files a warning names.
 const NAMED: usize = 3;
 
+/// Build tools write the source's path into these, and later build whatever is there.
+const BUILD_FILES: [&str; 9] = [
+    "CMakeCache.txt",
+    "build.ninja",
+    "cmake_install.cmake",
+    "compile_commands.json",
+    "config.status",
+    "meson-info.json",
+    "package_config.json",
+    "project.assets.json",
+    "pyvenv.cfg",
+];
+
 /// Ends the part of a warning that is the same for every task with that root.
 const END_OF_SUBJECT: &str = "\" is in \"";
 
 /// How much of a file is searched.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Search {
+enum Extent {
     /// Its first 64 KiB.
     Head,
     /// Its first line, if that starts with `#!`.
@@ -56,7 +69,7 @@ pub(super) fn find<'a>(
     let original = Dir::open(root).ok();
     let (mut in_tree, mut in_original) = (Cursor::new(tree), original.as_ref().map(Cursor::new));
     let mut buffer = vec![0; 64 << 10];
-    let mut read = |cursor: &mut Cursor, path: &RelPath, search: Search| {
+    let mut read = |cursor: &mut Cursor, path: &RelPath, search: Extent| {
         let file = cursor.parent_of(path).and_then(|(dir, name)| dir.open_file(name)).ok()?;
         let length = file.read_at(search.room(&mut buffer), 0).ok()?;
         Some(search.part_of(&buffer[..length]).and_then(first_in))
@@ -130,24 +143,26 @@ fn spellings(root: &Path) -> Vec<Workdir> {
     all
 }
 
-fn search_for(entry: &Entry) -> Option<Search> {
+fn search_for(entry: &Entry) -> Option<Extent> {
     let (file, (parent, name)) = (entry.file()?, entry.path.split_last()?);
     let (name, folder) = (name.as_bytes(), parent.as_bytes().rsplit(|&byte| byte == b'/').next());
     let is_import_hook = name.ends_with(b".pth")
         || name.ends_with(b".egg-link")
         || name.starts_with(b"__editable__");
+    let is_build_file =
+        BUILD_FILES.iter().any(|known| known.as_bytes() == name) || name.ends_with(b".d");
     let is_executable = file.mode & 0o100 != 0;
     match folder {
-        _ if is_import_hook => Some(Search::Head),
-        Some(b".bin") => Some(Search::Head),
+        _ if is_import_hook || is_build_file => Some(Extent::Head),
+        Some(b".bin") => Some(Extent::Head),
         // pip moves a long interpreter path to a script's second line.
-        Some(b"bin") if is_executable || name == b"activate" => Some(Search::Head),
-        Some(b"bin") => Some(Search::Shebang),
-        _ => is_executable.then_some(Search::Shebang),
+        Some(b"bin") if is_executable || name == b"activate" => Some(Extent::Head),
+        Some(b"bin") => Some(Extent::Shebang),
+        _ => is_executable.then_some(Extent::Shebang),
     }
 }
 
-impl Search {
+impl Extent {
     fn room(self, buffer: &mut [u8]) -> &mut [u8] {
         if self == Self::Shebang { &mut buffer[..4 << 10] } else { buffer }
     }

@@ -1,6 +1,7 @@
 //! Freezes a live tree into a snapshot: copy, confirm, seal, publish.
 
 mod leaks;
+mod masks;
 mod pins;
 mod secrets;
 mod stored;
@@ -8,21 +9,23 @@ mod tags;
 mod tasks;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 
+use self::masks::Enclosing;
 pub use self::pins::Expect;
 use self::pins::Pins;
 use self::tasks::Purpose;
 pub use self::tasks::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
 use crate::base::{Control, RelPath, Result, Timestamp};
-use crate::checkout::{self, Build, GitDir, HiddenBlobs, Plan};
+use crate::checkout::{self, Build, CommitPlan, GitDir, HiddenContent};
 use crate::fs::{Input, OutputDir, Reader, Writer};
 use crate::live::Sink;
-use crate::live::{Confirmed, Evidence, Live, Source};
+use crate::live::{Confirmed, Evidence, Hidden, Live, Source};
 use crate::model::{Algorithm, Hash, Id, Manifest, Workdir};
 use crate::snapshot::{Draft, Key, Signer, Signing, Snapshot, Summary};
-use crate::store::{Destination, Hold, Store, Tag};
+use crate::store::{Destination, Hold, Mask, MaskKind, MaskList, Store, Tag};
 use crate::sys::{Dir, File, Kind};
 
 const UNSHARED_OUTSIDE_STORE: &str = "--no-share holds only in a store: this snapshot shares \
@@ -45,8 +48,24 @@ pub struct Capture {
     revision: Option<String>,
     git_dir: Option<GitDir>,
     tags: Vec<String>,
+    store: Option<Store>,
     /// Set in a capture of tasks, which all hide the same files.
-    hidden_blobs: Option<HiddenBlobs>,
+    hidden: Option<SharedHidden>,
+}
+
+/// What the tasks of one file know of its hidden files.
+#[derive(Clone, Debug)]
+struct SharedHidden {
+    content: HiddenContent,
+    folders: Arc<MaskList>,
+}
+
+impl SharedHidden {
+    fn of(hidden: &Hidden, control: &Control) -> Result<Self> {
+        let folders = hidden.folders(control)?.into_iter();
+        let masks = folders.map(|path| Mask { kind: MaskKind::HiddenFiles, path });
+        Ok(Self { content: HiddenContent::default(), folders: Arc::new(MaskList::new(masks)) })
+    }
 }
 
 /// A published snapshot.
@@ -85,7 +104,7 @@ struct Held {
 }
 
 /// A capture under way.
-struct Job<'a> {
+struct CaptureContext<'a> {
     options: &'a Capture,
     /// The source of `options`, with its globs expanded.
     source: &'a Source,
@@ -94,8 +113,11 @@ struct Job<'a> {
     destination: Destination,
     output_dir: &'a OutputDir,
     /// Set if any root comes from a commit.
-    from_commit: Option<Plan<'a>>,
+    from_commit: Option<CommitPlan<'a>>,
     pins: Pins<'a>,
+    hidden: SharedHidden,
+    /// Set if the source lies in a workspace.
+    enclosing: Option<Enclosing>,
     key: Option<Key>,
     control: &'a Control,
 }
@@ -118,13 +140,20 @@ impl Capture {
             revision: None,
             git_dir: None,
             tags: Vec::new(),
-            hidden_blobs: None,
+            store: None,
+            hidden: None,
         }
     }
 
     /// Sets where the snapshot goes.
     pub fn destination(self, destination: Destination) -> Self {
         Self { destination: Some(destination), ..self }
+    }
+
+    /// Sets the store that notes the source of a snapshot which goes to a path, so that
+    /// [`Exec`](crate::Exec) can mask it. Unset, that is the user's own.
+    pub fn store(self, store: Store) -> Self {
+        Self { store: Some(store), ..self }
     }
 
     /// Sets the hash. Unset, it is that of a pinned digest, or else SHA-256.
@@ -210,11 +239,16 @@ impl Capture {
 
     fn run_expanded(&self, source: &Source, control: &Control) -> Result<Held> {
         let workdir = self.workdir.as_deref().map(Workdir::parse).transpose()?;
-        let workdir = workdir.or_else(|| source.workdir.clone());
-        let pins = Pins::new(self.expect.as_ref(), source.assets()?);
-        let mut live = source.open(pins.algorithm(self.algorithm)?, control)?;
+        let pins = Pins::new(self.expect.as_ref(), source.all_assets()?);
+        let algorithm = pins.algorithm(self.algorithm)?;
+        let (own, foreign) = source.split();
+        let mut trees = Trees {
+            own: own.open(algorithm, control)?,
+            foreign: foreign.map(|foreign| foreign.open(algorithm, control)).transpose()?,
+        };
         let revision = self.revision.as_deref();
-        let from_commit = Plan::new(source, &live.path, revision, self.git_dir, control)?;
+        let from_commit =
+            CommitPlan::new(source, &trees.own.path, revision, self.git_dir, control)?;
         let destination = match &self.destination {
             Some(destination) => destination.resolved(),
             // Without a home, the key is the first thing to be missed.
@@ -222,70 +256,130 @@ impl Capture {
                 .map(Destination::Store)
                 .or_else(|error| self.signing.load().and(Err(error))),
         }?;
-        live.admit_output(destination.path(), Kind::Directory)?;
-        secrets::refuse_places(&live, &self.signing)?;
+        for live in trees.each() {
+            live.admit_output(destination.path(), Kind::Directory)?;
+            secrets::refuse_places(live, &self.signing)?;
+        }
         let key = self.signing.load()?;
         let output_dir = &destination.output_dir()?;
-        let job = Job {
+        let enclosing = Enclosing::find(&trees.own.path, self.stores(&destination));
+        let inherited = enclosing.as_ref().and_then(Enclosing::workdir);
+        let context = CaptureContext {
             options: self,
             source,
-            workdir,
+            workdir: workdir.or_else(|| source.workdir.clone()).or(inherited),
             destination,
             output_dir,
             from_commit,
             pins,
+            hidden: self
+                .hidden
+                .clone()
+                .map_or_else(|| SharedHidden::of(&source.hidden, control), Ok)?,
+            enclosing,
             key,
             control,
         };
 
-        let draft = Draft::begin(output_dir, job.destination.path(), self.sync, control)?;
-        live.refuse_staging(draft.stat()?.identity.inode);
-        match &job.destination {
-            Destination::Store(store) => job.store(store, &mut live, draft),
+        let draft = Draft::begin(output_dir, context.destination.path(), self.sync, control)?;
+        let staging = draft.stat()?.identity.inode;
+        trees.each().for_each(|live| live.refuse_staging(staging));
+        let mut held = match &context.destination {
+            Destination::Store(store) => context.store(store, &mut trees, draft)?,
             Destination::Path(path) => {
-                let (confirmed, manifest) = job.copy(&mut live, &draft)?;
-                let mode = confirmed.openness(draft.stat()?.group);
-                let (snapshot, id) = draft.publish_at(path, &manifest, mode, job.signer())?;
-                Ok(job.result(snapshot, &confirmed, &manifest, id, false))
+                let copied = context.copy(&mut trees, &draft)?;
+                let mode = copied.openness(draft.stat()?.group);
+                let (snapshot, id) =
+                    draft.publish_at(path, &copied.manifest, mode, context.signer())?;
+                context.result(snapshot, &copied, id, false)
             }
-        }
+        };
+        context.note_masks(&mut held).map(|()| held)
+    }
+
+    /// The stores that may know the source or the snapshot. The first gets the masks.
+    fn stores(&self, destination: &Destination) -> impl Iterator<Item = Store> + use<> {
+        let stored = match destination {
+            Destination::Store(store) => Some(store.clone()),
+            Destination::Path(_) => None,
+        };
+        [stored, self.store.clone(), Store::from_env().ok()].into_iter().flatten()
     }
 }
 
-impl Job<'_> {
+/// The source's own tree, and that of the roots which have a `from`.
+struct Trees {
+    own: Live,
+    foreign: Option<Live>,
+}
+
+impl Trees {
+    fn each(&mut self) -> impl Iterator<Item = &mut Live> {
+        [&mut self.own].into_iter().chain(&mut self.foreign)
+    }
+}
+
+/// The trees as they were confirmed, and the manifest of the draft.
+struct Copied<'a> {
+    own: Confirmed<'a>,
+    foreign: Option<Confirmed<'a>>,
+    manifest: Manifest,
+}
+
+impl Copied<'_> {
+    fn each(&self) -> impl Iterator<Item = &Confirmed<'_>> {
+        [&self.own].into_iter().chain(&self.foreign)
+    }
+
+    /// The mode for a folder of `group` that is no more open than any source was.
+    fn openness(&self, group: u32) -> u32 {
+        self.each().fold(0o777, |mode, tree| mode & tree.openness(group))
+    }
+}
+
+impl CaptureContext<'_> {
     /// Copies until a pass confirms the copy, and then checks what it holds.
-    fn copy<'l>(&self, live: &'l mut Live, draft: &Draft) -> Result<(Confirmed<'l>, Manifest)> {
-        let (tree, times) = (draft.tree(), self.options.times);
-        let confirmed = live.settle(|| Copier { writer: tree.writer(), times })?;
+    fn copy<'t>(&self, trees: &'t mut Trees, draft: &Draft) -> Result<Copied<'t>> {
+        let tree = draft.tree();
+        let times = self.options.times;
+        let copier = || Copier { writer: tree.writer(), times };
+        let (own, foreign) = match &mut trees.foreign {
+            None => (trees.own.settle(copier)?, None),
+            Some(foreign) => {
+                let [own, foreign] = trees.own.settle_with(foreign, copier)?;
+                (own, Some(foreign))
+            }
+        };
+        let parts = [&own].into_iter().chain(&foreign).flat_map(|tree| tree.parts(times)).collect();
+        let algorithm = self.pins.algorithm(self.options.algorithm)?;
         let mut manifest = match &self.from_commit {
-            None => confirmed.manifest(times)?,
+            None => Manifest::compose(algorithm, own.git(), parts)?,
             Some(plan) => {
-                let algorithm = self.pins.algorithm(self.options.algorithm)?;
-                let (output_dir, keys) = (self.output_dir, self.options.signing.key_paths());
-                let hidden_blobs = self.options.hidden_blobs.clone().unwrap_or_default();
-                plan.complete(
-                    &confirmed,
-                    &Build { tree: &tree, output_dir, algorithm, times, keys, hidden_blobs },
-                )?
+                let build = Build {
+                    tree: &tree,
+                    output_dir: self.output_dir,
+                    algorithm,
+                    keys: self.options.signing.key_paths(),
+                    hidden_content: self.hidden.content.clone(),
+                };
+                plan.complete(parts, own.git(), &build)?
             }
         };
         self.source.limits.admit_entries(&manifest)?;
         secrets::refuse_copies(&manifest, &self.options.signing)?;
+        self.hidden.content.refuse_copies(&manifest, self.source, self.control)?;
+        self.enclosing.iter().try_for_each(|workspace| workspace.refuse_mount_points(&manifest))?;
         self.pins.check(&manifest)?;
         match &self.options.purpose {
-            Purpose::Workspace => manifest.workdir = self.workdir_for(&manifest, tree.dir),
+            Purpose::Workspace => {
+                let found = || {
+                    self.find_leaks(&manifest, tree.dir).into_iter().next().map(|leak| leak.path)
+                };
+                manifest.workdir = self.workdir.clone().or_else(found);
+            }
             Purpose::Hidden { mounts } => tasks::refuse_inside_mounts(&manifest, mounts)?,
         }
-        Ok((confirmed, manifest))
-    }
-
-    /// Only a checkout records a path that it finds. Other captures would lose
-    /// the ids that they have always had, so they warn instead.
-    fn workdir_for(&self, manifest: &Manifest, tree: &Dir) -> Option<Workdir> {
-        if self.workdir.is_some() || !self.source.checkout {
-            return self.workdir.clone();
-        }
-        self.find_leaks(manifest, tree).into_iter().next().map(|leak| leak.path)
+        Ok(Copied { own, foreign, manifest })
     }
 
     fn find_leaks<'m>(&self, manifest: &'m Manifest, tree: &Dir) -> Vec<leaks::Leak<'m>> {
@@ -303,8 +397,9 @@ impl Job<'_> {
         let leaks = leaks.filter(|leak| manifest.workdir.as_ref() != Some(&leak.path));
         leaks
             .map(|leak| leak.warning())
-            .chain(self.from_commit.iter().flat_map(Plan::warnings))
+            .chain(self.from_commit.iter().flat_map(CommitPlan::warnings))
             .chain(checkout::ignored_ref_warning(self.source, manifest.commit(), self.control))
+            .chain(self.enclosing.as_ref().and_then(Enclosing::warning))
             .chain(leaks::hollow_mounts(manifest))
             .chain(tasks::exposure_warnings(manifest, self.source))
             .collect()
@@ -314,28 +409,29 @@ impl Job<'_> {
         self.key.as_ref().map_or(Signer::Nobody, Signer::Key)
     }
 
-    fn result(
-        &self,
-        snapshot: Snapshot,
-        confirmed: &Confirmed,
-        manifest: &Manifest,
-        id: Id,
-        reused: bool,
-    ) -> Held {
+    fn result(&self, snapshot: Snapshot, copied: &Copied, id: Id, reused: bool) -> Held {
+        let manifest = &copied.manifest;
         let signer = self.key.as_ref().map(Key::fingerprint);
-        let mut warnings = confirmed.warnings();
+        let mut warnings: Vec<_> = copied.each().flat_map(Confirmed::warnings).collect();
         if matches!(self.options.purpose, Purpose::Workspace) {
             warnings.extend(self.workspace_warnings(&snapshot, manifest));
         }
         if !self.options.share && matches!(self.destination, Destination::Path(_)) {
             warnings.push(UNSHARED_OUTSIDE_STORE.to_owned());
         }
-        let workdir = manifest.workdir().map(PathBuf::from);
-        let summary = Summary::new(manifest, id, snapshot.path().to_owned(), signer);
-        let (evidence, paused_ms) = (confirmed.evidence, confirmed.paused_ms());
-        let (tags, _hold) = (Vec::new(), Hold::on(&snapshot));
-        let captured =
-            Captured { summary, evidence, paused_ms, reused, workdir, tags, warnings, _hold };
+        let captured = Captured {
+            summary: Summary::new(manifest, id, snapshot.path().to_owned(), signer),
+            evidence: copied
+                .each()
+                .map(|tree| tree.evidence)
+                .fold(Evidence::Stamps, Evidence::weakest),
+            paused_ms: copied.own.paused_ms(),
+            reused,
+            workdir: manifest.workdir().map(PathBuf::from),
+            tags: Vec::new(),
+            warnings,
+            _hold: Hold::on(&snapshot),
+        };
         Held { captured, lock: snapshot }
     }
 }

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Capture, Captured, leaks};
+use super::{Capture, Captured, SharedHidden, leaks};
 use crate::base::{Code, Control, Error, RelPath, Result};
-use crate::checkout::{HiddenBlobs, ignored_ref_warning};
+use crate::checkout::ignored_ref_warning;
 use crate::formats::task::{Task, TaskFile};
 use crate::fs::paths;
-use crate::git::DOT_GIT;
+use crate::git::{DOT_GIT, family};
 use crate::live::{Hidden, Revision, Source, Stillness};
 use crate::model::{Entry, Manifest, Role};
 use crate::select::Selection;
@@ -143,28 +143,23 @@ struct Batch<'a> {
     job: &'a CaptureTasks,
     control: &'a Control,
     hidden_sources: Hidden,
-    /// The store notes these, so that `exec` can mask them.
-    hidden_folders: Vec<PathBuf>,
+    shared: SharedHidden,
     expanded: HashMap<Source, Result<Source>>,
     hidden: HashMap<(Source, Vec<RelPath>), Result<Captured>>,
     workspaces: HashMap<Source, Result<Captured>>,
-    hidden_blobs: HiddenBlobs,
 }
 
 impl<'a> Batch<'a> {
     fn new(job: &'a CaptureTasks, file: &TaskFile, control: &'a Control) -> Result<Self> {
         let hidden_sources = file.hidden(job.root.as_deref()).looked_up(control)?;
-        let hidden_folders = hidden_sources.folders(control)?;
-        let (expanded, hidden, workspaces, hidden_blobs) = Default::default();
         Ok(Self {
             job,
             control,
+            shared: SharedHidden::of(&hidden_sources, control)?,
             hidden_sources,
-            hidden_folders,
-            expanded,
-            hidden,
-            workspaces,
-            hidden_blobs,
+            expanded: HashMap::new(),
+            hidden: HashMap::new(),
+            workspaces: HashMap::new(),
         })
     }
 
@@ -184,28 +179,20 @@ impl<'a> Batch<'a> {
         let unused_ref =
             if is_checkout { Revision::Unset } else { mem::take(&mut source.revision) };
         // Every tag has a twin, so that a harness can treat all tasks alike.
-        let empty = || Source::new(&source.root).with_assets(Vec::new());
+        let empty = || Source::new(&source.root).with_task_assets(Vec::new());
         let hidden = task.hidden_source(root)?.or_else(|| (!options.tags.is_empty()).then(empty));
         let hidden = hidden.map(|hidden| self.capture_hidden(hidden, &source)).transpose()?;
         let capture = |source: &Source| {
-            let hidden_blobs = Some(self.hidden_blobs.clone());
-            let job = Capture { source: source.clone(), hidden_blobs, ..options.clone() };
-            let held = job.run_untagged(self.control)?;
-            if !self.hidden_folders.is_empty() {
-                let root = paths::resolve(&source.root)?;
-                Store::add_hidden_folders(&held.lock, &root, &self.hidden_folders)?;
-            }
-            Ok(held.captured)
+            let store = options.store.clone().or_else(|| self.job.hidden_store.clone());
+            let hidden = Some(self.shared.clone());
+            let job = Capture { source: source.clone(), store, hidden, ..options.clone() };
+            Ok(job.run_untagged(self.control)?.captured)
         };
         let mut captured =
             self.workspaces.entry(source.clone()).or_insert_with_key(capture).clone()?;
-        if unused_ref != Revision::Unset
-            && let Ok(mut expanded) = self.expanded(&source)
-        {
-            expanded.revision = unused_ref;
-            let head = captured.summary.commit.as_deref();
-            captured.warnings.extend(ignored_ref_warning(&expanded, head, self.control));
-        }
+        source.revision = unused_ref;
+        let head = captured.summary.commit.as_deref();
+        captured.warnings.extend(ignored_ref_warning(&source, head, self.control));
         Ok(CapturedTask { captured, hidden })
     }
 
@@ -216,7 +203,7 @@ impl<'a> Batch<'a> {
 
     fn capture_hidden(&mut self, source: Source, workspace: &Source) -> Result<Captured> {
         let (job, control) = (self.job, self.control);
-        let assets = self.expanded(workspace)?.assets()?.into_iter();
+        let assets = self.expanded(workspace)?.all_assets()?.into_iter();
         let mounts = assets.filter(|asset| asset.role == Role::Mount).map(|asset| asset.target);
         let capture = |(source, mounts): &(Source, Vec<RelPath>)| {
             let store = match (&job.hidden_store, &job.options.destination) {
@@ -283,7 +270,17 @@ pub(super) fn exposure_warnings(manifest: &Manifest, source: &Source) -> Vec<Str
     let history = copied_git.map(|Entry { path, .. }| {
         format!("{path} may hold hidden files; use --git in place of --include-git")
     });
-    task_file.into_iter().chain(history).collect()
+    let root = paths::resolve(&source.root).ok().filter(|_| !source.hidden.is_empty());
+    let is_in_live_root = |path: &RelPath| {
+        let mut live = manifest.roots.iter().filter(|root| !root.role.is_from_commit());
+        live.any(|root| *path != root.source && path.is_within(&root.source))
+    };
+    let worktrees =
+        root.iter().flat_map(|root| family::linked_worktrees_below(root)).filter(is_in_live_root);
+    let worktrees = worktrees.map(|path| {
+        format!("{path} is a linked worktree, which may hold hidden files, so it was left out")
+    });
+    task_file.into_iter().chain(history).chain(worktrees).collect()
 }
 
 fn target_of_task_file(manifest: &Manifest, source: &Source) -> Option<RelPath> {

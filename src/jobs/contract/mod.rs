@@ -1,7 +1,5 @@
 //! Path contracts: run a command between two scans, and pin what it did.
 
-mod confine;
-mod execute;
 mod observe;
 mod outcome;
 mod sandbox;
@@ -17,6 +15,7 @@ use crate::base::{Cancellable, Code, Context, Control, Error, Result, read_failu
 use crate::formats::contract::{self, Action, Contract, Effect, Leftovers, Rules};
 use crate::fs::{self, Existing, Output, paths};
 use crate::model::{Entry, Limits, Placed};
+use crate::sandbox::{direct, landlock};
 use crate::snapshot::{Snapshot, Trust};
 
 /// Runs a command once in a sandbox, and compares its effects with a contract.
@@ -108,7 +107,7 @@ impl<'a> Run<'a> {
             // Recording would be refused too, but only after the command had run.
             fs::refuse_frozen(&paths::resolve(&self.contract)?)?;
         }
-        let landlock = self.confine.as_deref().map(confine::landlock).transpose()?;
+        let landlock = self.confine.as_deref().map(landlock::ruleset).transpose()?;
         let mut warnings = Vec::new();
         if let Start::Filled(snapshot, trust) = &self.start {
             warnings = sandbox::fill(&self.sandbox, snapshot, trust, control)?;
@@ -122,7 +121,7 @@ impl<'a> Run<'a> {
             Start::Scanned(manifest) => sandbox.read_scan(manifest),
             _ => sandbox.scan(),
         }?;
-        let ending = execute::execute(command, &sandbox.path, landlock, control)?;
+        let ending = direct::execute(command, &sandbox.path, landlock, control)?;
         let (after, leftovers) = (sandbox.scan()?, Leftovers::new(&rules.leftover)?);
         let effects = observe::effects(&before, &after, &leftovers, &sandbox.path, control)?;
         let found = Contract { ending, rules, effects };

@@ -67,8 +67,10 @@ impl DirectoryScan<'_> {
             pool::join(self.control.threads(), listed.len(), describe, learn);
         if let Some((Cache { store, resolved, known }, learned)) = learned {
             // This scan may have left out a listed file that another job will ask about.
-            store.add_known_files(resolved, known, vec![learned], |path| {
-                Entry::find(&entries, path).or(Entry::find(listed, path)).is_some()
+            let count = entries.len() + listed.len();
+            store.add_known_files(resolved, known, vec![learned], count, |path| {
+                path.is_root()
+                    || Entry::find(&entries, path).or(Entry::find(listed, path)).is_some()
             });
         }
         Ok(Scanned { entries, paused_ms: confirmed.paused_ms(), warnings })

@@ -126,14 +126,14 @@ pub(super) fn common_algorithm(sides: [&Side; 2]) -> Result<Algorithm> {
 fn is_snapshot(path: &Path) -> Result<bool> {
     let dir = paths::open_dir(path)?;
     let (mut parts, mut others) = (0, 0);
-    dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
+    let listed = dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
         Kind::Directory if name == TREE => parts += 1,
         Kind::File if name == MANIFEST => parts += 1,
         Kind::File if name == SIGNATURE => {}
         _ => others += 1,
-    })
-    .cannot("list", path)?;
-    if (parts, others) != (2, 0) {
+    });
+    // The scan reports a directory that cannot be listed, or opens it if it is a workspace.
+    if listed.is_err() || (parts, others) != (2, 0) {
         return Ok(false);
     }
     // Other programs have a manifest.json too. Only the format's name is looked for,

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use super::directory::{Cache, DirectoryScan};
 use super::kept::Kept;
-use super::mounts::{self, MountPoint};
+use super::mounts::{self, Holding};
 use super::side::{self, Side};
 use super::{Compared, Diff, rehash, select};
-use crate::base::{Control, RelPath, Result, pool, text};
+use crate::base::{Code, Control, RelPath, Result, pool, text};
 use crate::live::HashOnly;
 use crate::model::{self, Algorithm, Difference, Entry, Field, Manifest, Placed, Root};
 use crate::select::{Selection, exclude_pattern};
+use crate::store::{Maker, Store, WorkspaceRecord};
+use crate::workspace::{self, Opened};
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
@@ -25,6 +27,8 @@ pub(super) struct Trees {
     pub(super) entries: [Vec<Entry>; 2],
     pub(super) algorithm: Algorithm,
     pub(super) compared: Compared,
+    /// Keeps a workspace readable for as long as its files may be read again.
+    pub(super) opened: Option<Opened>,
 }
 
 impl Trees {
@@ -35,12 +39,66 @@ impl Trees {
         purpose: Purpose,
         control: &Control,
     ) -> Result<Self> {
+        let directory = sides.iter().position(|side| side.manifest().is_none());
+        let Some((directory, other)) = directory.map(|at| (sides[at], sides[1 - at])) else {
+            return Self::read_open(diff, sides, selection, purpose, None, control);
+        };
+        let record = record_of(diff, directory, other)?;
+        if let Some(record) = &record {
+            if let Some(snapshot) = other.snapshot() {
+                workspace::refuse_moved_tag(record, snapshot, &directory.name)?;
+            }
+            if let Purpose::Patch(_) = purpose {
+                workspace::refuse_delivered(record, &directory.name)?;
+            }
+        }
+        let read = || Self::read_open(diff, sides, selection, purpose, record.as_ref(), control);
+        // Only an attempt's modes are changed, even for a moment.
+        let is_attempt = record.as_ref().is_some_and(|record| record.maker == Maker::Exec)
+            || (matches!(purpose, Purpose::Patch(_)) && other.snapshot().is_some());
+        let error = match read() {
+            Err(error) if error.code() == Code::PermissionDenied && is_attempt => error,
+            read => return read,
+        };
+        let opened = Opened::all_in(&directory.name, control)?;
+        if opened.is_empty() {
+            return Err(error);
+        }
+        let mut trees = read()?;
+        trees.put_back_modes(usize::from(sides[0].manifest().is_some()), opened);
+        Ok(trees)
+    }
+
+    /// The scan of the side `scanned` saw the modes that we had set. So its differences
+    /// are found again with the command's.
+    fn put_back_modes(&mut self, scanned: usize, opened: Opened) {
+        opened.correct(&mut self.entries[scanned]);
+        let differences = &mut self.compared.differences;
+        // The changes to an upper layer are in neither list of entries.
+        differences.retain(|difference| {
+            let path = RelPath::parse(&difference.path).unwrap_or_default();
+            self.entries.iter().all(|entries| Entry::find(entries, &path).is_none())
+        });
+        differences.extend(model::differences(&self.entries[0], &self.entries[1]));
+        differences.sort_by(|a, b| a.path.cmp(&b.path));
+        self.opened = Some(opened);
+    }
+
+    /// As [`Self::read`], for a directory that can be read. `record` is that of the first.
+    fn read_open(
+        diff: &Diff,
+        sides: [&Side; 2],
+        selection: &Selection,
+        purpose: Purpose,
+        record: Option<&WorkspaceRecord>,
+        control: &Control,
+    ) -> Result<Self> {
         let algorithm = side::common_algorithm(sides)?;
         let manifests = || sides.into_iter().filter_map(Side::manifest);
         let directory = sides.iter().find(|side| side.manifest().is_none()).map(|side| &*side.name);
         let listed = sides.into_iter().find_map(|side| Some((side, side.manifest()?)));
-        let mut trees =
-            Self { entries: Default::default(), algorithm, compared: Compared::empty(sides) };
+        let compared = Compared::empty(sides);
+        let mut trees = Self { entries: Default::default(), algorithm, compared, opened: None };
         // Manifests come first, so that a scan can tell which of its files have changed.
         let select = || -> Result<()> {
             for (entries, side) in trees.entries.iter_mut().zip(sides) {
@@ -57,11 +115,15 @@ impl Trees {
         let made = manifests().flat_map(Manifest::git_roots).map(|root| root.target.clone());
         let mut left_out: Vec<_> = made.collect();
         let mut upper_layers = Vec::new();
+        let mut whiteouts = Vec::new();
         if let Some(((_, manifest), directory)) = listed.zip(directory) {
-            for (target, state) in mounts::look_at(manifest, directory, diff.store.as_ref())? {
-                if trees.passes_over(manifest, target, state, purpose) {
+            for (target, holding) in mounts::look_at(manifest, directory, record)? {
+                if trees.passes_over(manifest, target, &holding, purpose) {
                     left_out.push(target.clone());
-                    upper_layers.extend((state == MountPoint::UpperLayer).then_some(target));
+                    upper_layers.extend((holding == Holding::UpperLayer).then_some(target));
+                }
+                if let Holding::Other { whiteout } = holding {
+                    whiteouts.extend(whiteout);
                 }
             }
         }
@@ -69,31 +131,34 @@ impl Trees {
         for path in &left_out {
             entries.iter_mut().for_each(|entries| remove(entries, path));
         }
+        // A whiteout stands for nothing, so only the scan leaves it out.
+        left_out.extend(whiteouts);
 
         for this in (0..2).filter(|&this| sides[this].manifest().is_none()) {
-            let (path, manifest) = (&*sides[this].name, listed.map(|(_, manifest)| manifest));
+            let path = &*sides[this].name;
+            let manifest = listed.map(|(_, manifest)| manifest);
             let selection = match (listed, purpose) {
                 (Some((other, manifest)), Purpose::Patch(_)) if selection.gitignore => {
-                    selection.by_snapshots_rules(manifest, &other.open_files()?, control)?
+                    selection.for_patch(path, manifest, &other.open_files()?)?
                 }
                 (Some((other, manifest)), _) => {
                     selection.for_comparison(path, manifest, other.tree().as_ref(), control)?
                 }
                 (None, _) => selection.clone(),
             };
-            let (left_out, cache) = (&left_out, cache.as_ref());
             let scan = DirectoryScan {
                 diff,
                 path,
                 selection,
-                left_out,
+                left_out: &left_out,
                 manifest,
-                cache,
+                cache: cache.as_ref(),
                 algorithm,
                 control,
             };
             let scanned = match purpose {
-                // Of two directories, the first has nothing yet to tell its changed files by.
+                // For the first of two directories, the other side is not scanned yet, so we
+                // cannot tell which files to buffer.
                 Purpose::Patch(kept) if this == 1 || listed.is_some() => {
                     scan.run(|| kept[this].keeper(&entries[1 - this]))?
                 }
@@ -113,7 +178,7 @@ impl Trees {
             compared.differences.sort_by(|a, b| a.path.cmp(&b.path));
         }
 
-        manifests().flat_map(mounts::of).for_each(|mount| trees.judge(mount, purpose));
+        manifests().flat_map(Manifest::mounts).for_each(|mount| trees.judge(mount, purpose));
         trees.compared.mounts_changed.sort();
         trees.compared.mounts_changed.dedup();
         Ok(trees)
@@ -124,26 +189,26 @@ impl Trees {
         &mut self,
         manifest: &Manifest,
         target: &RelPath,
-        state: MountPoint,
+        holding: &Holding,
         purpose: Purpose,
     ) -> bool {
         if self.entries.iter().all(|selected| Entry::find(selected, target).is_none()) {
             return false;
         }
         let Compared { mounts_changed, warnings, .. } = &mut self.compared;
-        match (state, purpose) {
-            (MountPoint::Filled, _) | (MountPoint::Other, Purpose::List) => return false,
-            (MountPoint::UpperLayer | MountPoint::Other, _) => mounts_changed.push(owned(target)),
-            (MountPoint::Empty | MountPoint::Unused, Purpose::Patch(_)) => {}
+        match (holding, purpose) {
+            (Holding::Copy, _) | (Holding::Other { .. }, Purpose::List) => return false,
+            (Holding::UpperLayer | Holding::Other { .. }, _) => mounts_changed.push(owned(target)),
+            (Holding::Empty | Holding::MountPoint, Purpose::Patch(_)) => {}
             // Programs that were written for format 1 rely on this to find an emptied copy.
-            (MountPoint::Empty, Purpose::List) if manifest.is_format_one() => {
+            (Holding::Empty, Purpose::List) if manifest.is_format_one() => {
                 let pattern = text::shell_word(&exclude_pattern(target)).to_string();
                 warnings.push(format!(
                     "{target} is empty; if it is only a mount point, add --exclude {pattern}"
                 ));
                 return false;
             }
-            (MountPoint::Empty | MountPoint::Unused, Purpose::List) => {
+            (Holding::Empty | Holding::MountPoint, Purpose::List) => {
                 warnings.push(format!("{target} is an empty mount point, so it was not compared"));
             }
         }
@@ -161,6 +226,21 @@ impl Trees {
             self.entries.iter_mut().for_each(|entries| remove(entries, &mount.target));
         }
     }
+}
+
+/// The record of `directory`, from the first store that has one.
+fn record_of(diff: &Diff, directory: &Side, other: &Side) -> Result<Option<WorkspaceRecord>> {
+    let stores =
+        [diff.store.clone(), other.snapshot().and_then(Store::of_snapshot), Store::from_env().ok()];
+    for store in stores.iter().flatten() {
+        match workspace::record_at(&directory.name, store) {
+            Err(error) if error.code() == Code::Io => return Err(error),
+            Ok(Some(record)) => return Ok(Some(record)),
+            // A comparison needs no store, so one that is not ours to read is no error.
+            Ok(None) | Err(_) => {}
+        }
+    }
+    Ok(None)
 }
 
 fn remove(entries: &mut Vec<Entry>, path: &RelPath) {

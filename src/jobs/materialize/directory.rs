@@ -1,112 +1,162 @@
-//! Delivers to a directory: builds everything under hidden names, then renames it.
+//! Delivers to a directory. A new one is built beside its place, and appears whole.
 
 use std::path::Path;
 
-use super::access::Opened;
-use super::delivery::{Delivery, Target};
-use super::journal::{Journal, Step};
-use super::recovery::Recovery;
-use super::workspace::Workspace;
-use super::{owner, plan, swap};
-use crate::base::{Context, Error, Name, RelPath, Result};
-use crate::fs::{self, OutputDir, Staging, Tree, paths};
-use crate::model::{Entry, Modes, Placed, SUPPLIED_MODE};
-use crate::sys::{self, Dir, OsError};
+use super::Delivery;
+use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, text};
+use crate::fs::{self, OutputDir, Staging, paths};
+use crate::jobs::bindings::{self, Mount};
+use crate::jobs::restore::{Restore, with_way_back};
+use crate::model::{Id, SUPPLIED_MODE};
+use crate::snapshot::Trust;
+use crate::store::{HiddenFiles, Store};
+use crate::sys::OsError;
+use crate::workspace::engine::{self, Goal, Old, Report, RestoreContext, SETGID};
+use crate::workspace::{self, LockedDir, Workspace};
 
-const SETGID: u32 = 0o2000;
-
-/// `dest` is resolved. Returns warnings.
-pub(super) fn fill(delivery: &Delivery, dest: &Path) -> Result<Vec<String>> {
-    match (Dir::open(dest), paths::split(dest)) {
-        (Err(OsError::NotFound), Some((parent, name))) => {
-            create(delivery, &OutputDir::create(parent)?, name, dest).map(|()| Vec::new())
+/// `dest` is resolved.
+pub(super) fn fill(delivery: &Delivery, dest: &Path) -> Result<(Report, Vec<Mount>)> {
+    let mut report = Report::default();
+    let goal = match (LockedDir::open(dest, delivery.control)?, paths::split(dest)) {
+        (Some(dir), _) => {
+            let store = delivery.options.store.clone().map_or_else(Store::from_env, Ok);
+            let updated = update(delivery, dir, &store, &mut report);
+            updated.map_err(|error| roll_back(delivery, dest, &store, report.undo, error))?
         }
-        (opened, _) => {
-            update(delivery, &opened.map_err(|cause| Error::input("open", dest, cause))?, dest)
-        }
-    }
+        (None, Some((parent, name))) => create(delivery, parent, name, &mut report)?,
+        (None, None) => return Err(Error::input("open", dest, OsError::NotFound)),
+    };
+    Ok((report, bindings::mounts(delivery.template.snapshot, &goal.mount_points)))
 }
 
-/// A new destination appears whole, and no more open than the snapshot is.
-fn create(delivery: &Delivery, parent: &OutputDir, name: Name, dest: &Path) -> Result<()> {
-    let (control, snapshot) = (delivery.control, delivery.snapshot);
-    let folder = snapshot.dir.stat().cannot("stat", snapshot.path())?;
+/// The new directory is no more open than the snapshot is.
+fn create<'a>(
+    delivery: &Delivery<'a>,
+    parent: &Path,
+    name: Name,
+    report: &mut Report,
+) -> Result<Goal<'a>> {
+    let Delivery { options, template, control } = *delivery;
+    let goal =
+        delivery.goal(delivery.mount_mode(), workspace::new_checkout_time(template.manifest))?;
+    let dest = parent.join(name);
+    let parent = OutputDir::create(parent)?;
     fs::sweep(&parent.dir, control.threads());
-    let staging = Staging::create(parent, control.threads())?;
+    let staging = Staging::create(&parent, control.threads())?;
     let prepare = || {
         // Entries inherit a shared folder's group only while this bit is set.
         staging.dir.set_mode(0o700 | parent.dir.stat()?.identity.mode & SETGID)?;
-        probe_umask(&staging.dir, staging.name.as_name())
+        staging.dir.reopen()
     };
-    let umask = prepare().cannot("write in", &parent.path)?;
-    delivery.write(&delivery.entries, &tree(delivery, &staging.dir, dest, umask))?;
+    let dir = prepare().cannot("write in", &parent.path)?;
+    let dir = LockedDir { dir, path: dest.clone(), closed_mode: None };
+    RestoreContext::new(template, &dir, &goal, Old::Discarded, control)?.run(report)?;
+
+    let folder = template.snapshot.dir.stat().cannot("stat", template.snapshot.path())?;
     let mode = SUPPLIED_MODE & (folder.identity.permissions() | 0o700);
-    staging.dir.set_mode(mode).cannot("set the mode of", dest)?;
-    if let Some(owner) = delivery.owner {
-        owner.give(&staging.dir).map_err(|cause| owner::failure(dest, cause))?;
-    }
+    dir.dir.set_mode(mode).cannot("set the mode of", &dest)?;
+    options.owner.map_or(Ok(()), |owner| owner.give(&dir.dir, &dest))?;
     control.check()?;
-    let renamed = parent.dir.rename_new(staging.name.as_name(), &parent.dir, name);
-    renamed.map_err(|cause| swap::failure(dest, cause))
-}
-
-fn update(delivery: &Delivery, top: &Dir, dest: &Path) -> Result<Vec<String>> {
-    let workspace = &mut Workspace::new(top, dest, delivery.control.threads());
-    let (targets, mut opened) = (delivery.targets(), Opened::default());
-    let ready = opened.open_all(&Target::directories_above(&targets), delivery, workspace);
-    match ready.and_then(|()| replace(delivery, &targets, workspace)) {
-        Ok(warnings) => Ok([opened.warnings(workspace), warnings].concat()),
-        Err(error) => Err(error).inspect_err(|_| opened.close_again(workspace)),
+    match parent.dir.rename_new(staging.name.as_name(), &parent.dir, name) {
+        Err(OsError::AlreadyExists) => Err(OutputDir::output_exists(&dest)),
+        renamed => renamed.cannot("create", &dest).map(|()| goal),
     }
 }
 
-fn replace(
+fn update<'a>(
+    delivery: &Delivery<'a>,
+    dir: LockedDir,
+    store: &Result<Store>,
+    report: &mut Report,
+) -> Result<Goal<'a>> {
+    let Delivery { options, template, control } = *delivery;
+    let mut workspace = Workspace::new(dir, store.as_ref().ok(), control)?;
+    let is_whole = options.only.is_empty();
+    let recorded =
+        workspace.mount_mode_of(template.id).filter(|_| !is_whole && !options.copy_mounts);
+    let mounts = recorded.unwrap_or(delivery.mount_mode());
+    let checkout_time = workspace::new_checkout_time(template.manifest);
+    let mut goal = delivery.goal(mounts, checkout_time)?;
+    if options.is_for_grading && workspace.hidden_files() == HiddenFiles::Delivered {
+        return Ok(goal);
+    }
+    let old = old_entries(delivery, &workspace, &goal, store)?;
+    let kept = keep_foreign_git(&workspace, &mut goal);
+
+    let is_hidden = options.is_for_grading || workspace.is_hidden(template);
+    if is_hidden {
+        workspace.begin_hidden_delivery(template)?;
+    }
+    let mut context = RestoreContext::new(template, &workspace.dir, &goal, old, control)?;
+    context.cache = store.as_ref().ok().filter(|_| workspace.record().is_some());
+    context.run(report)?;
+    report.warnings.extend(kept);
+
+    if is_hidden {
+        workspace.set_hidden_files(HiddenFiles::Delivered)?;
+    } else if is_whole && workspace.accepts_as_its_own(template.id) {
+        workspace.record_roots(template, mounts, &goal, checkout_time.time)?;
+    }
+    Ok(goal)
+}
+
+/// A root at `.` would replace everything, so it needs a directory that is empty, or that
+/// a killed job was filling.
+fn old_entries<'a>(
+    delivery: &Delivery<'a>,
+    workspace: &Workspace,
+    goal: &Goal,
+    store: &'a Result<Store>,
+) -> Result<Old<'a>> {
+    let dir = &workspace.dir;
+    if goal.covers_top() {
+        let is_free =
+            dir.dir.is_empty().cannot("list", &dir.path)? || engine::has_killed_staging(&dir.dir);
+        return if is_free {
+            Ok(Old::Refused)
+        } else {
+            Err(dir.not_empty()).inspect_err(|_| dir.close_again())
+        };
+    }
+    Ok(if workspace.is_disposable() {
+        Old::Disposable
+    } else if delivery.options.discard {
+        Old::Discarded
+    } else {
+        Old::Saved { store, signing: &delivery.options.signing, even_if_none: false }
+    })
+}
+
+/// Takes each `.git` that is the user's own out of the goal, and returns a warning for it.
+fn keep_foreign_git(workspace: &Workspace, goal: &mut Goal) -> Vec<String> {
+    let is_foreign = |path: &&RelPath| {
+        !workspace.is_disposable()
+            && !goal.covers_top()
+            && workspace::is_foreign_git(&workspace.dir.dir, path)
+    };
+    let foreign: Vec<_> = goal.git_directories().filter(is_foreign).cloned().collect();
+    let keep = |path: &RelPath| {
+        goal.leave_alone(path);
+        let path = text::quote(workspace.dir.shown(path));
+        format!("{path} is a repository of its own, so it stays in place of the snapshot's")
+    };
+    foreign.iter().map(keep).collect()
+}
+
+/// Applies the undo of a delivery that failed part-way. If that fails too, the error names it.
+fn roll_back(
     delivery: &Delivery,
-    targets: &[Target],
-    workspace: &mut Workspace,
-) -> Result<Vec<String>> {
-    let recovery = Recovery::start(workspace, targets, delivery.control)?;
-    let steps = plan::steps(delivery, targets, workspace, &recovery)?;
-    let mut warnings = Vec::new();
-    // The top may not be ours to write, but the parent of each step has to be.
-    if let Some(parent) = steps.iter().filter_map(|step| step.path.parent()).min() {
-        let journal = Journal::begin(workspace, parent, steps)?;
-        if let Err(error) = build(delivery, workspace, &journal) {
-            swap::clean_up(workspace, &journal);
-            return Err(error);
-        }
-        warnings = swap::all(workspace, &journal)?;
-    }
-    warnings.extend(recovery.finish(workspace, targets, delivery.control));
-    Ok(warnings)
-}
-
-/// Builds each step beside its target, because a directory that lacks its write
-/// bit cannot be moved to another parent.
-fn build(delivery: &Delivery, workspace: &mut Workspace, journal: &Journal) -> Result<()> {
-    let dest = workspace.shown(&RelPath::root());
-    for (number, Step { path, .. }) in journal.steps.iter().enumerate() {
-        let (hidden, parent) = (journal.swap_name(number), path.parent().unwrap_or_default());
-        let entries = &delivery.entries[Entry::span(&delivery.entries, path)];
-        let written = workspace.writing_in(&parent, |dir| {
-            let umask = probe_umask(dir, hidden.as_name())?;
-            let moved = Some((path.clone(), hidden.as_name().into()));
-            Ok(delivery.write(entries, &Tree { moved, ..tree(delivery, dir, &dest, umask) }))
-        });
-        written.cannot("write in", workspace.shown(&parent))??;
-    }
-    delivery.control.check()?;
-    journal.begin_swaps(workspace)
-}
-
-fn tree<'a>(delivery: &Delivery<'a>, dir: &'a Dir, shown: &'a Path, umask: u32) -> Tree<'a> {
-    let control = delivery.control;
-    Tree { dir, shown, moved: None, modes: Modes::Thawed, umask, flusher: None, control }
-}
-
-/// The mode bits that the umask, or a default ACL, takes from new entries in `dir`.
-fn probe_umask(dir: &Dir, unused: Name) -> sys::Result<u32> {
-    dir.create_dir(unused, 0o777)?;
-    let mode = dir.stat_child(unused)?.identity.mode;
-    dir.remove_dir(unused).map(|()| 0o777 & !mode)
+    dest: &Path,
+    store: &Result<Store>,
+    undo: Option<Id>,
+    error: Error,
+) -> Error {
+    let (Ok(store), Some(id)) = (store, undo) else { return error };
+    let trust = Trust { id: Some(id), ..Trust::default() };
+    let restore =
+        Restore::new().trust(trust).store(store.clone()).signing(delivery.options.signing.clone());
+    // Another process's write must stay, and the user who interrupts wants no more work done.
+    let may_apply = !matches!(error.code(), Code::ChangedAfterCopying | Code::Interrupted);
+    let apply = || restore.run(&store.open(&id.to_string())?, dest, &Control::new());
+    if may_apply && apply().is_ok() { error } else { with_way_back(error, "materialize", undo) }
 }

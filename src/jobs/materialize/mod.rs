@@ -1,31 +1,25 @@
-//! Gives one run its own writable copy of a snapshot.
+//! Delivers a snapshot's roots to a directory, or as a tar archive.
 
-mod access;
-mod delivery;
+mod archive;
 mod directory;
-mod journal;
-mod owner;
-mod plan;
-mod recovery;
-mod swap;
-mod workspace;
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use self::delivery::Delivery;
-pub use self::owner::Owner;
+use super::bindings::{self, Mount};
+use super::only;
 use crate::base::{Code, Control, Error, Result, json, text};
-use crate::fs::{Existing, Output, paths};
-use crate::jobs::bindings;
-use crate::model::Workdir;
-use crate::snapshot::{Snapshot, Summary, Trust, Trusted};
-use crate::sys;
+use crate::fs::{Output, paths};
+use crate::model::{Difference, Id, MountMode, Workdir};
+use crate::snapshot::{self, Signing, Snapshot, Summary, Template, Trust, Trusted};
+use crate::store::{Hold, Store};
+use crate::sys::{self, clock};
+use crate::workspace::engine::{Goal, Mtimes, NewTime, Owner, Report, Scope, Standard, Unsaved};
 
 /// Delivers a snapshot's roots, with the modes and mtimes that their sources had.
-/// Files from a commit get the time of delivery, so that older build outputs are
-/// seen to be stale. Files arrive by reflink or copy, never by hard link, and are hashed on the way.
+/// Files from a commit get the time of delivery, so that older build outputs are seen to
+/// be stale. Files arrive by reflink or copy, never by hard link, and are hashed on the way.
 #[derive(Clone, Debug, Default)]
 pub struct Materialize {
     trust: Trust,
@@ -33,6 +27,10 @@ pub struct Materialize {
     copy_mounts: bool,
     touch: bool,
     owner: Option<Owner>,
+    store: Option<Store>,
+    signing: Signing,
+    discard: bool,
+    is_for_grading: bool,
 }
 
 /// What was delivered.
@@ -45,6 +43,14 @@ pub struct Materialized {
     /// The directory or archive that it went to.
     #[serde(serialize_with = "json::path")]
     pub dest: PathBuf,
+    /// What was added to a directory, removed from it and modified in it, in path order.
+    /// A directory that came or went stands for all below it.
+    pub changes: Vec<Difference>,
+    /// The snapshot that puts back what was removed or replaced, if one was stored. No `gc`
+    /// removes it while this result or a clone of it lives.
+    pub undo: Option<Id>,
+    /// What the undo cannot bring back.
+    pub unsaved: Vec<Unsaved>,
     /// The roots that got only a mount point, to be bound read-only.
     pub mounts: Vec<Mount>,
     /// The absolute path at which a run must see the workspace, if the manifest has one.
@@ -52,21 +58,8 @@ pub struct Materialized {
     pub workdir: Option<PathBuf>,
     /// What a person should know.
     pub warnings: Vec<String>,
-}
-
-/// A part of a snapshot to bind read-only into a run.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Mount {
-    /// What to bind: an absolute path in the snapshot.
-    #[serde(serialize_with = "json::path")]
-    pub source: PathBuf,
-    /// Where to bind it, relative to the destination.
-    #[serde(serialize_with = "json::path")]
-    pub target: PathBuf,
-    /// Empty directories to cover with a tmpfs, relative to the destination.
-    #[serde(serialize_with = "json::paths")]
-    pub scratch: Vec<PathBuf>,
+    #[serde(skip)]
+    _hold: Hold,
 }
 
 impl Materialize {
@@ -102,11 +95,36 @@ impl Materialize {
         Self { owner: Some(owner), ..self }
     }
 
-    /// Each root replaces what is at its target in `dest`, which is made if it
-    /// is missing. Hidden files replace only files of their own names.
-    /// All else there stays, and on failure `dest` is as it was.
-    /// If that cannot be done, the error says where each original is kept. After a
-    /// kill, the same call finishes the job.
+    /// Sets the store that gets the undo, and has the records of workspaces. Unset, that is
+    /// the user's own.
+    pub fn store(self, store: Store) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    /// Sets the key that signs the undo, or none.
+    pub fn signing(self, signing: Signing) -> Self {
+        Self { signing, ..self }
+    }
+
+    /// Saves no undo, so that what is removed or replaced is lost.
+    pub fn discard(self, discard: bool) -> Self {
+        Self { discard, ..self }
+    }
+
+    /// Takes the snapshot for hidden files whatever it holds, and does nothing in a workspace
+    /// that already has them. The Python package grades through this.
+    #[doc(hidden)]
+    pub fn for_grading(self, is_for_grading: bool) -> Self {
+        Self { is_for_grading, ..self }
+    }
+
+    /// Each root replaces what is at its target in `dest`, which is made if it is missing.
+    /// Hidden files replace only files of their own names. All else stays, and so does a
+    /// `.git` of the user's own.
+    ///
+    /// What is removed or replaced is first saved as an undo, unless [`Exec`](crate::Exec)
+    /// made `dest`. After a failure the undo is applied, or the error names it. After a kill,
+    /// the same call finishes the job.
     pub fn to_directory(
         &self,
         snapshot: &Snapshot,
@@ -114,11 +132,11 @@ impl Materialize {
         control: &Control,
     ) -> Result<Materialized> {
         let dest = paths::resolve(dest.as_ref())?;
-        let fill = |delivery: &Delivery| directory::fill(delivery, &dest);
-        let mut done = self.deliver(snapshot, dest.clone(), control, fill)?;
-        let warning = done.workdir.as_ref().and_then(|path| bindings::workdir_warning(path, &dest));
-        done.warnings.extend(warning);
-        Ok(done)
+        self.deliver(snapshot, dest.clone(), control, |delivery| {
+            let (mut report, mounts) = directory::fill(delivery, &dest)?;
+            report.warnings.extend(bindings::workdir_warning(delivery.template.manifest, &dest));
+            Ok((report, mounts))
+        })
     }
 
     /// Writes the same entries as a tar archive. A file that exists is refused.
@@ -128,15 +146,8 @@ impl Materialize {
         output: Output,
         control: &Control,
     ) -> Result<Materialized> {
-        let shown = output.shown();
-        self.deliver(snapshot, shown.clone(), control, |delivery| {
-            if matches!(output, Output::Stream(_)) {
-                // What has gone down a pipe cannot be taken back.
-                delivery.check_copies()?;
-            }
-            output
-                .write(Existing::Refuse, control, |out| delivery.write_tar(out, &shown))
-                .map(|()| Vec::new())
+        self.deliver(snapshot, output.shown(), control, |delivery| {
+            archive::write(delivery, output).map(|mounts| (Report::default(), mounts))
         })
     }
 
@@ -145,17 +156,53 @@ impl Materialize {
         snapshot: &Snapshot,
         dest: PathBuf,
         control: &Control,
-        write: impl FnOnce(&Delivery) -> Result<Vec<String>>,
+        write: impl FnOnce(&Delivery) -> Result<(Report, Vec<Mount>)>,
     ) -> Result<Materialized> {
         let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
         if dest != Path::new("-") {
             refuse_overlap(snapshot, &paths::resolve(&dest)?)?;
         }
-        let delivery = Delivery::new(snapshot, &manifest, self, control)?;
-        delivery.check_mounts()?;
-        let warnings = write(&delivery)?;
-        let workdir = manifest.workdir().map(PathBuf::from);
-        Ok(Materialized { summary, dest, mounts: delivery.mounts(), workdir, warnings })
+        let template = Template { snapshot, manifest: &manifest, id: summary.id };
+        let (report, mounts) = write(&Delivery { options: self, template, control })?;
+        Ok(Materialized {
+            summary,
+            dest,
+            changes: report.changes,
+            undo: report.undo,
+            unsaved: report.unsaved,
+            mounts,
+            workdir: manifest.workdir().map(PathBuf::from),
+            warnings: report.warnings,
+            _hold: report.hold,
+        })
+    }
+}
+
+/// One call, with a manifest that is trusted.
+struct Delivery<'a> {
+    options: &'a Materialize,
+    template: Template<'a>,
+    control: &'a Control,
+}
+
+impl<'a> Delivery<'a> {
+    /// Also verifies the mounts, since a run will read them where they lie in the snapshot.
+    fn goal(&self, mounts: MountMode, checkout_time: NewTime) -> Result<Goal<'a>> {
+        let Template { snapshot, manifest, .. } = self.template;
+        let only = only::paths(manifest, &self.options.only)?;
+        let time = match self.options.touch {
+            true => NewTime { time: clock::now(), is_unused: true, is_for_all: true },
+            false => checkout_time,
+        };
+        let standard = Standard::Listed { mtimes: Mtimes::Exact, owner: self.options.owner };
+        let mut goal = Goal::new(manifest, Scope::Roots { only: &only }, mounts, standard, time);
+        goal.clears_the_way = true;
+        let bound = goal.mount_points.iter().map(|root| &root.target);
+        snapshot::check_each(snapshot, manifest, bound, true, self.control).map(|()| goal)
+    }
+
+    fn mount_mode(&self) -> MountMode {
+        if self.options.copy_mounts { MountMode::Copy } else { MountMode::ReadOnly }
     }
 }
 

@@ -1,12 +1,12 @@
 //! Finds out facts while a job reads or writes a workspace.
 
-use super::{Learned, Lookup, Names, Value};
+use super::{KnownFile, Learned, Lookup, Names, Value};
 use crate::base::{Context, Control, Name, RelPath, Result, Timestamp};
 use crate::fs::{Input, Reader};
 use crate::live::evidence::{BRIEF_WAIT, Evidence, Inspection, Policy};
 use crate::live::{Stillness, tick};
 use crate::model::Hash;
-use crate::sys::{self, Dir, Identity, ListBuffer, Volume};
+use crate::sys::{self, Dir, Identity, ListBuffer, OsError, Times, Volume};
 
 /// On a kernel with coarse stamps, each renamed file costs a timer tick to learn.
 const MAX_TICKS_WAITED: u32 = 16;
@@ -21,12 +21,21 @@ pub(crate) struct Learner<'a> {
     /// The latest stamp of the files that were written in private.
     latest: Timestamp,
     ticks_waited: u32,
+    /// Whether the files that we write count as [pristine](KnownFile::is_pristine).
+    pub(crate) writes_pristine: bool,
 }
 
 impl<'a> Learner<'a> {
     pub(crate) fn new(control: &'a Control) -> Self {
-        let (learned, volumes, written_on, latest, ticks_waited) = Default::default();
-        Self { control, learned, volumes, written_on, latest, ticks_waited }
+        Self {
+            control,
+            learned: Learned::default(),
+            volumes: Vec::new(),
+            written_on: Vec::new(),
+            latest: Timestamp::default(),
+            ticks_waited: 0,
+            writes_pristine: false,
+        }
     }
 
     /// Lists the directory at `path` unless it is `known`, and learns it if there is proof.
@@ -63,7 +72,7 @@ impl<'a> Learner<'a> {
         if let (Inspection::Ready(basis), Some(hash)) = (inspection, hash)
             && file.stat().cannot("stat", path)?.identity == identity
         {
-            self.learn(path, identity, hash, basis);
+            self.learn(path, identity, KnownFile { hash, basis, is_pristine: false });
         }
         Ok(hash)
     }
@@ -75,7 +84,7 @@ impl<'a> Learner<'a> {
         let Ok(identity) = dir.stat_child(name).map(|stat| stat.identity) else { return };
         let basis = self.basis_of_written(dir, name, &identity);
         self.latest = self.latest.max(identity.ctime);
-        self.learn(path, identity, hash, basis);
+        self.learn(path, identity, KnownFile { hash, basis, is_pristine: self.writes_pristine });
     }
 
     /// Calls `rename`, which moves a file that we have written as `name` in `dir` to `path`.
@@ -103,10 +112,35 @@ impl<'a> Learner<'a> {
         {
             self.ticks_waited += u32::from(!tick::is_past(after.ctime));
             if tick::wait_out(after.ctime, BRIEF_WAIT, self.control)? {
-                self.learn(path, after, hash, basis);
+                let is_pristine = self.writes_pristine;
+                self.learn(path, after, KnownFile { hash, basis, is_pristine });
             }
         }
         Ok(renamed)
+    }
+
+    /// Gives new times to the file that had `hash` under the identity `seen`. Gives
+    /// `WrongKind` if the file has changed since. A lease keeps writers out meanwhile.
+    pub(crate) fn retime(
+        &mut self,
+        (dir, name): (&Dir, Name),
+        path: &RelPath,
+        (seen, hash): (&Identity, Hash),
+        times: Times,
+    ) -> sys::Result<()> {
+        let file = dir.open_file(name)?;
+        let basis = self.basis_of_written(dir, name, seen);
+        let lease = (basis == Evidence::Stamps).then(|| file.lease().ok()).flatten();
+        if file.stat()?.identity != *seen {
+            return Err(OsError::WrongKind);
+        }
+        file.set_times(times)?;
+        if lease.is_some() {
+            let after = file.stat()?.identity;
+            self.latest = self.latest.max(after.ctime);
+            self.learn(path, after, KnownFile { hash, basis, is_pristine: self.writes_pristine });
+        }
+        Ok(())
     }
 
     /// Waits until any later write must move the stamps of what was written in private.
@@ -115,9 +149,9 @@ impl<'a> Learner<'a> {
         Ok(if is_settled { self.learned } else { Learned::default() })
     }
 
-    fn learn(&mut self, path: &RelPath, identity: Identity, hash: Hash, basis: Evidence) {
-        if basis != Evidence::Reread {
-            self.learned.0.push((path.clone(), identity, Value::File { hash, basis }));
+    fn learn(&mut self, path: &RelPath, identity: Identity, file: KnownFile) {
+        if file.basis != Evidence::Reread {
+            self.learned.0.push((path.clone(), identity, Value::File(file)));
         }
     }
 

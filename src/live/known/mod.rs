@@ -27,10 +27,22 @@ use crate::sys::Identity;
 /// The small table is merged into the large one when it passes this fraction of its size.
 const MERGE_AT_ONE_IN: usize = 16;
 
+/// Tables are taken to be mostly stale if they have more bytes than this for each entry.
+const MAX_BYTES_PER_ENTRY: usize = 1024;
+
 pub(crate) struct KnownFiles {
     algorithm: Algorithm,
     main: Table,
     recent: Table,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct KnownFile {
+    pub(crate) hash: Hash,
+    basis: Evidence,
+    /// A reset wrote it. Every change to an inode moves its ctime, so it still has no
+    /// attribute, flag or hard link that a command gave it.
+    pub(crate) is_pristine: bool,
 }
 
 /// What one thread, or one scan, has found out.
@@ -53,7 +65,7 @@ pub(crate) struct Lookup<'a> {
 
 impl KnownFiles {
     /// Part of the key of a cache of these, so that no release reads another's layout.
-    pub(crate) const LAYOUT: u32 = 4;
+    pub(crate) const LAYOUT: u32 = 5;
 
     pub(crate) fn new(algorithm: Algorithm) -> Self {
         Self::parse(algorithm, Vec::new(), Vec::new())
@@ -73,54 +85,57 @@ impl KnownFiles {
         Lookup { known: self, near: 0 }
     }
 
-    /// Returns `None` if nothing in `learned` is new. `keep` tells which paths are
-    /// still worth their space.
+    /// Returns `None` if there is nothing to save. `keep` tells which paths are worth their
+    /// space, and `entries` is about how many of those there are.
     pub(crate) fn update(
         &self,
         learned: Vec<Learned>,
+        entries: usize,
         keep: impl Fn(&RelPath) -> bool,
     ) -> Option<Update> {
-        let (mut lookup, learned) = (self.lookup(), learned.iter().flat_map(|part| &part.0));
-        let new = learned.filter(|(path, identity, _)| lookup.value(path, identity).is_none());
-        let mut facts: Vec<_> = new
-            .map(|(path, identity, value)| Fact::new(path.borrowed(), *identity, value.borrowed()))
-            .collect();
-        if facts.is_empty() {
+        let mut lookup = self.lookup();
+        let mut facts = Vec::new();
+        for (path, identity, value) in learned.iter().flat_map(|part| &part.0) {
+            if lookup.value(path, identity).is_none() && keep(path) {
+                facts.push(Fact::new(path.borrowed(), *identity, value.borrowed()));
+            }
+        }
+        let size = self.main.size() + self.recent.size();
+        let is_oversized = size > (entries + 16) * MAX_BYTES_PER_ENTRY;
+        if facts.is_empty() && !is_oversized {
             return None;
         }
         // Of the facts about one path the first is kept, so the newest must come first.
         facts.reverse();
         facts.extend(self.recent.facts());
-        if facts.len() * MERGE_AT_ONE_IN <= self.main.len() {
+        if facts.len() * MERGE_AT_ONE_IN <= self.main.len() && !is_oversized {
             return Some(Update::Recent(table::encode(facts)));
         }
         facts.extend(self.main.facts());
-        facts.retain(|fact| fact.path().is_some_and(|path| path.is_root() || keep(&path)));
+        facts.retain(|fact| fact.path().is_some_and(|path| keep(&path)));
         Some(Update::Main(table::encode(facts)))
     }
 }
 
 impl<'a> Lookup<'a> {
-    /// The hash of the file at `path`, if it is known under this identity.
-    pub(crate) fn hash_of(&mut self, path: &RelPath, now: &Identity) -> Option<Hash> {
+    /// The file at `path`, if it is known under this identity.
+    pub(crate) fn file(&mut self, path: &RelPath, now: &Identity) -> Option<KnownFile> {
         match self.value(path, now)? {
-            Value::File { hash, .. } => Some(hash),
+            Value::File(file) => Some(file),
             Value::Directory(_) => None,
         }
     }
 
     pub(super) fn content_of(&mut self, path: &RelPath, now: &Identity) -> Option<Content> {
-        match self.value(path, now)? {
-            Value::File { hash, basis } => Some(Content::File { hash: Some(hash), basis }),
-            Value::Directory(_) => None,
-        }
+        let file = self.file(path, now)?;
+        Some(Content::File { hash: Some(file.hash), basis: file.basis })
     }
 
     /// What is in the directory at `path`, if it is known under this identity.
     pub(super) fn names_in(&mut self, path: &RelPath, now: &Identity) -> Option<Names<'a>> {
         match self.value(path, now)? {
             Value::Directory(names) => Some(names),
-            Value::File { .. } => None,
+            Value::File(_) => None,
         }
     }
 
@@ -148,7 +163,8 @@ impl Confirmed<'_> {
             Content::File { hash: Some(hash), basis }
                 if basis != Evidence::Reread && lookup.value(path, identity).is_none() =>
             {
-                Some((path.clone(), *identity, Value::File { hash, basis }))
+                let file = KnownFile { hash, basis, is_pristine: false };
+                Some((path.clone(), *identity, Value::File(file)))
             }
             _ => None,
         };

@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::Names;
+use super::{KnownFile, Names};
 use crate::base::{PathRef, RelPath, path_order};
 use crate::live::Evidence;
 use crate::live::survey::codec::{IDENTITY_BYTES, encode_identity};
@@ -29,7 +29,7 @@ pub(super) struct Fact<'a> {
 }
 
 pub(super) enum Value<'a> {
-    File { hash: Hash, basis: Evidence },
+    File(KnownFile),
     Directory(Names<'a>),
 }
 
@@ -54,6 +54,10 @@ impl Table {
 
     pub(super) fn len(&self) -> usize {
         self.offsets.len()
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.bytes.len()
     }
 
     pub(super) fn facts(&self) -> impl Iterator<Item = Fact<'_>> {
@@ -95,8 +99,10 @@ pub(super) fn encode(mut facts: Vec<Fact>) -> Vec<u8> {
     let (mut out, mut offsets) = (Vec::new(), Vec::new());
     for Fact { path, identity, value } in &facts {
         let (tag, value) = match value {
-            Value::File { hash, basis: Evidence::Stamps } => (b'f', &hash.0[..]),
-            Value::File { hash, .. } => (b'w', &hash.0[..]),
+            Value::File(KnownFile { hash, basis, is_pristine }) => {
+                let tag = if *basis == Evidence::Stamps { b'f' } else { b'w' };
+                (if *is_pristine { tag.to_ascii_uppercase() } else { tag }, &hash.0[..])
+            }
             Value::Directory(names) => (b'd', &*names.0),
         };
         let numbers = [out.len(), path.len(), 1 + value.len()].map(u32::try_from);
@@ -123,11 +129,13 @@ impl<'a> Fields<'a> {
     }
 
     fn decode(self) -> Option<Fact<'a>> {
-        let file =
-            |hash: &[u8], basis| Some(Value::File { hash: Hash(hash.try_into().ok()?), basis });
+        let file = |tag: &u8, hash: &[u8], basis| {
+            let hash = Hash(hash.try_into().ok()?);
+            Some(Value::File(KnownFile { hash, basis, is_pristine: tag.is_ascii_uppercase() }))
+        };
         let value = match self.value.split_first()? {
-            (b'f', hash) => file(hash, Evidence::Stamps)?,
-            (b'w', hash) => file(hash, Evidence::Writeback)?,
+            (tag @ (b'f' | b'F'), hash) => file(tag, hash, Evidence::Stamps)?,
+            (tag @ (b'w' | b'W'), hash) => file(tag, hash, Evidence::Writeback)?,
             (b'd', names) => Value::Directory(Names(Cow::Borrowed(names))),
             _ => return None,
         };
@@ -152,7 +160,7 @@ impl<'a> Fact<'a> {
 impl Value<'_> {
     pub(super) fn borrowed(&self) -> Value<'_> {
         match self {
-            Self::File { hash, basis } => Value::File { hash: *hash, basis: *basis },
+            Self::File(file) => Value::File(*file),
             Self::Directory(names) => Value::Directory(Names(Cow::Borrowed(&names.0))),
         }
     }
@@ -164,7 +172,9 @@ mod tests {
 
     fn table_of(paths: &[RelPath]) -> Vec<u8> {
         let fact = |(number, path)| {
-            let value = Value::File { hash: Hash([number as u8; 32]), basis: Evidence::Stamps };
+            let hash = Hash([number as u8; 32]);
+            let value =
+                Value::File(KnownFile { hash, basis: Evidence::Stamps, is_pristine: false });
             Fact::new(RelPath::borrowed(path), Identity::default(), value)
         };
         [vec![0], encode(paths.iter().enumerate().map(fact).collect())].concat()
@@ -184,7 +194,7 @@ mod tests {
             for _ in 0..200 {
                 let (path, near) = (random_path(&mut random), &mut random.usize(..70));
                 let found = table.find(&path, near).map(|fact| match fact.value {
-                    Value::File { hash, .. } => usize::from(hash.0[0]),
+                    Value::File(file) => usize::from(file.hash.0[0]),
                     Value::Directory(_) => unreachable!(),
                 });
                 assert_eq!(found, paths.iter().position(|listed| *listed == path), "{path}");

@@ -1,64 +1,76 @@
-//! Changes the workspace: removes what must go, renames the staged entries into
-//! place, and sets the modes of directories.
+//! Changes the directory: removes what must go, renames the staged entries into place,
+//! and sets the times and modes of directories.
 //!
-//! A file is only ever unlinked or renamed over, never written or chmodded, since it
-//! may be a hard link to something outside.
+//! A file's bytes and mode are never changed in place, since it may be a hard link to
+//! something outside. It is unlinked or renamed over.
 
-use super::Job;
+use super::RestoreContext;
 use super::access::{DirModes, Need};
-use super::goal::Want;
 use super::plan::{Plan, Step};
-use crate::base::{Code, Context, Error, Name, RelPath, Result, pool};
+use super::stage::Staged;
+use crate::base::{Context, Name, RelPath, Result, pool};
 use crate::fs::{self, Cursor};
 use crate::live::{Learned, Learner};
-use crate::model::Node;
-use crate::sys::{self, Dir, Kind, OsError};
+use crate::model::{Field, Node};
+use crate::sys::{self, Dir, Kind, OsError, Times};
 
-pub(crate) struct Changer<'a> {
-    pub(crate) job: &'a Job<'a>,
-    pub(crate) plan: &'a Plan<'a>,
-    pub(crate) modes: &'a DirModes<'a>,
+pub(super) struct Changer<'a> {
+    pub(super) context: &'a RestoreContext<'a>,
+    pub(super) plan: &'a Plan<'a>,
+    pub(super) modes: &'a DirModes<'a>,
 }
 
 impl Changer<'_> {
-    /// Removes all but the entries that a rename will replace.
-    pub(crate) fn remove(&self) -> Result<()> {
-        let job = self.job;
+    /// Removes the old entries that no rename can replace.
+    pub(super) fn remove_unreplaced(&self) -> Result<()> {
+        self.remove(must_be_removed)
+    }
+
+    /// Also removes the files that will be replaced, to make room for the new ones.
+    pub(super) fn remove_all_old(&self) -> Result<()> {
+        self.remove(|step| step.found.is_some() && !step.is_in_place())
+    }
+
+    fn remove(&self, goes: impl Fn(&Step) -> bool) -> Result<()> {
         self.open_parents();
-        let going = self.plan.steps.iter().filter(|step| must_be_removed(step));
+        let going = self.plan.steps.iter().filter(|step| goes(step));
         let (directories, files): (Vec<_>, Vec<_>) =
             going.partition(|step| step.found_kind() == Some(Kind::Directory));
-        let start = || Cursor::new(&job.dir.dir);
         let remove = |cursor: &mut Cursor, step: &&Step| self.remove_one(cursor, step);
-        pool::each(job.control.threads(), &files, start, remove)?;
-        let mut cursor = start();
+        pool::each(self.context.control.threads(), &files, || self.cursor(), remove)?;
+        let mut cursor = self.cursor();
         directories.iter().rev().try_for_each(|step| remove(&mut cursor, step))
+    }
+
+    fn cursor(&self) -> Cursor<'_> {
+        Cursor::new(&self.context.dir.dir)
     }
 
     fn open_parents(&self) {
         if sys::process::user() == 0 {
             return;
         }
-        let changing = self.plan.steps.iter().filter(|step| !step.is_chmod());
-        let parents = changing.filter_map(|step| step.path.parent());
-        let mut paths: Vec<_> = parents.chain(self.plan.with_attributes.iter().cloned()).collect();
-        paths.sort_unstable();
-        paths.dedup();
-        let mut cursor = Cursor::new(&self.job.dir.dir);
-        for path in paths {
+        let mut cursor = self.cursor();
+        for path in self.plan.changed_directories().iter().chain(&self.plan.with_attributes) {
             // A parent that cannot be entered is one that is still to be made.
             if let Ok(dir) = cursor.enter(path.borrowed()) {
-                self.modes.open_up(dir, &path, Need::Writing);
+                self.modes.open_up(dir, path, Need::Writing);
             }
         }
     }
 
     fn remove_one(&self, cursor: &mut Cursor, step: &Step) -> Result<()> {
-        let (job, path) = (self.job, &step.path);
-        job.control.check()?;
-        let (dir, name) = cursor.parent_of(path).map_err(job.failure("remove", path))?;
+        let context = self.context;
+        let path = &step.path;
+        context.control.check()?;
+        let (dir, name) = match cursor.parent_of(path) {
+            // It went with its parent, when room was made on a full disk.
+            Err(OsError::NotFound) if !context.saves() => return Ok(()),
+            opened => opened.map_err(context.failure("remove", path))?,
+        };
         if step.found.as_ref().is_some_and(|found| found.is_unexplored) {
-            return fs::remove(dir, name, job.control.threads());
+            self.modes.forget(path);
+            return fs::remove(dir, name, context.control.threads());
         }
         let removed = if step.found_kind() == Some(Kind::Directory) {
             dir.remove_dir(name).inspect(|()| self.modes.forget(path))
@@ -68,27 +80,30 @@ impl Changer<'_> {
         };
         match removed {
             Err(OsError::NotFound) => Ok(()),
-            Err(cause) if cause.is_not_empty() => Err(changed(job, path)),
-            removed => removed.map_err(job.failure("remove", path)),
+            Err(cause) if cause.is_not_empty() => Err(context.changed(path)),
+            removed => removed.map_err(context.failure("remove", path)),
         }
     }
 
-    /// Renames the new entries from `staged` into place.
-    pub(crate) fn move_in(&self, staged: &Dir) -> Result<Vec<Learned>> {
-        let job = self.job;
+    /// Renames the new entries into place.
+    pub(super) fn move_in(&self, staged: &Staged) -> Result<Vec<Learned>> {
+        let context = self.context;
         let steps: Vec<_> = self.plan.topmost().filter(|step| step.writes()).collect();
-        let start = || (Cursor::new(staged), Cursor::new(&job.dir.dir), Learner::new(job.control));
-        let workers = pool::each(job.control.threads(), &steps, start, |worker, step| {
-            let ((source, target, learner), path) = (worker, &step.path);
-            job.control.check()?;
-            let (from, name) = source.parent_of(path).map_err(job.failure("move in", path))?;
-            let (into, _) = target.parent_of(path).map_err(job.failure("move in", path))?;
+        let start = || (self.cursor(), self.cursor(), context.learner());
+        let workers = pool::each(context.control.threads(), &steps, start, |worker, step| {
+            let (source, target, learner) = worker;
+            context.control.check()?;
+            let failure = context.failure("move in", &step.path);
+            let place = staged.place_of(&step.path);
+            let (from, name) = source.parent_of(&place).map_err(&failure)?;
+            let (into, _) = target.parent_of(&step.path).map_err(&failure)?;
             let rename = || self.rename(from, into, name, step);
-            match step.wanted.and_then(|row| row.node()) {
-                Some(Node::File(file)) => learner.renaming(from, name, path, file.hash, rename),
-                _ => rename(),
+            match step.wanted.and_then(|row| row.file()).filter(|_| context.cache.is_some()) {
+                Some(file) => learner.renaming(from, name, &step.path, file.hash, rename),
+                None => rename(),
             }
-        })?;
+        });
+        let workers = workers.inspect_err(|_| self.take_back(&steps, staged))?;
         workers.into_iter().map(|(.., learner)| learner.finish()).collect()
     }
 
@@ -100,78 +115,154 @@ impl Changer<'_> {
             from.rename_new(name, into, name)
         };
         match renamed {
-            Err(OsError::AlreadyExists) => Err(changed(self.job, &step.path)),
-            renamed => renamed.map_err(self.job.failure("move in", &step.path)),
+            Err(OsError::AlreadyExists) => Err(self.context.changed(&step.path)),
+            renamed => renamed.map_err(self.context.failure("move in", &step.path)),
+        }
+    }
+
+    /// A plan that only adds may have no undo. So after a failure, what it has added goes.
+    fn take_back(&self, steps: &[&Step], staged: &Staged) {
+        let mut cursor = self.cursor();
+        for step in steps.iter().filter(|_| self.plan.only_adds()) {
+            let was_moved =
+                matches!(cursor.stat(&staged.place_of(&step.path)), Err(OsError::NotFound));
+            if was_moved && let Ok((dir, name)) = cursor.parent_of(&step.path) {
+                let _ = fs::remove(dir, name, self.context.control.threads());
+            }
         }
     }
 
     /// Refuses an entry that is no longer what the undo holds. Its ctime does not
     /// count, since removing one hard link moves that of the others.
     fn refuse_if_changed(&self, dir: &Dir, name: Name, step: &Step) -> Result<()> {
-        let Some(found) = step.found.as_ref().filter(|_| self.job.saves()) else { return Ok(()) };
+        let context = self.context;
+        let Some(found) = step.found.as_ref().filter(|_| context.saves()) else { return Ok(()) };
         match dir.stat_child(name) {
             Ok(now) if now.identity.is_same_but_for_ctime(&found.stat.identity) => Ok(()),
-            Ok(_) => Err(changed(self.job, &step.path)),
+            Ok(_) => Err(context.changed(&step.path)),
             Err(OsError::NotFound) => Ok(()),
-            Err(cause) => Err(self.job.failure("stat", &step.path)(cause)),
+            Err(cause) => Err(context.failure("stat", &step.path)(cause)),
         }
     }
 
-    /// Gives the directories their modes, and removes their extended attributes.
-    pub(crate) fn finish(&self) -> Result<()> {
-        let (job, mut cursor) = (self.job, Cursor::new(&self.job.dir.dir));
+    /// Gives the goal's new time to the files that lack nothing else. None has another name.
+    pub(super) fn retime(&self) -> Result<Vec<Learned>> {
+        let context = self.context;
+        let goal = context.goal;
+        let times = Times { accessed: None, modified: goal.new_time.time };
+        let retime = |(cursor, learner): &mut (Cursor, Learner), (index, seen): &(usize, _)| {
+            let row = &goal.rows[*index];
+            let Some(file) = row.file() else { return Ok(()) };
+            let place = cursor.parent_of(&row.path);
+            match place.and_then(|place| learner.retime(place, &row.path, (seen, file.hash), times))
+            {
+                Err(cause) if cause.is_gone_or_replaced() => Err(context.changed(&row.path)),
+                retimed => retimed.map_err(context.failure("set the time of", &row.path)),
+            }
+        };
+        let start = || (self.cursor(), context.learner());
+        let workers = pool::each(context.control.threads(), &self.plan.to_retime, start, retime)?;
+        workers.into_iter().map(|(_, learner)| learner.finish()).collect()
+    }
+
+    /// Completes the directories. The hidden folder in the top goes last, since it tells the
+    /// next job that this one was killed.
+    pub(super) fn finish(&self, staged: Staged) -> Result<()> {
+        let top = self.context.dir;
+        let times = self.context.goal.standard.times_of_others();
+        staged.sweep_below_top(self.modes);
+        self.remove_attributes()?;
+        times.map_or(Ok(()), |times| self.set_times_below_top(times))?;
+        self.set_modes_and_owners()?;
+        self.modes.finish_below_top()?;
+
+        staged.sweep_top(self.modes);
+        let set_times = times.map_or(Ok(()), |times| top.dir.set_times(times));
+        set_times.cannot("set the time of", &top.path)?;
+        self.modes.finish()?;
+        // A manifest has no mode for the top, but nothing could use one that cannot be entered.
+        match top.dir.stat().cannot("stat", &top.path)?.identity.mode & 0o7777 {
+            mode if mode & 0o500 == 0o500 => Ok(()),
+            mode => top.dir.set_mode(mode | 0o700).cannot("set the mode of", &top.path),
+        }
+    }
+
+    fn remove_attributes(&self) -> Result<()> {
+        let standard = self.context.goal.standard;
+        let remove = |dir: &Dir| {
+            let stale = standard.stale_attributes(dir, true);
+            stale.iter().try_for_each(|name| dir.remove_attribute(name))
+        };
+        let mut cursor = self.cursor();
         for path in &self.plan.with_attributes {
-            let remove = |dir: &Dir| {
-                job.stale_attributes(dir).iter().try_for_each(|name| dir.remove_attribute(name))
-            };
             match cursor.enter(path.borrowed()).and_then(remove) {
                 Err(cause) if cause.is_gone_or_replaced() => {}
-                removed => removed.map_err(job.failure("remove the attributes of", path))?,
-            }
-        }
-        for step in &self.plan.steps {
-            let Some(row) = step.wanted else { continue };
-            let ((Some(Node::Directory { mode }), _) | (_, Want::Parent { mode })) =
-                (row.node(), &row.want)
-            else {
-                continue;
-            };
-            match step.found.as_ref().filter(|_| step.is_chmod()) {
-                Some(found) => {
-                    self.modes.set_later(&step.path, job.mode_for(*mode, &found.stat.identity));
+                removed => {
+                    removed.map_err(self.context.failure("remove the attributes of", path))?
                 }
-                None if mode & 0o700 != 0o700 => self.modes.set_later(&step.path, *mode),
-                None => {}
             }
         }
-        self.modes.finish()?;
-        self.open_top()
+        Ok(())
     }
 
-    /// A manifest has no mode for the directory itself. But nothing could use one that
-    /// its owner cannot enter, and a reset must leave one that can be written.
-    fn open_top(&self) -> Result<()> {
-        let (top, shown) = (&self.job.dir.dir, &self.job.dir.path);
-        let mode = top.stat().cannot("stat", shown)?.identity.mode & 0o7777;
-        let needed = if self.job.is_reset() { 0o700 } else { 0o500 };
-        match mode & needed == needed {
-            true => Ok(()),
-            false => top.set_mode(mode | 0o700).cannot("set the mode of", shown),
+    /// Sets the times of the new directories and links, and of the directories that changed.
+    fn set_times_below_top(&self, times: Times) -> Result<()> {
+        let context = self.context;
+        let is_no_file = |step: &&Step| {
+            let node = step.wanted.and_then(|row| row.node());
+            matches!(node, Some(Node::Directory { .. } | Node::Symlink { .. }))
+        };
+        let mut paths = self.plan.changed_directories();
+        paths.extend(self.plan.steps.iter().filter(is_no_file).map(|step| step.path.clone()));
+        paths.extend(self.plan.mistimed.iter().cloned());
+        paths.extend(context.goal.git_index.as_ref().and_then(RelPath::parent));
+        // A changed directory may since have been removed, or replaced by a file.
+        let listed = |path: &RelPath| context.goal.has_directory_or_link(path) && !path.is_root();
+        paths.retain(listed);
+        paths.sort_unstable();
+        paths.dedup();
+        let set = |cursor: &mut Cursor, path: &RelPath| {
+            let set = cursor.parent_of(path).and_then(|(dir, name)| dir.set_times_of(name, times));
+            set.map_err(context.failure("set the time of", path))
+        };
+        pool::each(context.control.threads(), &paths, || self.cursor(), set).map(drop)
+    }
+
+    fn set_modes_and_owners(&self) -> Result<()> {
+        let context = self.context;
+        let standard = context.goal.standard;
+        for (path, mode) in &self.plan.closed {
+            self.modes.set_later(path, mode | 0o500);
         }
+        let mut cursor = self.cursor();
+        for step in &self.plan.steps {
+            let Some(mode) = step.wanted.and_then(|row| row.directory_mode()) else { continue };
+            let path = &step.path;
+            match step.found.as_ref().filter(|_| step.is_in_place()) {
+                Some(found) => {
+                    self.modes
+                        .set_later(path, standard.mode_of_directory(mode, &found.stat.identity));
+                }
+                None if mode & 0o700 != 0o700 => self.modes.set_later(path, mode),
+                None => {}
+            }
+            if let Some(owner) = standard.owner()
+                && step.is_in_place()
+                && step.fields.contains(&Field::Attributes)
+            {
+                let dir = cursor.enter(path.borrowed()).map_err(context.failure("open", path))?;
+                owner.give(dir, &context.shown(path))?;
+            }
+        }
+        Ok(())
     }
 }
 
 /// A rename can replace only what is not a directory, and only by what is not one.
 fn must_be_removed(step: &Step) -> bool {
-    let wanted = step.wanted.and_then(|row| row.node());
     match step.found_kind() {
         None => false,
-        Some(Kind::Directory) => !step.is_chmod(),
-        Some(_) => matches!(wanted, None | Some(Node::Directory { .. })),
+        Some(Kind::Directory) => !step.is_in_place(),
+        Some(_) => step.wanted.is_none_or(|row| row.directory_mode().is_some()),
     }
-}
-
-pub(crate) fn changed(job: &Job, path: &RelPath) -> Error {
-    Error::about(Code::ChangedAfterCopying, job.shown(path), "changed during the restore")
-        .with_hint("stop the process that writes there")
 }

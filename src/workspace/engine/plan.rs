@@ -1,26 +1,27 @@
 //! The steps that turn a directory into its goal, as a survey found them.
 
-use super::goal::{Row, Want};
+use super::goal::{GoalRow, Want};
 use crate::base::RelPath;
+use crate::git::index_file::StatData;
 use crate::model::{Difference, Field, Placed};
-use crate::sys::{Kind, Stat};
+use crate::sys::{Identity, Kind, Stat};
 
 /// One path at which the directory is not what it must be.
-pub(crate) struct Step<'a> {
-    pub(crate) path: RelPath,
-    pub(crate) found: Option<Found>,
+pub(super) struct Step<'a> {
+    pub(super) path: RelPath,
+    pub(super) found: Option<Found>,
     /// The row of what must be there instead, if anything must.
-    pub(crate) wanted: Option<&'a Row>,
+    pub(super) wanted: Option<&'a GoalRow>,
     /// What differs, if there are both.
-    pub(crate) fields: Vec<Field>,
+    pub(super) fields: Vec<Field>,
 }
 
-pub(crate) struct Found {
-    pub(crate) stat: Stat,
+pub(super) struct Found {
+    pub(super) stat: Stat,
     /// A link's text.
-    pub(crate) link: Option<Box<[u8]>>,
-    /// It is a directory that lies too deep for a survey to enter.
-    pub(crate) is_unexplored: bool,
+    pub(super) link: Option<Box<[u8]>>,
+    /// It is a directory that the survey did not enter, and that goes with all in it.
+    pub(super) is_unexplored: bool,
 }
 
 impl Placed for Step<'_> {
@@ -30,58 +31,75 @@ impl Placed for Step<'_> {
 }
 
 impl Step<'_> {
-    pub(crate) fn found_kind(&self) -> Option<Kind> {
+    pub(super) fn found_kind(&self) -> Option<Kind> {
         self.found.as_ref().map(|found| found.stat.identity.kind())
     }
 
-    /// Whether a directory stays where it is, and only gets another mode.
-    pub(crate) fn is_chmod(&self) -> bool {
-        self.found_kind() == Some(Kind::Directory) && self.fields == [Field::Mode]
+    /// Whether a directory stays where it is, and only gets another mode or owner.
+    pub(super) fn is_in_place(&self) -> bool {
+        self.found_kind() == Some(Kind::Directory)
+            && self.found.as_ref().is_some_and(|found| !found.is_unexplored)
+            && self.wanted.is_some_and(|row| row.directory_mode().is_some())
     }
 
     /// Whether a new entry is written here.
-    pub(crate) fn writes(&self) -> bool {
-        self.wanted.is_some() && !self.is_chmod()
+    pub(super) fn writes(&self) -> bool {
+        self.wanted.is_some() && !self.is_in_place()
     }
 
     /// Whether a directory is made here that is only on the way to the scope.
-    pub(crate) fn makes_parent(&self) -> bool {
+    pub(super) fn makes_parent(&self) -> bool {
         self.wanted.is_some_and(|row| matches!(row.want, Want::Parent { .. }))
     }
 }
 
-/// Each list is in path order once [`Self::merge`] has made it.
+/// The lists of paths and steps are in path order once [`Self::merge`] has made them.
 #[derive(Default)]
-pub(crate) struct Plan<'a> {
-    pub(crate) steps: Vec<Step<'a>>,
+pub(super) struct Plan<'a> {
+    pub(super) steps: Vec<Step<'a>>,
     /// The entries in the scope that stay as they are, with all below them.
-    pub(crate) kept: Vec<RelPath>,
+    pub(super) kept: Vec<RelPath>,
     /// The added directories that stay because they hold something that is kept.
-    pub(crate) holders: Vec<Step<'a>>,
+    pub(super) holders: Vec<Step<'a>>,
     /// Those of `kept` that are other file systems, and that no rule left out.
-    pub(crate) other_mounts: Vec<RelPath>,
+    pub(super) other_mounts: Vec<RelPath>,
     /// The paths that must be absent, and are.
-    pub(crate) absent: Vec<RelPath>,
+    pub(super) absent: Vec<RelPath>,
     /// The directories whose extended attributes must go.
-    pub(crate) with_attributes: Vec<RelPath>,
+    pub(super) with_attributes: Vec<RelPath>,
+    /// The directories whose times must be set.
+    pub(super) mistimed: Vec<RelPath>,
+    /// The directories on the way to the scope that must be opened, with the modes they have.
+    pub(super) closed: Vec<(RelPath, u32)>,
+    /// The rows of the files that only lack the goal's new time.
+    pub(super) to_retime: Vec<(usize, Identity)>,
+    /// The rows of the files and links that are right, if the goal has a git index.
+    pub(super) unchanged: Vec<(usize, StatData)>,
 }
 
 impl<'a> Plan<'a> {
     /// Joins what each thread found.
-    pub(crate) fn merge(parts: impl IntoIterator<Item = Self>) -> Self {
-        let mut all = Self::default();
+    pub(super) fn merge(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut parts = parts.into_iter();
+        let mut all = parts.next().unwrap_or_default();
         for mut part in parts {
             all.steps.append(&mut part.steps);
             all.kept.append(&mut part.kept);
             all.other_mounts.append(&mut part.other_mounts);
             all.absent.append(&mut part.absent);
             all.with_attributes.append(&mut part.with_attributes);
+            all.mistimed.append(&mut part.mistimed);
+            all.closed.append(&mut part.closed);
+            all.to_retime.append(&mut part.to_retime);
+            all.unchanged.append(&mut part.unchanged);
         }
         all.steps.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        for paths in [&mut all.kept, &mut all.other_mounts, &mut all.absent] {
-            paths.sort_unstable();
-        }
+        all.kept.sort_unstable();
+        all.other_mounts.sort_unstable();
+        all.absent.sort_unstable();
         all.with_attributes.sort_unstable();
+        all.closed.sort_unstable();
+        all.to_retime.sort_unstable_by_key(|(row, _)| *row);
         let holds_kept = |step: &mut Step| {
             step.wanted.is_none() && !RelPath::span(&all.kept, &step.path).is_empty()
         };
@@ -90,19 +108,38 @@ impl<'a> Plan<'a> {
     }
 
     /// The steps that do not lie in a directory which is added, removed or replaced.
-    pub(crate) fn topmost(&self) -> impl Iterator<Item = &Step<'a>> {
+    pub(super) fn topmost(&self) -> impl Iterator<Item = &Step<'a>> {
         let mut whole: Option<&RelPath> = None;
         self.steps.iter().filter(move |step| {
             let is_top = whole.is_none_or(|whole| !step.path.is_within(whole));
-            if is_top && !step.is_chmod() {
+            if is_top && !step.is_in_place() {
                 whole = Some(&step.path);
             }
             is_top
         })
     }
 
-    /// What the restore does. One change stands for all below a directory that comes or goes.
-    pub(crate) fn changes(&self) -> Vec<Difference> {
+    /// Whether nothing that is there is removed or changed.
+    pub(super) fn only_adds(&self) -> bool {
+        self.steps.iter().all(|step| step.found.is_none())
+    }
+
+    /// The directories in which a name is added, removed or replaced, in order.
+    pub(super) fn changed_directories(&self) -> Vec<RelPath> {
+        let changing = self.steps.iter().filter(|step| !step.is_in_place());
+        let mut paths = Vec::new();
+        for (parent, _) in changing.filter_map(|step| step.path.split_last()) {
+            if paths.last().is_none_or(|last: &RelPath| last.borrowed() != parent) {
+                paths.push(parent.to_path());
+            }
+        }
+        paths.sort_unstable();
+        paths.dedup();
+        paths
+    }
+
+    /// What the steps do. One change stands for all below a directory that comes or goes.
+    pub(super) fn changes(&self) -> Vec<Difference> {
         let change = |step: &Step| match (&step.found, step.wanted) {
             (None, _) => Some(Difference::added(&step.path)),
             (Some(_), None) => Some(Difference::removed(&step.path)),

@@ -1,93 +1,174 @@
-//! Writes all the new entries in a hidden folder inside the workspace, hashing each
-//! byte on the way. So damage in the snapshot, or a full disk, stops a restore before
-//! it has removed anything.
+//! Writes all the new entries in hidden folders inside the directory, hashing each byte on
+//! the way. So damage in the snapshot, or a full disk, is found before anything is removed.
+//!
+//! Each entry is staged in its *site*: the last existing directory on the way to the scope.
+//! The directories above that may be read-only, another user's, or on another file system.
+
+use std::collections::BTreeMap;
 
 use super::access::{DirModes, Need};
-use super::goal::Want;
+use super::goal::{GoalRow, Want};
 use super::plan::{Plan, Step};
-use super::{Job, Times};
-use crate::base::{Name, RelPath, Result, Timestamp, pool};
-use crate::fs::{self, OutputDir, Staging, StagingName, Tree, Writer};
+use super::{Mtimes, RestoreContext};
+use crate::base::{Code, Error, Name, RelPath, Result, pool};
+use crate::fs::{self, Cursor, StagingName, Tree, Writer};
 use crate::live::{Learned, Learner};
 use crate::model::{Entry, FileNode, Modes, Node, Placed, Totals};
-use crate::snapshot::Contents;
-use crate::sys::{Dir, ListBuffer, clock};
+use crate::snapshot::{self, Contents, Template};
+use crate::sys::{self, Dir, clock};
 
 /// No other job's sweep takes a name that ends in this.
-const SUFFIX: &str = ".restore";
-/// The only name in the hidden folder.
+pub(super) const SUFFIX: &str = ".restore";
+/// The only name in a hidden folder.
 const NEW: Name = Name::literal("new");
 
-pub(crate) struct Staged<'a> {
-    /// Holds each new entry at the path that it will have. Directories are still writable.
-    pub(crate) tree: Dir,
+/// The hidden folders, which are removed when this is dropped. None is held open, since
+/// there may be more sites than descriptors.
+pub(super) struct Staged<'a> {
+    context: &'a RestoreContext<'a>,
+    /// The name of the hidden folder in each site.
+    folders: BTreeMap<RelPath, StagingName>,
     /// The files inside new directories. The others are learned as they are moved.
-    pub(crate) learned: Vec<Learned>,
-    _folder: Staging<'a>,
+    pub(super) learned: Vec<Learned>,
 }
 
-pub(crate) fn stage<'a>(job: &Job, plan: &Plan, top: &'a OutputDir) -> Result<Staged<'a>> {
-    let (control, threads) = (job.control, job.control.threads());
-    let folder = Staging::with_suffix(top, SUFFIX, threads)?;
-    if job.is_reset() {
-        folder.dir.drop_inherited_acls();
-    }
-    let (dir, umask) = folder.create_dir(NEW)?;
-    let (shown, modes) = (&*job.dir.path, Modes::Thawed);
-    let tree = Tree { dir: &dir, shown, moved: None, modes, umask, flusher: None, control };
-    let entries = new_entries(job, plan);
-    control.expect_bytes(Totals::of(&entries).bytes);
+impl<'a> Staged<'a> {
+    /// The directories that it writes are still writable.
+    pub(super) fn write(
+        context: &'a RestoreContext,
+        plan: &Plan,
+        modes: &DirModes,
+    ) -> Result<Self> {
+        let topmost: Vec<_> = plan.topmost().filter(|step| step.writes()).collect();
+        let mut sites = BTreeMap::<RelPath, Vec<Entry>>::new();
+        for step in &topmost {
+            let steps = &plan.steps[Step::span(&plan.steps, &step.path)];
+            sites
+                .entry(site_of(context, &step.path))
+                .or_default()
+                .extend(new_entries(context, steps));
+        }
+        context.control.expect_bytes(Totals::of(sites.values().flatten()).bytes);
 
-    let topmost: Vec<_> = plan.topmost().map(|step| step.path.clone()).collect();
-    let start = || (job.contents(), tree.writer(), Learner::new(control));
-    let workers = pool::each(threads, &entries, start, |(contents, writer, learner), entry| {
-        let (path, Some(file)) = (&entry.path, entry.file()) else { return Ok(()) };
-        write_file(path, file, contents, writer)?;
-        if RelPath::find(&topmost, path).is_none() {
-            let _ = writer.with_parent(path, |dir, name| {
-                learner.written_in_private(dir, name, path, file.hash);
+        let topmost: Vec<_> = topmost.iter().map(|step| step.path.clone()).collect();
+        let mut staged = Self { context, folders: BTreeMap::new(), learned: Vec::new() };
+        let mut learners = Vec::new();
+        for (site, entries) in &sites {
+            let (dir, umask) =
+                staged.create(site, modes).map_err(context.failure("write in", site))?;
+            let tree = Tree {
+                dir: &dir,
+                shown: &context.dir.path,
+                moved: (!site.is_root()).then(|| (site.clone(), RelPath::root())),
+                modes: Modes::Thawed,
+                accessed: context.goal.standard.atime(),
+                umask,
+                flusher: None,
+                control: context.control,
+            };
+            let written = write_entries(context, entries, &topmost, &tree);
+            learners.extend(written.map_err(|error| with_all_damage(context, plan, error))?);
+        }
+        staged.learned = learners.into_iter().map(Learner::finish).collect::<Result<_>>()?;
+        Ok(staged)
+    }
+
+    /// Makes the hidden folder in `site`. Returns the tree inside it, and the umask there.
+    fn create(&mut self, site: &RelPath, modes: &DirModes) -> sys::Result<(Dir, u32)> {
+        let mut cursor = Cursor::new(&self.context.dir.dir);
+        let dir = cursor.enter(site.borrowed())?;
+        modes.open_up(dir, site, Need::Writing);
+        let (name, folder) = fs::create_locked(dir, SUFFIX)?;
+        self.folders.insert(site.clone(), name.with_suffix(SUFFIX));
+        // New entries get a shared folder's group only while its setgid bit is passed down.
+        let mode = 0o700 | self.context.goal.standard.inherited_mode(&dir.stat()?.identity);
+        folder.set_mode(mode)?;
+        let (tree, umask) = fs::create_private(&folder, NEW)?;
+        tree.set_mode(mode).map(|()| (tree, umask))
+    }
+
+    /// Where the new entry for `path` is, relative to the directory.
+    pub(super) fn place_of(&self, path: &RelPath) -> RelPath {
+        let site = site_of(self.context, path);
+        let folder = self.folders.get(&site).map(|name| site.child(name.as_name()).child(NEW));
+        folder.and_then(|folder| path.rebased(&site, &folder)).unwrap_or_default()
+    }
+
+    /// Removes our hidden folders below the top, and those that killed jobs left there.
+    pub(super) fn sweep_below_top(&self, modes: &DirModes) {
+        let rows = self.context.goal.rows[1..].iter();
+        let mut cursor = Cursor::new(&self.context.dir.dir);
+        for row in rows.filter(|row| matches!(row.want, Want::Parent { .. })) {
+            self.sweep(&mut cursor, &row.path, modes);
+        }
+    }
+
+    pub(super) fn sweep_top(mut self, modes: &DirModes) {
+        self.sweep(&mut Cursor::new(&self.context.dir.dir), &RelPath::root(), modes);
+        self.folders.clear();
+    }
+
+    /// Inside the scope, a killed job's folder is an addition like any other. So a folder
+    /// that only looks like one has been saved in the undo by now.
+    fn sweep(&self, cursor: &mut Cursor, site: &RelPath, modes: &DirModes) {
+        let Ok(dir) = cursor.enter(site.borrowed()) else { return };
+        for name in hidden_folders(dir) {
+            if self.context.template.manifest.entry(&site.child(name.as_name())).is_none() {
+                modes.open_up(dir, site, Need::Writing);
+                let _ = fs::remove(dir, name.as_name(), self.context.control.threads());
+            }
+        }
+    }
+}
+
+impl Drop for Staged<'_> {
+    fn drop(&mut self) {
+        let mut cursor = Cursor::new(&self.context.dir.dir);
+        for (site, name) in &self.folders {
+            // What stays is left to the next job's sweep.
+            if let Ok(dir) = cursor.enter(site.borrowed()) {
+                let _ = fs::remove(dir, name.as_name(), self.context.control.threads());
+            }
+        }
+    }
+}
+
+/// `path` is that of a topmost step, so every directory above it exists.
+fn site_of(context: &RestoreContext, path: &RelPath) -> RelPath {
+    let rows = &context.goal.rows;
+    let is_outside_scope = |above: &RelPath| {
+        let row = GoalRow::find(rows, above).map(|index| &rows[index]);
+        above != path && row.is_some_and(|row| matches!(row.want, Want::Parent { .. }))
+    };
+    path.descent().take_while(is_outside_scope).last().unwrap_or_default()
+}
+
+fn write_entries<'a>(
+    context: &'a RestoreContext,
+    entries: &[Entry],
+    topmost: &[RelPath],
+    tree: &Tree,
+) -> Result<Vec<Learner<'a>>> {
+    let control = context.control;
+    let owner = context.goal.standard.owner();
+    // A change of owner moves the ctime, which would void what was learned.
+    let learns = context.cache.is_some() && owner.is_none();
+    let start = || (context.contents(), tree.writer(), context.learner());
+    let workers = pool::each(control.readers(), entries, start, |worker, entry| {
+        let (contents, writer, learner) = worker;
+        let Some(file) = entry.file() else { return Ok(()) };
+        write_file(&entry.path, file, contents, writer)?;
+        if learns && RelPath::find(topmost, &entry.path).is_none() {
+            let _ = writer.with_parent(&entry.path, |dir, name| {
+                learner.written_in_private(dir, name, &entry.path, file.hash);
                 Ok(())
             });
         }
         control.check()
     })?;
-    let learners: Vec<_> = workers.into_iter().map(|(.., learner)| learner).collect();
-    tree.finish(&entries)?;
-    let learned = learners.into_iter().map(Learner::finish).collect::<Result<_>>()?;
-    Ok(Staged { tree: dir, learned, _folder: folder })
-}
-
-/// Checks the bytes that [`stage`] would write, and writes nothing.
-pub(crate) fn check_sources(job: &Job, plan: &Plan) -> Result<()> {
-    let (entries, algorithm) = (new_entries(job, plan), job.manifest.algorithm());
-    let check = |contents: &mut Contents, entry: &Entry| match entry.file() {
-        Some(file) if file.size > 0 => contents.rehash(&entry.path, file, algorithm).map(drop),
-        _ => Ok(()),
-    };
-    pool::each(job.control.threads(), &entries, || job.contents(), check).map(drop)
-}
-
-/// Removes the hidden folders of killed restores that lie outside the scope. Inside it
-/// they are additions like any other, so a run's look-alike is saved in the undo.
-pub(crate) fn sweep(job: &Job, modes: &DirModes) {
-    let (top, mut found) = (&job.dir.dir, Vec::new());
-    let _ = top.list(&mut ListBuffer::default(), |name, _, _| {
-        found.extend(StagingName::before_suffix(name, SUFFIX).map(|id| id.with_suffix(SUFFIX)));
-    });
-    for name in found.iter().map(StagingName::as_name) {
-        if job.manifest.entry(&name.into()).is_none() && is_laid_out_as_ours(top, name) {
-            modes.open_up(top, &RelPath::root(), Need::Writing);
-            let _ = fs::remove(top, name, job.control.threads());
-        }
-    }
-}
-
-fn is_laid_out_as_ours(top: &Dir, folder: Name) -> bool {
-    let mut has_other = false;
-    let listed = top.open_dir(folder).and_then(|folder| {
-        folder.list(&mut ListBuffer::default(), |name, _, _| has_other |= name != NEW)
-    });
-    listed.is_ok() && !has_other
+    let learners = workers.into_iter().map(|(.., learner)| learner).collect();
+    tree.finish(entries)?;
+    owner.map_or(Ok(()), |owner| owner.give_entries(entries, tree)).map(|()| learners)
 }
 
 /// An empty file needs no source, and a mount point has none.
@@ -103,25 +184,53 @@ fn write_file(
     }
 }
 
-fn new_entries(job: &Job, plan: &Plan) -> Vec<Entry> {
+/// If the snapshot is damaged, the error should list all the damage and not just the first.
+fn with_all_damage(context: &RestoreContext, plan: &Plan, error: Error) -> Error {
+    if error.code() != Code::Differs {
+        return error;
+    }
+    let Template { snapshot, manifest, .. } = context.template;
+    let copied = |step: &&Step| step.writes() && manifest.entry(&step.path).is_some();
+    let paths = plan.topmost().filter(copied).map(|step| &step.path);
+    snapshot::check_each(snapshot, manifest, paths, false, context.control).err().unwrap_or(error)
+}
+
+/// Checks the bytes that [`Staged::write`] would write, and writes nothing.
+pub(super) fn check_sources(context: &RestoreContext, plan: &Plan) -> Result<()> {
+    let entries: Vec<_> = new_entries(context, &plan.steps).collect();
+    pool::each(context.control.threads(), &entries, || context.contents(), Contents::check)
+        .map(drop)
+}
+
+fn new_entries(context: &RestoreContext, steps: &[Step]) -> impl Iterator<Item = Entry> {
     let now = clock::now();
-    let time_for = |listed: Option<Timestamp>| match job.times {
-        Times::Exact | Times::Listed => listed.or(Some(now)),
-        Times::Present => Some(now),
-    };
-    let entry = |step: &Step| {
-        let row = step.wanted?;
-        let node = match (row.node(), &row.want) {
-            (Some(Node::File(file)), _) => {
-                Node::File(FileNode { mtime: time_for(file.mtime), ..*file })
+    let mtimes = context.goal.standard.mtimes();
+    let as_staged = move |mut entry: Entry| {
+        match &mut entry.node {
+            Node::File(file) if mtimes == Mtimes::Present || file.mtime.is_none() => {
+                file.mtime = Some(now);
             }
             // A directory that its owner cannot write cannot be moved into another.
-            (Some(Node::Directory { mode }), _) | (_, Want::Parent { mode }) => {
-                Node::Directory { mode: fs::lifted(*mode) | 0o700 }
-            }
-            (link, _) => link?.clone(),
-        };
-        Some(Entry { path: step.path.clone(), node })
+            Node::Directory { mode } => *mode = fs::lifted(*mode) | 0o700,
+            _ => {}
+        }
+        entry
     };
-    plan.steps.iter().filter(|step| step.writes()).filter_map(entry).collect()
+    steps.iter().filter(|step| step.writes()).filter_map(|step| step.wanted?.entry()).map(as_staged)
+}
+
+/// Whether a job was killed while it was filling `dir`.
+pub(crate) fn has_killed_staging(dir: &Dir) -> bool {
+    !hidden_folders(dir).is_empty()
+}
+
+/// The folders in `dir` that have our kind of name, and our layout.
+fn hidden_folders(dir: &Dir) -> Vec<StagingName> {
+    let ours = |name: &RelPath| {
+        let name = name.name()?;
+        let id = StagingName::before_suffix(name, SUFFIX)?;
+        let inside = dir.open_dir(name).and_then(|folder| folder.names()).ok()?;
+        inside.iter().all(|name| name.name() == Some(NEW)).then(|| id.with_suffix(SUFFIX))
+    };
+    dir.names().unwrap_or_default().iter().filter_map(ours).collect()
 }

@@ -1,24 +1,18 @@
 //! Saves the scope of a restore in the store, before anything in it is changed.
 //!
 //! Changed files are copied. The others are linked from the snapshot that is being
-//! restored, never from the workspace, whose files a run may write.
+//! restored, never from the workspace, whose files a command may write.
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
-use serde::Serialize;
-
-use super::access;
-use super::apply::changed;
-use super::goal::{Row, Want};
+use super::goal::{GoalRow, Want, is_within_any};
 use super::plan::{Found, Plan, Step};
-use super::survey::MAX_PATH_BYTES;
-use super::{Job, Times};
-use crate::base::{Code, Error, RelPath, Result, json, pool};
+use super::unsaved::{DISCARD, Unsaved, UnsavedReason};
+use super::{Mtimes, RestoreContext, access};
+use crate::base::{RelPath, Result, pool};
 use crate::fs::{Cursor, Input, Reader, Tree, Writer};
-use crate::model::{Entry, FileNode, Id, Limits, Manifest, Node, Part, Pattern, Placed};
-use crate::model::{Role, Undo};
+use crate::model::{Entry, FileNode, Id, Manifest, Node, Part, Pattern, Placed, Role, Undo};
 use crate::snapshot::{Draft, Signer, Signing};
 use crate::store::{Destination, Hold, NewSnapshot, Store};
 use crate::sys::{Inode, Kind, OsError};
@@ -26,79 +20,9 @@ use crate::sys::{Inode, Kind, OsError};
 /// A workspace may hold anything, so only its owner may read an undo.
 const FOLDER_MODE: u32 = 0o700;
 
-const DISCARD: &str = "restore without an undo, with --discard";
-
-/// Something that a restore removed, and that its undo cannot bring back.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Unsaved {
-    /// The entry, relative to the workspace.
-    #[serde(serialize_with = "json::path")]
-    pub path: PathBuf,
-    /// Why it could not be saved.
-    pub reason: UnsavedReason,
-}
-
-/// Why an undo lacks something.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum UnsavedReason {
-    /// It is a FIFO, socket or device, such as an overlay's whiteout.
-    SpecialFile,
-    /// It is a directory of an overlay's upper layer. Its files are saved, but not the
-    /// attributes that made it a layer.
-    UpperLayer,
-    /// It cannot be read, and has another name outside the scope, which stays.
-    UnreadableLink,
-}
-
-impl Unsaved {
-    fn new(path: &RelPath, reason: UnsavedReason) -> Self {
-        Self { path: path.as_ref().to_owned(), reason }
-    }
-
-    pub(crate) fn warning(&self) -> String {
-        let what = match self.reason {
-            UnsavedReason::SpecialFile => "is a special file",
-            UnsavedReason::UpperLayer => "is an overlay's upper layer",
-            UnsavedReason::UnreadableLink => "is a hard link that cannot be read",
-        };
-        format!("{} {what}, which the undo cannot bring back", crate::base::text::quote(&self.path))
-    }
-}
-
-/// What can be told without opening a file. It refuses what is past an undo's limits.
-pub(crate) fn unsaved(job: &Job, plan: &Plan) -> Result<Vec<Unsaved>> {
-    let (mut unsaved, mut bytes) = (Vec::new(), 0u64);
-    for (step, found) in found_in(&plan.steps) {
-        let refusal = |code, problem: String| {
-            let top = plan.topmost().find(|top| step.path.is_within(&top.path)).unwrap_or(step);
-            Error::about(code, job.shown(&top.path), problem)
-                .with_hint(format!("move it away, or {DISCARD}"))
-        };
-        match found.stat.identity.kind() {
-            Kind::Special => unsaved.push(Unsaved::new(&step.path, UnsavedReason::SpecialFile)),
-            Kind::File => bytes = bytes.saturating_add(found.stat.identity.size),
-            _ => {}
-        }
-        if found.is_unexplored {
-            let problem = format!("holds a path of over {MAX_PATH_BYTES} bytes, too long to save");
-            return Err(refusal(Code::PathLimit, problem));
-        } else if bytes > Limits::default().max_bytes {
-            let problem = format!("takes the undo past {} bytes", Limits::default().max_bytes);
-            return Err(refusal(Code::ByteLimit, problem));
-        }
-    }
-    let layers = plan.with_attributes.iter();
-    let layers = layers.filter(|path| !Step::span(&plan.steps, path).is_empty());
-    unsaved.extend(layers.map(|path| Unsaved::new(path, UnsavedReason::UpperLayer)));
-    Ok(unsaved)
-}
-
 /// Stores the undo of `plan`. Adds the files that cannot be read to `unsaved`.
-pub(crate) fn save(
-    job: &Job,
+pub(super) fn save(
+    context: &RestoreContext,
     plan: &Plan,
     store: &Store,
     signing: &Signing,
@@ -106,23 +30,24 @@ pub(crate) fn save(
 ) -> Result<(Id, Hold)> {
     let key = signing.load()?;
     let output_dir = Destination::Store(store.clone()).output_dir()?;
-    let draft = Draft::begin(&output_dir, store.path(), true, job.control)?;
-    let mut entries = copy_changed(job, plan, &draft.tree(), unsaved)?;
-    entries.extend(unchanged(job, plan, &draft.tree())?);
+    let draft = Draft::begin(&output_dir, store.path(), true, context.control)?;
+    let mut entries = copy_changed(context, plan, &draft.tree(), unsaved)?;
+    entries.extend(unchanged(context, plan, &draft.tree())?);
     Entry::sort(&mut entries);
-    let manifest = &describe(job, plan, entries)?;
+    let manifest = &describe(context, plan, entries)?;
     let signer = key.as_ref().map_or(Signer::Nobody, Signer::Key);
-    let (mode, source) = (FOLDER_MODE, Some(&*job.dir.path));
     let new = NewSnapshot {
         manifest,
         signer,
-        mode,
-        widest_mode: mode,
+        mode: FOLDER_MODE,
+        widest_mode: FOLDER_MODE,
         share: true,
-        source,
+        source: Some(&context.dir.path),
         previous: None,
     };
-    store.insert_undo(draft, new, job.snapshot).map(|undo| (undo.id, Hold::on(&undo.snapshot)))
+    store
+        .insert_undo(draft, new, context.template.snapshot)
+        .map(|undo| (undo.id, Hold::on(&undo.snapshot)))
 }
 
 fn found_in<'s, 'a>(steps: &'s [Step<'a>]) -> impl Iterator<Item = (&'s Step<'a>, &'s Found)> {
@@ -131,7 +56,7 @@ fn found_in<'s, 'a>(steps: &'s [Step<'a>]) -> impl Iterator<Item = (&'s Step<'a>
 
 /// The entries that the restore will change or remove, in no order.
 fn copy_changed(
-    job: &Job,
+    context: &RestoreContext,
     plan: &Plan,
     tree: &Tree,
     unsaved: &mut Vec<Unsaved>,
@@ -142,11 +67,11 @@ fn copy_changed(
         *names.entry(found.stat.identity.inode).or_default() += 1;
     }
     let start = || Copier {
-        job,
+        context,
         names: &names,
-        cursor: Cursor::new(&job.dir.dir),
+        cursor: Cursor::new(&context.dir.dir),
         writer: tree.writer(),
-        reader: Reader::new(job.manifest.algorithm(), job.control),
+        reader: Reader::new(context.template.manifest.algorithm(), context.control),
         entries: Vec::new(),
         unsaved: Vec::new(),
     };
@@ -154,7 +79,7 @@ fn copy_changed(
     // Two threads that opened one unreadable file would see each other's change of its mode.
     let is_closed = |found: &Found| found.stat.links > 1 && found.stat.identity.mode & 0o400 == 0;
     let (closed, open): (Vec<_>, Vec<_>) = found.iter().partition(|(_, found)| is_closed(found));
-    let mut copiers = pool::each(job.control.threads(), &open, start, copy)?;
+    let mut copiers = pool::each(context.control.threads(), &open, start, copy)?;
     copiers.extend(pool::each(1, &closed, start, copy)?);
     unsaved.extend(copiers.iter_mut().flat_map(|copier| copier.unsaved.drain(..)));
     Ok(copiers.into_iter().flat_map(|copier| copier.entries).collect())
@@ -162,7 +87,7 @@ fn copy_changed(
 
 /// One thread's state.
 struct Copier<'a> {
-    job: &'a Job<'a>,
+    context: &'a RestoreContext<'a>,
     /// For each file with several names, how many of them the restore removes.
     names: &'a HashMap<Inode, u64>,
     cursor: Cursor<'a>,
@@ -181,11 +106,12 @@ impl Copier<'_> {
             Kind::Symlink | Kind::Special => found.link.clone().map(|link| Node::Symlink { link }),
         };
         self.entries.extend(node.map(|node| Entry { path: path.clone(), node }));
-        self.job.control.check()
+        self.context.control.check()
     }
 
     fn copy(&mut self, path: &RelPath, found: &Found) -> Result<Option<FileNode>> {
-        let (job, seen) = (self.job, found.stat.identity);
+        let context = self.context;
+        let seen = found.stat.identity;
         let names = self.names.get(&seen.inode).copied().unwrap_or(1);
         let parent = self.cursor.parent_of(path);
         let file =
@@ -195,48 +121,53 @@ impl Copier<'_> {
                     return Ok(None);
                 }
                 Err(OsError::Denied) => {
-                    let error = job.failure("save", path)(OsError::Denied);
+                    let error = context.failure("save", path)(OsError::Denied);
                     return Err(error.with_hint(format!("make it readable, or {DISCARD}")));
                 }
-                Err(cause) if cause.is_gone_or_replaced() => return Err(changed(job, path)),
-                opened => opened.map_err(job.failure("save", path))?,
+                Err(cause) if cause.is_gone_or_replaced() => return Err(context.changed(path)),
+                opened => opened.map_err(context.failure("save", path))?,
             };
-        let stat = || file.stat().map_err(job.failure("stat", path));
-        let (before, mode, mtime) = (stat()?, seen.permissions(), seen.mtime);
+        let stat = || file.stat().map_err(context.failure("stat", path));
+        let before = stat()?;
+        let mode = seen.permissions();
+        let mtime = seen.mtime;
         if !before.identity.is_same_but_for_ctime(&seen) {
-            return Err(changed(job, path));
+            return Err(context.changed(path));
         }
         let input = Input { file: &file, stat: &before, path };
         match self.writer.copy(path, (mode, mtime), input, &mut self.reader)? {
             Some(hash) if stat()?.identity.is_same_but_for_ctime(&seen) => {
                 Ok(Some(FileNode { mode, size: seen.size, mtime: Some(mtime), hash }))
             }
-            _ => Err(changed(job, path)),
+            _ => Err(context.changed(path)),
         }
     }
 }
 
 /// The entries in the scope that are as the snapshot has them.
-fn unchanged(job: &Job, plan: &Plan, tree: &Tree) -> Result<Vec<Entry>> {
-    let is_kept = |path: &RelPath| {
-        let before = &plan.kept[..plan.kept.partition_point(|kept| kept <= path)];
-        before.last().is_some_and(|kept| path.is_within(kept))
+fn unchanged(context: &RestoreContext, plan: &Plan, tree: &Tree) -> Result<Vec<Entry>> {
+    let is_unchanged = |row: &&GoalRow| {
+        Step::find(&plan.steps, &row.path).is_none() && !is_within_any(&row.path, &plan.kept)
     };
-    let is_unchanged =
-        |row: &&Row| Step::find(&plan.steps, &row.path).is_none() && !is_kept(&row.path);
-    let (mut entries, mut writer) = (Vec::new(), tree.writer());
-    for row in job.goal.rows[1..].iter().filter(is_unchanged) {
+    let mut entries = Vec::new();
+    let mut writer = tree.writer();
+    for row in context.goal.rows[1..].iter().filter(is_unchanged) {
         // The snapshot has the mount's own file at this path, not an empty one.
         if let Want::MountPoint(Node::File(file)) = &row.want {
             writer.create(&row.path, file.mode)?.close(0, file.mtime_on_disk())?;
         }
-        entries.extend(row.node().map(|node| Entry { path: row.path.clone(), node: node.clone() }));
+        let Some(mut node) = row.node().cloned() else { continue };
+        // The goal's new time is not the snapshot's, and the file may not even have it yet.
+        if let Node::File(file) = &mut node {
+            file.mtime.take_if(|mtime| *mtime == context.goal.new_time.time);
+        }
+        entries.push(Entry { path: row.path.clone(), node });
     }
     Ok(entries)
 }
 
 /// The manifest of the undo whose entries these are.
-fn describe(job: &Job, plan: &Plan, entries: Vec<Entry>) -> Result<Manifest> {
+fn describe(context: &RestoreContext, plan: &Plan, entries: Vec<Entry>) -> Result<Manifest> {
     let absent = absent(plan, &entries);
     let part = |target: RelPath, entries| Part {
         source: target.clone(),
@@ -245,23 +176,23 @@ fn describe(job: &Job, plan: &Plan, entries: Vec<Entry>) -> Result<Manifest> {
         scratch: Vec::new(),
         entries,
     };
-    let parts = if job.goal.rows[0].node().is_some() {
+    let parts = if context.goal.covers_top() {
         vec![part(RelPath::root(), entries)]
     } else {
         let subtree = |top| entries[top..Entry::end_of(&entries, top)].to_vec();
         let tops = Entry::children(&entries, 0..entries.len());
         tops.map(|top| part(entries[top].path.clone(), subtree(top))).collect()
     };
-    let mut manifest = Manifest::compose(job.manifest.algorithm(), None, parts)?;
-    let globs = job.selection.exclude.iter().map(|glob| glob.as_bytes());
+    let mut manifest = Manifest::compose(context.template.manifest.algorithm(), None, parts)?;
+    let globs = context.selection.exclude.iter().map(|glob| glob.as_bytes());
     // The index may be another by the time of the undo, so then no addition goes.
-    let globs = globs.chain(job.selection.tracked.then_some(&b"*"[..]));
+    let globs = globs.chain(context.selection.tracked.then_some(&b"*"[..]));
     manifest.undo = Some(Undo {
         absent,
         kept: plan.kept.clone(),
         exclude: globs.map(|glob| Pattern(glob.to_owned())).collect(),
-        gitignore: job.selection.gitignore,
-        partial: job.times != Times::Exact,
+        gitignore: context.selection.gitignore,
+        partial: context.goal.standard.mtimes() != Mtimes::Exact,
     });
     Ok(manifest)
 }

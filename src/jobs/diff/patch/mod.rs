@@ -37,6 +37,7 @@ impl Diff {
     ///
     /// The patch covers no mount, `.git` or special file, and no git is run in a directory.
     /// So `gitignore` needs a snapshot's rules, and `tracked` takes what a snapshot lists.
+    /// It is always UTF-8. A workspace that has had hidden files delivered is refused.
     pub fn patch(
         &self,
         before: &Side,
@@ -44,7 +45,8 @@ impl Diff {
         output: Output,
         control: &Control,
     ) -> Result<Patched> {
-        let (sides, kept) = ([before, after], <[Kept; 2]>::default());
+        let sides = [before, after];
+        let kept = <[Kept; 2]>::default();
         self.check_sides(sides, &output)?;
         let selection = Selection {
             include_git: false,
@@ -56,7 +58,7 @@ impl Diff {
         if self.selection.tracked {
             drop_unlisted(&mut trees, sides);
         }
-        let Trees { entries: [old, new], algorithm, mut compared } = trees;
+        let Trees { entries: [old, new], algorithm, mut compared, opened: _opened } = trees;
         let Changes { changes, warnings } = Changes::between(&old, &new);
         let tops = [before.open_files()?, after.open_files()?];
         let [mut old_blobs, mut new_blobs] =

@@ -1,4 +1,4 @@
-//! Runs the command once. When this succeeds, nothing that it started is alive.
+//! Runs a command without bubblewrap. When this succeeds, nothing that it started is alive.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use super::confine;
+use super::landlock::with_private_folder;
 use crate::base::{Code, Context, Control, Error, Result, text};
 use crate::formats::contract::Ending;
 use crate::sys::signal::{self, Relay};
@@ -20,7 +20,7 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(20);
 
 /// `sandbox` is resolved.
-pub(super) fn execute(
+pub(crate) fn execute(
     mut command: Command,
     sandbox: &Path,
     landlock: Option<Landlock>,
@@ -28,14 +28,15 @@ pub(super) fn execute(
 ) -> Result<Ending> {
     command.current_dir(sandbox).env("PWD", sandbox);
     let Some(landlock) = landlock else { return supervise(command, None, control) };
-    confine::with_private_folder(landlock, sandbox, control.threads(), |landlock, private| {
+    with_private_folder(landlock, sandbox, control.threads(), |landlock, private| {
         command.env("TMPDIR", private);
         supervise(command, Some(landlock), control)
     })
 }
 
 fn supervise(command: Command, landlock: Option<Landlock>, control: &Control) -> Result<Ending> {
-    let (program, mut relay) = (command.get_program().to_owned(), Relay::new());
+    let program = command.get_program().to_owned();
+    let mut relay = Relay::new();
     control.check()?;
     let mut job = Job::start(command, UMASK, landlock).map_err(|cause| {
         Error::input("run", &program, cause)
@@ -71,7 +72,8 @@ fn wait(job: &mut Job, relay: &mut Relay, control: &Control) -> io::Result<ExitS
 /// Waits for the processes that the command left. If some are still there after
 /// [`GRACE`], kills them all, and returns the first that were found.
 fn wait_for_orphans(job: &mut Job) -> io::Result<Option<Vec<Orphan>>> {
-    let (start, mut first) = (Instant::now(), None);
+    let start = Instant::now();
+    let mut first = None;
     while !matches!(job.next_event(POLL)?, JobEvent::AllEnded) {
         if start.elapsed() >= GRACE {
             let killed = job.kill_orphans();

@@ -1,4 +1,4 @@
-//! Where a confined command may write.
+//! Where a command of `run --confine` may write.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ const ALWAYS_WRITABLE: [&str; 10] = [
 
 /// A ruleset that denies all writes except to `writable`. It is made before the
 /// sandbox is filled, so that a kernel without Landlock leaves nothing changed.
-pub(super) fn landlock(writable: &[PathBuf]) -> Result<Landlock> {
+pub(crate) fn ruleset(writable: &[PathBuf]) -> Result<Landlock> {
     let mut landlock = Landlock::new().map_err(|_| {
         Error::new(Code::CannotConfine, "this kernel cannot confine writes, so nothing was run")
             .with_hint("drop --confine, or use Linux 6.2 or later with Landlock permitted")

@@ -12,8 +12,8 @@ use crate::sys::{self, Dir, Kind, OsError};
 /// A user and a group, by number. Parses from `UID:GID`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owner {
-    pub(super) user: u32,
-    pub(super) group: u32,
+    pub(crate) user: u32,
+    pub(crate) group: u32,
 }
 
 impl Owner {
@@ -31,8 +31,7 @@ impl Owner {
         let mut cursor = Cursor::new(tree.dir);
         for Entry { path, node } in entries.iter().rev() {
             tree.control.check()?;
-            let moved = tree.moved.as_ref().and_then(|(from, to)| path.rebased(from, to));
-            self.give_entry(&mut cursor, moved.as_ref().unwrap_or(path), kind_of(node))
+            self.give_entry(&mut cursor, &tree.placed(path), kind_of(node))
                 .map_err(|cause| failure(&tree.shown.join(path), cause))?;
         }
         Ok(())
@@ -45,16 +44,17 @@ impl Owner {
         let stat = entry.stat()?;
         let is_ours = stat.identity.kind() == kind
             && stat.owner == sys::process::user()
-            && (kind == Kind::Directory || entry.has_one_name()?);
-        if is_ours { self.give(&entry) } else { Err(OsError::WrongKind) }
+            && (kind == Kind::Directory || stat.links == 1);
+        if is_ours { entry.set_owner(self.user, self.group) } else { Err(OsError::WrongKind) }
     }
 
-    pub(super) fn give(self, entry: &Dir) -> sys::Result<()> {
-        entry.set_owner(self.user, self.group)
+    /// `shown` is the path of `entry`.
+    pub(crate) fn give(self, entry: &Dir, shown: &Path) -> Result<()> {
+        entry.set_owner(self.user, self.group).map_err(|cause| failure(shown, cause))
     }
 }
 
-pub(super) fn failure(path: &Path, cause: OsError) -> Error {
+fn failure(path: &Path, cause: OsError) -> Error {
     let error = Error::io("set the owner of", path, cause);
     match cause {
         OsError::NotPermitted => error.with_hint("only root can give files away; or use --tar"),

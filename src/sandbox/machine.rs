@@ -1,0 +1,112 @@
+//! What this machine has to show a sandbox, and to hide from it, whatever the snapshot.
+
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::SandboxOptions;
+use super::environment::{self, Variables};
+use crate::base::Control;
+
+/// Links in `/etc` are followed into these, where systems keep certificates and resolvers.
+const STATE_FOLDERS: [&str; 2] = ["/run", "/var"];
+
+pub(crate) struct Machine {
+    pub(super) variables: Variables,
+    pub(super) search_path: Vec<PathBuf>,
+    /// The links in `/etc` whose targets must be shown too.
+    pub(super) links_from_etc: Vec<PathBuf>,
+    /// What we could read there, or behind those links, but other users cannot.
+    pub(super) private_files: Vec<PathBuf>,
+    /// The folders of `PATH`, and the links in them, that lead into `/opt`.
+    pub(super) ways_into_opt: Vec<PathBuf>,
+}
+
+impl Machine {
+    pub(crate) fn inspect(options: &SandboxOptions, control: &Control) -> Self {
+        let variables = environment::variables(options, control);
+        let search_path = environment::search_path(variables.get(OsStr::new("PATH")));
+        let mut machine = Self {
+            ways_into_opt: ways_into_opt(&search_path),
+            variables,
+            search_path,
+            links_from_etc: Vec::new(),
+            private_files: Vec::new(),
+        };
+        machine.walk_etc();
+        machine
+    }
+
+    fn walk_etc(&mut self) {
+        let mut followed: Vec<PathBuf> = Path::new("/etc").canonicalize().into_iter().collect();
+        let mut pending = followed.clone();
+        while let Some(folder) = pending.pop() {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                let path = entry.path();
+                if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                    let Some(target) = public_state_behind(&path) else { continue };
+                    self.links_from_etc.push(path);
+                    if target.is_dir() && !followed.iter().any(|other| target.starts_with(other)) {
+                        followed.push(target.clone());
+                        pending.push(target);
+                    }
+                } else if let Ok(found) = entry.metadata() {
+                    match is_public(&found) {
+                        true if found.is_dir() => pending.push(path),
+                        true => {}
+                        false => self.private_files.push(path),
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// A socket is never public, since a read-only mount still lets a command connect to it.
+fn is_public(found: &Metadata) -> bool {
+    let needed = if found.is_dir() { 0o005 } else { 0o004 };
+    found.mode() & needed == needed && (found.is_dir() || found.is_file())
+}
+
+/// Where `link` leads, if that is inside a state folder and every user can read it.
+fn public_state_behind(link: &Path) -> Option<PathBuf> {
+    // Most links are those of `alternatives`, which are not worth resolving.
+    if link.read_link().ok()?.starts_with("/usr") {
+        return None;
+    }
+    let target = link.canonicalize().ok()?;
+    let inside = STATE_FOLDERS.iter().find_map(|folder| target.strip_prefix(folder).ok())?;
+    let found = target.metadata().ok()?;
+    // A link to all of `/var/lib`, say, would show too much.
+    let is_narrow = found.is_file() || inside.components().count() > 1;
+    let is_open = |above: &Path| above.metadata().is_ok_and(|found| found.mode() & 0o001 != 0);
+    (is_narrow && is_public(&found) && target.ancestors().skip(1).all(is_open)).then_some(target)
+}
+
+fn ways_into_opt(search_path: &[PathBuf]) -> Vec<PathBuf> {
+    if !fs::read_dir("/opt").is_ok_and(|mut entries| entries.next().is_some()) {
+        return Vec::new();
+    }
+    let mut folders: Vec<_> =
+        search_path.iter().filter(|folder| folder.is_absolute()).cloned().collect();
+    let mut resolved: Vec<_> =
+        folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+    resolved.sort();
+    resolved.dedup();
+    let entries = resolved.iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    // A link to a neighbour leads out only through another link, which has its own turn.
+    let leaves = |link: &PathBuf| link.read_link().is_ok_and(|text| text.components().count() > 1);
+    folders.extend(links.map(|link| link.path()).filter(leaves));
+    folders.retain(|path| folder_in_opt(path).is_some());
+    folders
+}
+
+/// The entry of `/opt` into which `path` leads.
+pub(super) fn folder_in_opt(path: &Path) -> Option<PathBuf> {
+    let resolved = path.canonicalize().ok()?;
+    let opt = Path::new("/opt").canonicalize().ok()?;
+    let name = resolved.strip_prefix(&opt).ok()?.components().next()?;
+    Some(opt.join(name))
+}

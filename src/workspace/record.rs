@@ -1,0 +1,46 @@
+//! What a job that does not lock a workspace can ask of its record.
+
+use std::path::Path;
+
+use crate::base::{Code, Error, Result};
+use crate::fs::paths;
+use crate::sandbox::RESET_HINT;
+use crate::snapshot::Snapshot;
+use crate::store::{HiddenFiles, Maker, Store, WorkspaceRecord};
+use crate::sys::Dir;
+
+/// The record of the directory at `path`, if it has one.
+pub(crate) fn record_at(path: &Path, store: &Store) -> Result<Option<WorkspaceRecord>> {
+    let resolved = paths::resolve(path)?;
+    // Whoever reads the directory reports why it cannot be opened.
+    Dir::open(&resolved).map_or(Ok(None), |dir| store.workspace(&dir, &resolved))
+}
+
+/// Refuses `snapshot` if it was named by the tag that the attempt began from, and that
+/// tag has moved since.
+pub(crate) fn refuse_moved_tag(
+    record: &WorkspaceRecord,
+    snapshot: &Snapshot,
+    dir: &Path,
+) -> Result<()> {
+    let (Some(named_by), Some(held)) = (&snapshot.named_by, record.snapshot) else { return Ok(()) };
+    let tag = &named_by.tag;
+    if record.maker != Maker::Exec
+        || record.tag.as_ref() != Some(tag)
+        || named_by.visible == Some(held)
+    {
+        return Ok(());
+    }
+    let problem = format!("holds an attempt on {held}, and the tag {tag} has moved since");
+    Err(Error::about(Code::WrongSnapshot, dir, problem)
+        .with_hint(format!("name the snapshot by its id, or {RESET_HINT}")))
+}
+
+/// Refuses a directory that holds hidden files, which a patch or an agent would give away.
+pub(crate) fn refuse_delivered(record: &WorkspaceRecord, dir: &Path) -> Result<()> {
+    if record.hidden_files == HiddenFiles::Withheld {
+        return Ok(());
+    }
+    Err(Error::about(Code::HiddenContent, dir, "has had the hidden files delivered")
+        .with_hint(format!("do this before they are, or {RESET_HINT}")))
+}
