@@ -6,25 +6,17 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
 
 from stillframe._binary import find_binary
 from stillframe._errors import InvalidInput, SystemFailure, error_in
-from stillframe._process import Guest, Process
+from stillframe._process import Process
 from stillframe._results import Json
 from stillframe._steps import Steps
 
 
-class Reply(NamedTuple):
-    result: Json
-    """The command's JSON, which may report a failure."""
-    timed_out: bool
-
-
 def call(*arguments: str, on_stderr: Callable[[bytes], object] | None = None) -> Steps[Json]:
     """The result of a command that succeeded."""
-    reply = yield from ask(arguments, on_stderr=on_stderr)
-    return checked(reply.result)
+    return checked((yield from ask(arguments, on_stderr=on_stderr)))
 
 
 def checked(result: Json) -> Json:
@@ -36,13 +28,16 @@ def checked(result: Json) -> Json:
 def ask(
     arguments: Sequence[str],
     *,
-    guest: Guest | None = None,
+    guest_depth: int | None = None,
     env: Mapping[str, str] | None = None,
     stdin: bytes | None = None,
     shares_terminal: bool = False,
     on_stderr: Callable[[bytes], object] | None = None,
-) -> Steps[Reply]:
-    """Runs the command to its end. `env` is the guest's alone: `stillframe` keeps ours."""
+) -> Steps[Json]:
+    """Runs the command to its end, and gives its JSON, which may report a failure.
+
+    `env` is only for a command that `stillframe` runs. `stillframe` itself keeps ours.
+    """
     for argument in arguments:
         if "\0" in argument:
             raise InvalidInput("usage", f"{argument!r} holds a NUL, which no path or option can")
@@ -63,10 +58,9 @@ def ask(
             raise SystemFailure("io", f"cannot run {words[0]!r}: {cause.strerror}") from cause
         stack.enter_context(child)
         stack.callback(child.kill)
-        process = Process(child, on_stderr or said.extend, guest)
+        process = Process(child, on_stderr or said.extend, guest_depth)
         yield from process.follow()
-    # After our own SIGTERM, `exec` gives its result and then dies as its command did.
-    if child.returncode < 0 and not (process.timed_out and process.stdout):
+    if child.returncode < 0:
         raise SystemFailure("interrupted", f"stillframe was ended by signal {-child.returncode}")
     try:
         result = json.loads(process.stdout)
@@ -75,7 +69,7 @@ def ask(
     if not isinstance(result, dict) or "ok" not in result:
         problem = f"{words[0]!r} exited with status {child.returncode} and no result"
         raise SystemFailure("io", f"{problem}: {said.decode(errors='replace').strip()}")
-    return Reply(result, process.timed_out)
+    return result
 
 
 def _encoded(env: Mapping[str, str]) -> bytes:

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from stillframe._command import ask, checked
-from stillframe._errors import InvalidInput, SystemFailure
-from stillframe._options import ExecOptions, Log, PathArg, Running, RunOptions
-from stillframe._process import KILL_AFTER, Guest
+from stillframe._errors import InvalidInput
+from stillframe._options import ExecOptions, Log, PathArg, RunOptions
 from stillframe._results import Ran, decode
 from stillframe._snapshot import Snapshot, pinned_id, trusting
 from stillframe._steps import Steps, blocking
-from stillframe._words import each, flags, path_word, seconds, snapshot_word, text_of
+from stillframe._words import each, flags, path_word, snapshot_word, text_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _MAX_OUTPUT = 1 << 20
-_TIMED_OUT = 124
 
 # Below `run` are its keeper and then the command. Below `exec` are its keeper, bubblewrap, and
 # then the sandbox's first process, with which the kernel kills all the others.
@@ -42,6 +39,8 @@ class Executed:
     omitted: int
     """How many bytes it wrote before those."""
     snapshot: Snapshot = field(repr=False)
+    hidden_id: str | None = None
+    """The id of the tag's twin, if the snapshot was named by a tag that has one."""
     dir: Path
     workdir: Path
     """Where the command saw `dir`."""
@@ -68,44 +67,47 @@ def exec(
     It returns only if the command ran, whatever its status. If the sandbox could not be made or
     the command could not be started, it raises. `Workspace` joins several calls into an attempt.
 
-    - `timeout` counts from this call, and so includes a reset. When it passes, the command gets
-      SIGTERM, and `kill_after` (5 s) later all its processes are killed.
-    - `env` is the command's whole environment, but for `HOME` and `PWD` if it lacks them.
+    - After `timeout`, the command and all that it started get SIGTERM, and `kill_after` (5 s)
+      later they are killed.
+    - The command gets only a few of our variables, such as `PATH`. `pass_env` names more, or
+      matches them by globs. `env` replaces those few, but for `HOME` and `PWD` if it lacks them.
     - `input` is its stdin, which is otherwise empty.
     - The result keeps the last `max_output` bytes (1 MiB) that it writes. `log`, a binary file,
       gets them all as they come.
     """
+    return (yield from execute(snapshot, dir, command, options))
+
+
+def execute(
+    snapshot: PathArg,
+    dir: PathArg,
+    command: Sequence[PathArg],
+    options: Mapping[str, Any],
+    before_grading: bool = False,
+) -> Steps[Executed]:
+    """As `exec`. With `before_grading`, a workspace that has the hidden files is refused."""
     own = {name: value for name, value in options.items() if name not in _NOT_FLAGS}
-    words = flags(trusting(snapshot, own), ExecOptions)
-    guest = Guest(
-        depth=_EXEC_DEPTH,
-        timeout=seconds("timeout", options.get("timeout"), math.inf),
-        kill_after=seconds("kill_after", options.get("kill_after"), KILL_AFTER),
-    )
-    tail, given = _Tail(options.get("max_output"), options.get("log")), options.get("input")
-    result, timed_out = yield from ask(
+    passed = options.get("pass_env")
+    words = flags(trusting(snapshot, own), ExecOptions, env=passed, before_grading=before_grading)
+    tail = _Tail(options.get("max_output"), options.get("log"))
+    given = options.get("input")
+    result = yield from ask(
         ["exec", snapshot_word(snapshot), path_word(dir), *words, *_program(command)],
-        guest=guest,
+        guest_depth=_EXEC_DEPTH,
         env=options.get("env"),
         stdin=given.encode() if isinstance(given, str) else given,
         on_stderr=tail.add,
     )
-    if timed_out and not result["ok"] and result["error"]["code"] == "interrupted":
-        raise SystemFailure("interrupted", "the timeout passed before the command could start")
-    # A command can catch the SIGTERM and exit 0, which must not read as a pass.
-    status = _TIMED_OUT if timed_out else checked(result)["status"]
     return decode(
         Executed,
         checked(result),
-        status=status,
-        timed_out=timed_out,
         output=bytes(tail.kept),
         omitted=tail.omitted,
         snapshot=decode(Snapshot, result, warnings=()),
     )
 
 
-_NOT_FLAGS = {"env", *Running.__annotations__}
+_NOT_FLAGS = {"env", "pass_env", "input", "log", "max_output"}
 
 
 @blocking
@@ -126,13 +128,13 @@ def run(
     origin = {"from": None if from_snapshot is None else snapshot_word(from_snapshot)}
     pin = pinned_id(from_snapshot, options.get("id"))
     words = flags(options, RunOptions, contract=contract, id=pin, **origin)
-    reply = yield from ask(
+    result = yield from ask(
         ["run", path_word(sandbox), *words, *_program(command)],
-        guest=Guest(depth=_RUN_DEPTH),
+        guest_depth=_RUN_DEPTH,
         env=env,
         shares_terminal=True,
     )
-    return decode(Ran, checked(reply.result))
+    return decode(Ran, checked(result))
 
 
 def _program(command: Sequence[PathArg]) -> list[str]:

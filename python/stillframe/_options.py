@@ -94,6 +94,7 @@ class MaterializeOptions(Trust, total=False):
     copy_mounts: bool
     touch: bool
     owner: str | None
+    discard: bool
 
 
 class RunOptions(Trust, Limits, total=False):
@@ -121,11 +122,13 @@ class Access(TypedDict, total=False):
     allow_read: PathArgs | None
     allow_write: PathArgs | None
     env: Mapping[str, str] | None
+    pass_env: str | Iterable[str] | None
 
 
 class Running(TypedDict, total=False):
     timeout: Duration | None
     kill_after: Duration | None
+    cwd: PathArg | None
     input: bytes | str | None
     log: Log | None
     max_output: int | None
@@ -133,6 +136,7 @@ class Running(TypedDict, total=False):
 
 class WorkspaceOptions(Trust, Access, total=False):
     writable_mounts: bool
+    copy_mounts: bool
     workdir: PathArg | None
 
 

@@ -6,12 +6,12 @@ import os
 import signal
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
 from time import monotonic
 
 from stillframe._steps import Steps, Wait
 
-KILL_AFTER = 5.0
+# How long the caller's own command has to clean up after an interrupt.
+_GRACE = 5.0
 
 _CHUNK = 1 << 16
 # The end of stdout announces the exit. But a fork in another thread can hold that pipe open.
@@ -20,28 +20,20 @@ _LOOK_AFTER_EOF = 0.001
 _KILL_AGAIN = 0.05
 
 
-@dataclass(frozen=True, kw_only=True)
-class Guest:
-    """The caller's own command, which `stillframe` runs and passes signals on to."""
-
-    depth: int
-    """How many generations below `stillframe` the process is whose death ends the command."""
-    timeout: float = math.inf
-    kill_after: float = KILL_AFTER
-
-
 class Process:
+    """`guest_depth` is set if `stillframe` runs a command of the caller's. It says how many
+    generations below `stillframe` the process is whose death ends that command."""
+
     def __init__(
         self,
         child: "subprocess.Popen[bytes]",
         on_stderr: Callable[[bytes], object],
-        guest: Guest | None,
+        guest_depth: int | None,
     ) -> None:
         assert child.stdout is not None
         self.stdout = bytearray()
-        self.timed_out = False
         self._child = child
-        self._guest = guest
+        self._guest_depth = guest_depth
         self._result_pipe = child.stdout.fileno()
         self._readers: dict[int, Callable[[bytes], object]] = {
             self._result_pipe: self.stdout.extend
@@ -53,51 +45,47 @@ class Process:
 
     def follow(self) -> Steps[None]:
         try:
-            has_ended = yield from self._wait(self._guest.timeout if self._guest else math.inf)
+            yield from self._wait(math.inf)
         except BaseException:
             # A reader may be what failed, and it must not fail the wait for the end too.
             self._readers = dict.fromkeys(self._readers, len)
-            yield from self._stop(signal.SIGINT)
+            yield from self._interrupt()
             raise
-        if not has_ended:
-            self.timed_out = True
-            yield from self._stop(signal.SIGTERM)
 
-    def _stop(self, request: signal.Signals) -> Steps[None]:
-        """Gives the process time to clean up. An interrupt cuts that time short."""
+    def _interrupt(self) -> Steps[None]:
+        """Gives the process time to clean up. A second interrupt cuts that time short."""
         try:
-            self._child.send_signal(request)
-            yield from self._wait(self._guest.kill_after if self._guest else math.inf)
+            self._child.send_signal(signal.SIGINT)
+            yield from self._wait(math.inf if self._guest_depth is None else _GRACE)
         finally:
             while self._child.poll() is None:
                 self._kill()
                 yield from self._wait(_KILL_AGAIN)
 
     def _kill(self) -> None:
-        if self._guest is None or not os.access("/proc/thread-self/children", os.R_OK):
+        if self._guest_depth is None or not os.access("/proc/thread-self/children", os.R_OK):
             self._child.kill()
             return
         # Spare `stillframe` itself: it reaps the rest, so its exit proves that all are gone.
         generation = [self._child.pid]
-        for _ in range(self._guest.depth):
+        for _ in range(self._guest_depth):
             generation = [child for parent in generation for child in _children(parent)]
         for pid in generation:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
 
-    def _wait(self, seconds: float) -> Steps[bool]:
-        """Reads the pipes until the process has ended, and says whether it did in time."""
+    def _wait(self, seconds: float) -> Steps[None]:
+        """Reads the pipes until the process has ended, or the time is up."""
         deadline = monotonic() + seconds
         while self._child.poll() is None:
             left = deadline - monotonic()
             if left <= 0:
-                return False
+                return
             pause = _LOOK_FOR_EXIT if self._result_pipe in self._readers else _LOOK_AFTER_EOF
             yield Wait(tuple(self._readers), min(left, pause))
             self._read()
         while self._read():
             pass
-        return True
 
     def _read(self) -> bool:
         """Takes one chunk from each pipe, so that endless output starves no deadline or task."""

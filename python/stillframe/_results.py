@@ -73,12 +73,26 @@ class Mount:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Unsaved:
+    """An entry that an undo cannot bring back."""
+
+    path: Path
+    reason: Literal[
+        "special_file", "upper_layer", "unreadable_link", "owner", "special_mode", "attributes"
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Materialized:
     """A writable copy of the snapshot `id`."""
 
     id: str
     digest: str
     dest: Path
+    changes: tuple[Difference, ...]
+    undo: str | None
+    """The id of the snapshot that puts back what was there."""
+    unsaved: tuple[Unsaved, ...]
     mounts: tuple[Mount, ...]
     workdir: Path | None = None
     """The absolute path at which a run must see `dest`, if the snapshot records one."""
@@ -98,21 +112,9 @@ class Root:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unsaved:
-    """An entry that an undo cannot bring back."""
-
-    path: Path
-    reason: Literal["special_file", "upper_layer", "unreadable_link"]
-
-
-@dataclass(frozen=True, kw_only=True)
 class Restored(Materialized):
     """A directory that was made equal to the snapshot `id`."""
 
-    changes: tuple[Difference, ...]
-    undo: str | None
-    """The id of the snapshot that puts back what was there."""
-    unsaved: tuple[Unsaved, ...]
     dry_run: bool
 
 
@@ -121,7 +123,7 @@ class Patch:
     """What `git apply` takes to turn one tree into another."""
 
     data: bytes | None = dataclasses.field(repr=False)
-    """The patch, which need not be UTF-8. None if it was written to `out`."""
+    """The patch, which is UTF-8. None if it was written to `out`."""
     path: Path | None
     """The file that it was written to, if any."""
     files: int

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stillframe._command import call
-from stillframe._errors import InvalidInput
 from stillframe._options import Duration, PathArg, Size
 from stillframe._results import Collected, Stored, Tagged, decode
 from stillframe._snapshot import remove
@@ -97,20 +96,3 @@ def remove_store(store: Path) -> Steps[None]:
         # This says that it is in use, unless it was let go just now.
         yield from steps_of(remove)(held.path)
     shutil.rmtree(store)
-
-
-def tag_and_twin(name: PathArg, found: Path) -> tuple[str | None, str | None]:
-    """The ids that `name` and its twin stand for, if it is a tag of the store that holds `found`.
-
-    Two commands could each see another version of a tag that moves. Its file holds both ids.
-    """
-    if isinstance(name, os.PathLike) or os.path.lexists(name) or found.parent.name != "snapshots":
-        return None, None
-    file = found.parents[1] / "tags" / text_of(name).removeprefix("tag:").replace("/", "%")
-    try:
-        ids = dict(line.split(" ") for line in file.read_text("ascii").splitlines())
-    except FileNotFoundError:
-        return None, None
-    except (OSError, ValueError) as cause:
-        raise InvalidInput("invalid_tag", f"cannot read {str(file)!r}: {cause}", (file,)) from cause
-    return ids.get("snapshot"), ids.get("hidden")

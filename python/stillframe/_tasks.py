@@ -82,7 +82,7 @@ def capture_tasks(
 ) -> Steps[CapturedTasks]:
     """Freezes every task in the task file `tasks`. One that fails does not stop the others."""
     words = flags(options, CaptureOptions, tasks=text_of(tasks))
-    result, _ = yield from ask(["capture", *optional_path(root), *words])
+    result = yield from ask(["capture", *optional_path(root), *words])
     rows = result["tasks"] if "tasks" in result else checked(result)["tasks"]
     outcomes = {row["task"]: _snapshot_of(row) if row["ok"] else error_in(row) for row in rows}
     return CapturedTasks(outcomes, tuple(result["warnings"]))

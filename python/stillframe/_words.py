@@ -1,26 +1,26 @@
 """Turns arguments into the words of a command line, and refuses those that it would misread."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, SupportsFloat
 
 from stillframe._errors import InvalidInput
-from stillframe._options import Common, Duration, PathArg, PathArgs
+from stillframe._options import Common, PathArg, PathArgs
 
-_DURATIONS = {"wait", "gap", "older_than"}
-_PATTERNS = {"exclude", "leftover", "mount", "tag"}
+_DURATIONS = {"wait", "gap", "older_than", "timeout", "kill_after"}
+_PATTERNS = {"exclude", "leftover", "mount", "tag", "env"}
 _PATH_LISTS = {"signer", "only", "scratch", "allow_read", "allow_write"}
 _PATHS = {
     *("store", "allowed_signers", "expect", "key", "tree", "tar", "oci"),
-    *("before", "output", "tasks", "contract", "workdir"),
+    *("before", "output", "tasks", "contract", "workdir", "cwd"),
 }
 
 # A command line cannot say "none of them": without the flag, it would mean this.
 _WITHOUT = {"only": "every path", "signer": "the keys in your own allowed_signers"}
 
-_UNITS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+# A century, in seconds. The command has no word for infinity.
+_FOREVER = 3e9
 
 
 def flags(options: Mapping[str, Any], group: type = Common, /, **more: Any) -> list[str]:
@@ -59,7 +59,7 @@ def _texts(name: str, value: Any) -> list[str]:
     if name in _PATHS:
         return [path_word(value)]
     if name in _DURATIONS and not isinstance(value, str):
-        return [f"{seconds(name, value, 0):.9f}s"]
+        return [f"{seconds(name, value):.9f}s"]
     if isinstance(value, Iterable) and not isinstance(value, str):
         raise InvalidInput("usage", f"{name} takes one value, and not {value!r}")
     return [str(value)]
@@ -120,15 +120,10 @@ def _mount_words(mounts: PathArgs | Mapping[Any, PathArg] | None) -> list[str]:
     return words
 
 
-def seconds(name: str, duration: Duration | None, default: float) -> float:
+def seconds(name: str, duration: object) -> float:
+    """The command reads durations that are text. This reads the others."""
     number = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if isinstance(number, str):
-        parts = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]+)", number.strip().lower())
-        if parts and parts[2] in _UNITS:
-            return float(parts[1]) * _UNITS[parts[2]]
-    elif number is None:
-        return default
-    elif isinstance(number, SupportsFloat) and not isinstance(number, bool) and number >= 0:
-        return float(number)
+    if isinstance(number, SupportsFloat) and not isinstance(number, bool) and float(number) >= 0:
+        return min(float(number), _FOREVER)
     hint = 'give seconds, a timedelta, or text such as "500ms" or "2m"'
     raise InvalidInput("usage", f"{name} is {duration!r}, which is not a duration", hint=hint)

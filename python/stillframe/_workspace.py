@@ -1,12 +1,11 @@
 """A whole attempt: reset, run, patch, deliver the hidden files, grade.
 
-Each step is one command. What this adds is what no single command can know: that all the steps
-are about the same snapshot, that nobody else uses the directory between them, and their order.
+Each step is one command, and the workspace's record keeps the attempt's state between them.
+This adds the locks that last for a whole block: on the snapshots, and on the directory's name.
 """
 
 from __future__ import annotations
 
-import enum
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,29 +13,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stillframe import _apply, _lock
-from stillframe._errors import InvalidInput, SystemFailure, TreeBusy
-from stillframe._exec import Executed, exec
+from stillframe._command import call
+from stillframe._errors import InvalidInput, Refused, SystemFailure, TreeBusy
+from stillframe._exec import Executed, execute
 from stillframe._options import Common, DiffOptions, PathArg, StepOptions, Trust, WorkspaceOptions
 from stillframe._results import Patch
-from stillframe._snapshot import Snapshot, hidden_of, materialize, verify
+from stillframe._snapshot import Snapshot, hidden_of, verify
 from stillframe._steps import Steps, blocking, finish, steps_of
-from stillframe._store import tag_and_twin
 from stillframe._trees import patch
-from stillframe._words import each, refuse_unknown, text_of
+from stillframe._words import each, flags, refuse_unknown, text_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _DO_NOTHING = ("/bin/sh", "-c", ":")
-
-
-class _State(enum.Enum):
-    """Each value says why a step that does not belong in that state is refused."""
-
-    CLOSED = "the workspace is not open; use it in a with block"
-    UNFINISHED = "the last reset, patch or delivery was not finished; call reset() first"
-    ATTEMPT = "an attempt is under way"
-    GRADING = "the hidden files have been delivered; do this before that, or call reset() first"
 
 
 class WorkspaceBase:
@@ -61,7 +51,8 @@ class WorkspaceBase:
             name: each(value) if isinstance(value, Iterator) else value
             for name, value in options.items()
         }
-        self._state = _State.CLOSED
+        self._is_open = False
+        self._is_unfinished = False
         self._is_busy = False
         self._held = ExitStack()
 
@@ -71,48 +62,51 @@ class WorkspaceBase:
     """The hidden files that belong to it."""
 
     def _open(self) -> Steps[None]:
-        if self._state is not _State.CLOSED:
+        if self._is_open:
             raise InvalidInput("usage", "the workspace is open already")
         asked, hidden = self._asked
         with ExitStack() as held:
             held.enter_context(_lock.claim(self.path))
-            found = yield from self._reset(asked, self._options)
-            current, twin = tag_and_twin(asked, found.path)
-            if current not in (None, found.id):  # The tag moved during the reset.
-                found = yield from self._reset(current, self._options)
-            self.snapshot = held.enter_context(found)
+            filled = yield from self._reset(asked, self._options)
+            self.snapshot = held.enter_context(filled.snapshot)
             # Checked now, so that no attempt is paid for that could not be graded.
-            hidden = (twin or hidden_of(asked)) if hidden is None else hidden
+            hidden = (filled.hidden_id or hidden_of(asked)) if hidden is None else hidden
             self.hidden = None
             if hidden is not None:
                 trust: dict[str, Any] = {**self._given(Trust), "id": None}
                 self.hidden = held.enter_context((yield from steps_of(verify)(hidden, **trust)))
-            self._held, self._state = held.pop_all(), _State.ATTEMPT
+            self._held = held.pop_all()
+            self._is_open = True
+            self._is_unfinished = False
 
     def _close(self) -> None:
-        self._state = _State.CLOSED
+        self._is_open = False
         self._held.close()
 
     @contextmanager
-    def _step(self, name: str, *allowed: _State) -> Iterator[None]:
+    def _step(self, name: str, is_reset: bool = False) -> Iterator[None]:
+        def refusal(reason: str) -> InvalidInput:
+            return InvalidInput("usage", f"cannot {name}: {reason}", (self.path,))
+
         if self._is_busy:
             message = f"cannot {name}: another step is running in {str(self.path)!r}"
             raise TreeBusy("in_use", message, (self.path,), "await one step at a time")
-        if self._state not in allowed:
-            raise InvalidInput("usage", f"cannot {name}: {self._state.value}", (self.path,))
+        if not self._is_open:
+            raise refusal("the workspace is not open; use it in a with block")
+        if self._is_unfinished and not is_reset:
+            raise refusal("the last reset or patch was not finished; call reset() first")
         self._is_busy = True
+        # If `reset_to` fails, the directory holds the snapshot, which must not be graded.
+        self._is_unfinished = is_reset
         try:
             yield
+        except Refused as error:
+            if error.code != "hidden_content":
+                raise
+            raise refusal("the hidden files have been delivered; call reset() first") from None
         finally:
             self._is_busy = False
-
-    @contextmanager
-    def _changing_to(self, state: _State) -> Iterator[None]:
-        """If the block fails or is cancelled, nobody knows what the directory holds."""
-        self._state = _State.UNFINISHED
-        yield
-        if self._state is not _State.CLOSED:
-            self._state = state
+        self._is_unfinished = False
 
     def _given(self, group: type) -> dict[str, Any]:
         return {name: self._options[name] for name in self._options.keys() & group.__annotations__}
@@ -122,22 +116,23 @@ class WorkspaceBase:
         trust = Trust.__annotations__.keys() - Common.__annotations__.keys()
         return {name: value for name, value in self._options.items() if name not in trust}
 
-    def _reset(self, snapshot: PathArg, options: Mapping[str, Any]) -> Steps[Snapshot]:
-        done = yield from steps_of(exec)(snapshot, self.path, _DO_NOTHING, reset=True, **options)
+    def _reset(self, snapshot: PathArg, options: Mapping[str, Any]) -> Steps[Executed]:
+        done = yield from execute(snapshot, self.path, _DO_NOTHING, {**options, "reset": True})
         if not done.ok:
             raise SystemFailure("io", f"a shell fails in the sandbox: {done.output!r}")
-        return done.snapshot
+        return done
 
-    def _exec(self, command: Sequence[PathArg], options: Mapping[str, Any]) -> Steps[Executed]:
+    def _exec(
+        self, command: Sequence[PathArg], options: Mapping[str, Any], before_grading: bool = True
+    ) -> Steps[Executed]:
         refuse_unknown(options, StepOptions)
         given = {name: value for name, value in options.items() if value is not None}
         merged = self._pinned() | given
-        done = yield from steps_of(exec)(self.snapshot, self.path, command, **merged)
-        # `exec` fills a missing or empty directory afresh, and this would grade the original.
-        snapshot = self.snapshot
-        if done.restored and snapshot.files + snapshot.directories + snapshot.symlinks > 0:
-            self._state = _State.UNFINISHED
-            message = f"{str(self.path)!r} had been emptied, so the command ran on a fresh copy"
+        done = yield from execute(self.snapshot, self.path, command, merged, before_grading)
+        # `exec` fills a missing directory afresh, and this would grade the original.
+        if done.restored:
+            self._is_unfinished = True
+            message = f"{str(self.path)!r} had been removed, so the command ran on a fresh copy"
             raise InvalidInput("not_found", message, (self.path,), "call reset()")
         return done
 
@@ -145,10 +140,8 @@ class WorkspaceBase:
         if self.hidden is None:
             hint = "pass hidden= or the task's tag; for tests that are not hidden, call run()"
             raise InvalidInput("usage", "the workspace has no hidden files to grade by", hint=hint)
-        if self._state is _State.ATTEMPT:
-            with self._changing_to(_State.GRADING):
-                deliver = steps_of(materialize)
-                yield from deliver(self.hidden, self.path, touch=True, **self._given(Common))
+        words = flags(self._given(Common), id=self.hidden.id, touch=True, for_grading=True)
+        yield from call("materialize", os.fspath(self.hidden), os.fspath(self.path), *words)
 
 
 class Workspace(WorkspaceBase):
@@ -174,7 +167,7 @@ class Workspace(WorkspaceBase):
     @blocking
     def reset(self: WorkspaceBase) -> Steps[None]:
         """Starts a new attempt. All that the last one left is lost."""
-        with self._step("reset", *_OPEN), self._changing_to(_State.ATTEMPT):
+        with self._step("reset", is_reset=True):
             yield from self._reset(self.snapshot, self._pinned())
 
     @blocking
@@ -184,7 +177,7 @@ class Workspace(WorkspaceBase):
         `patch` is a `Patch`, its bytes or text, or the `Path` of its file. It needs git in the
         sandbox. If it does not apply, this raises `InvalidInput` with the code `invalid_patch`.
         """
-        with self._step("reset", *_OPEN), self._changing_to(_State.ATTEMPT):
+        with self._step("reset", is_reset=True):
             data = _apply.bytes_of(patch)
             yield from self._reset(self.snapshot, self._pinned())
             if data:
@@ -201,7 +194,7 @@ class Workspace(WorkspaceBase):
 
         It is refused once the hidden files have been delivered, since the command could read them.
         """
-        with self._step("run", _State.ATTEMPT):
+        with self._step("run"):
             return (yield from self._exec(command, options))
 
     @blocking
@@ -212,7 +205,7 @@ class Workspace(WorkspaceBase):
 
         It is refused once the hidden files have been delivered, since it would hold them.
         """
-        with self._step("take the patch", _State.ATTEMPT):
+        with self._step("take the patch"):
             given = {name: value for name, value in options.items() if value is not None}
             merged: dict[str, Any] = {"gitignore": True, **self._given(Common), **given}
             return (yield from steps_of(patch)(self.snapshot, self.path, out=out, **merged))
@@ -220,7 +213,7 @@ class Workspace(WorkspaceBase):
     @blocking
     def deliver_hidden(self: WorkspaceBase) -> Steps[None]:
         """Ends the attempt, and lays the hidden files over it. `grade` does this if need be."""
-        with self._step("deliver the hidden files", _State.ATTEMPT, _State.GRADING):
+        with self._step("deliver the hidden files"):
             yield from self._deliver()
 
     @blocking
@@ -228,9 +221,6 @@ class Workspace(WorkspaceBase):
         self: WorkspaceBase, command: Sequence[PathArg], **options: Unpack[StepOptions]
     ) -> Steps[Executed]:
         """Runs a command as `run` does, but with the hidden files in place."""
-        with self._step("grade", _State.ATTEMPT, _State.GRADING):
+        with self._step("grade"):
             yield from self._deliver()
-            return (yield from self._exec(command, options))
-
-
-_OPEN = (_State.UNFINISHED, _State.ATTEMPT, _State.GRADING)
+            return (yield from self._exec(command, options, before_grading=False))

@@ -13,6 +13,7 @@ use crate::model::{Difference, Id, Manifest, MountMode, Role, Workdir};
 use crate::select::{Selection, UnlistedRules};
 use crate::snapshot::{Signing, Snapshot, Summary, Template, Trust, Trusted};
 use crate::store::{HiddenFiles, Hold, Store};
+use crate::sys::clock;
 use crate::workspace::engine::{Goal, Mtimes, NewTime, Old, Report, RestoreContext, Scope};
 use crate::workspace::engine::{Standard, Unsaved};
 use crate::workspace::{self, LockedDir, Workspace, guard};
@@ -222,8 +223,17 @@ impl Restore {
             _ if self.copy_mounts => MountMode::Copy,
             recorded => recorded.unwrap_or(MountMode::ReadOnly),
         };
-        let time = workspace.map(|workspace| workspace.checkout_time(template));
-        (mounts, time.unwrap_or_else(|| workspace::new_checkout_time(template.manifest)))
+        let Some(workspace) = workspace else {
+            return (mounts, workspace::new_checkout_time(template.manifest));
+        };
+        let mut time = workspace.checkout_time(template);
+        // A user may have build outputs elsewhere, so a rewritten file must be newer than those.
+        // A restore that discards is a harness's reset, after which the files share one time.
+        if !time.is_unused && !self.discard && !workspace.is_disposable() {
+            time.kept_from = Some(time.time);
+            time.time = time.time.max(clock::now());
+        }
+        (mounts, time)
     }
 
     /// An undo leaves out what its restore left out, whatever the user adds to that.
@@ -289,7 +299,12 @@ impl Pass<'_> {
         } else if is_hidden {
             workspace.set_hidden_files(HiddenFiles::Delivered)
         } else if options.only.is_empty() {
-            workspace.record_roots(template, self.mounts, goal, self.time.time)
+            workspace.record_roots(
+                template,
+                self.mounts,
+                goal,
+                self.time.kept_from.unwrap_or(self.time.time),
+            )
         } else {
             Ok(())
         }

@@ -111,7 +111,15 @@ impl Sight<'_> {
     fn of_search_path(self) -> impl Iterator<Item = String> {
         let folders: BTreeSet<_> =
             self.host.search_path.iter().filter_map(|path| self.lacks(path)).collect();
-        folders.into_iter().map(move |folder| {
+        let has_programs = |folder: &PathBuf| {
+            folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(|entry| is_executable(&entry.path()))
+        };
+        folders.into_iter().filter(has_programs).map(move |folder| {
             format!(
                 "{} is on PATH but out of sight, so another program, or none, runs in place of its own; {}",
                 text::quote(&folder),

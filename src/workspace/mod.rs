@@ -22,7 +22,7 @@ pub(crate) use self::locked::LockedDir;
 pub(crate) use self::mount_point::{MountPoint, inspect as inspect_mount_point};
 pub(crate) use self::mounts::why_no_overlay;
 pub(crate) use self::opened::Opened;
-pub(crate) use self::record::{record_at, refuse_delivered, refuse_moved_tag};
+pub(crate) use self::record::{record_at, refuse_delivered, refuse_moved_tag, refuse_unfinished};
 use crate::base::{Code, Context, Control, Error, Result, Timestamp, json};
 use crate::model::{Id, Manifest, MountMode, Role};
 use crate::sandbox::RESET_HINT;
@@ -134,7 +134,7 @@ impl<'a> Workspace<'a> {
     /// The mtime of the checked-out files. It stays the same for as long as the snapshot does.
     pub(crate) fn checkout_time(&self, template: Template) -> NewTime {
         match self.record.checkout_time.filter(|_| self.record.snapshot == Some(template.id)) {
-            Some(time) => NewTime { time, is_unused: false, is_for_all: false },
+            Some(time) => NewTime { is_unused: false, ..NewTime::unused(time) },
             None => new_checkout_time(template.manifest),
         }
     }
@@ -235,6 +235,5 @@ pub(crate) fn new_checkout_time(manifest: &Manifest) -> NewTime {
     let latest = entries.iter().filter_map(|entry| entry.file()?.mtime).max();
     let after_latest =
         latest.and_then(|time| Timestamp::from_nanos(time.as_nanos() + MARGIN_NANOS));
-    let time = clock::now().max(after_latest.unwrap_or_default());
-    NewTime { time, is_unused: true, is_for_all: false }
+    NewTime::unused(clock::now().max(after_latest.unwrap_or_default()))
 }

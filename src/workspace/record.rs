@@ -36,6 +36,19 @@ pub(crate) fn refuse_moved_tag(
         .with_hint(format!("name the snapshot by its id, or {RESET_HINT}")))
 }
 
+/// Refuses a directory that is half one attempt and half the next.
+pub(crate) fn refuse_unfinished(record: &WorkspaceRecord, dir: &Path) -> Result<()> {
+    if record.maker != Maker::Exec || record.snapshot.is_some() {
+        return Ok(());
+    }
+    Err(Error::about(
+        Code::WrongSnapshot,
+        dir,
+        "holds no attempt, since its last reset did not finish",
+    )
+    .with_hint(RESET_HINT))
+}
+
 /// Refuses a directory that holds hidden files, which a patch or an agent would give away.
 pub(crate) fn refuse_delivered(record: &WorkspaceRecord, dir: &Path) -> Result<()> {
     if record.hidden_files == HiddenFiles::Withheld {

@@ -37,7 +37,10 @@ const HARNESS: &str = r#"
 umask 022
 export PATH=$PWD/tools:/usr/local/bin:/usr/bin:/bin
 export pnpm_config_store_dir=$HOME/pnpm-store UV_OFFLINE=1 UV_PYTHON=/usr/bin/python3
-run() { $STILLFRAME exec suite/t1 "$1" --writable-mounts --no-network --allow-read tools "${@:2}"; }
+run() {
+    $STILLFRAME exec suite/t1 "$1" --writable-mounts --no-network --allow-read tools \
+        --env 'pnpm_config_*' --env 'UV_*' "${@:2}"
+}
 patch_of() { $STILLFRAME diff suite/t1 "$1" --gitignore --patch; }
 grade() {
     $STILLFRAME materialize suite/t1.hidden "$1" --touch >&2
@@ -49,8 +52,9 @@ grade() {
 "#;
 
 /// Every entry that a command sees in its workspace, mounts included, and every file's hash.
+/// Git's index holds inode numbers, which a reset does not keep.
 const FINGERPRINT: &str = "sh -c 'find . -printf \"%p %y %m %l\\n\" | sort; \
-                           find . -type f -exec sha256sum {} + | sort'";
+                           find . -type f ! -path ./.git/index -exec sha256sum {} + | sort'";
 
 fn installed(program: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap();
@@ -58,11 +62,12 @@ fn installed(program: &str) -> Option<PathBuf> {
         .then(|| std::env::split_paths(&path).map(|at| at.join(program)).find(|p| p.is_file()))?
 }
 
-fn from_worktree_to_score(project: &Project, world: &World) {
+fn from_worktree_to_score(project: &Project, world: &World, overlays: Overlays) {
     let Some(manager) = installed(project.manager).filter(|_| has("bwrap")) else { return };
     let sh = |script: &str| world.sh(&format!("{HARNESS}{script}"));
     chmod(&world.write("tools/steps", project.steps), 0o755);
     std::process::Command::new("cp").arg(manager).arg(world.path("tools")).succeeds();
+    overlays.install(world, "tools");
     sh(project.make);
     sh("cd app; git init -q; git add -A; git commit -qm Start");
     let task = format!(
@@ -124,22 +129,34 @@ fn from_worktree_to_score(project: &Project, world: &World) {
     world.assert_no_staging();
 }
 
-#[test]
-fn a_pnpm_workspace() {
-    from_worktree_to_score(&PNPM, &World::new());
+/// Runs the project as the user who runs the tests and as another, with and without overlays.
+macro_rules! in_every_setting {
+    ($module:ident, $project:expr) => {
+        mod $module {
+            use super::*;
+
+            #[test]
+            fn with_overlays() {
+                from_worktree_to_score(&$project, &World::new(), Overlays::Real);
+            }
+
+            #[test]
+            fn with_overlays_and_without_privilege() {
+                from_worktree_to_score(&$project, &World::unprivileged(), Overlays::Real);
+            }
+
+            #[test]
+            fn without_overlays() {
+                from_worktree_to_score(&$project, &World::new(), Overlays::Missing);
+            }
+
+            #[test]
+            fn without_overlays_or_privilege() {
+                from_worktree_to_score(&$project, &World::unprivileged(), Overlays::Missing);
+            }
+        }
+    };
 }
 
-#[test]
-fn a_pnpm_workspace_without_privilege() {
-    from_worktree_to_score(&PNPM, &World::unprivileged());
-}
-
-#[test]
-fn a_uv_project() {
-    from_worktree_to_score(&UV, &World::new());
-}
-
-#[test]
-fn a_uv_project_without_privilege() {
-    from_worktree_to_score(&UV, &World::unprivileged());
-}
+in_every_setting!(a_pnpm_workspace, PNPM);
+in_every_setting!(a_uv_project, UV);

@@ -143,7 +143,7 @@ fn a_missing_contract_runs_nothing_and_says_how_to_record_one() {
 }
 
 #[test]
-fn a_broken_contract_prints_a_table_and_a_command_that_accepts_it() {
+fn a_broken_contract_prints_a_table_and_names_the_flag_that_accepts_it() {
     let world = World::new();
     run(&world, "--update", "true").ok();
     let script = "mkdir \"it's\" $'\\e'\nexit 2";
@@ -156,8 +156,10 @@ fn a_broken_contract_prints_a_table_and_a_command_that_accepts_it() {
          it's       -            created directory 0755\n"
     );
     let stderr = String::from_utf8(output.stderr).unwrap();
-    let (_, recipe) = stderr.split_once("run: stillframe").unwrap();
-    world.sh(&format!("rmdir src/*; $STILLFRAME {recipe} rmdir src/*"));
+    assert!(stderr.contains("--update"), "{stderr}");
+    world.sh("rmdir src/*");
+    run(&world, "--update", script).ok();
+    world.sh("rmdir src/*");
     assert_eq!(run(&world, "", script).ok()["exit_code"], 2);
 }
 

@@ -1,9 +1,15 @@
 //! `exec`: a command in a workspace, inside a sandbox.
 
+mod attempts;
+mod environment;
+mod machine;
+mod masks;
 mod mounts;
+mod no_past;
 mod processes;
 mod sight;
 mod statuses;
+mod timeouts;
 mod workspaces;
 
 use std::process::Command;

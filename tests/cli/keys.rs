@@ -88,7 +88,7 @@ fn an_unsigned_snapshot_needs_a_flag_or_its_id() {
     let world = World::new().with_sample();
     let result = world.run("capture src -o snap --unsigned").ok();
     let [id, digest] = ["id", "digest"].map(|key| result[key].as_str().unwrap());
-    assert!(result["signer"].is_null() && names(&world.path("home")).is_empty());
+    assert!(result["signer"].is_null() && !world.path("home/.config").exists());
     world.run("verify snap").fails(1, "unsigned");
     world.run("verify snap --allow-unsigned").ok();
     world.run(&format!("verify snap --id {id}")).ok();

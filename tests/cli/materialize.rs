@@ -2,6 +2,7 @@
 
 mod parts;
 mod sandbox;
+mod undo;
 mod volumes;
 
 use std::os::unix::fs::MetadataExt;

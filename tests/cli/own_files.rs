@@ -2,7 +2,6 @@
 //! place. Each run has a cap on its memory.
 
 use std::fs;
-use std::path::Path;
 
 use crate::support::*;
 
@@ -176,38 +175,4 @@ fn a_cache_with_a_good_checksum_and_bad_contents_causes_no_crash() {
             assert!(run(&world, line).status.is_some(), "seed {seed}: {line}");
         }
     }
-}
-
-const JOURNAL: &str = "work/.stillframe-0123456789abcdef.journal";
-
-fn with_journal() -> World {
-    let world = World::new().with_sample();
-    world.run("capture src bin -o snap --no-sync").ok();
-    world.write(Path::new(JOURNAL).join("swapping"), "");
-    world.write(Path::new(JOURNAL).join("plan"), "");
-    world
-}
-
-#[test]
-fn a_journal_that_cannot_be_read_stops_no_delivery() {
-    let world = with_journal();
-    let plan = Path::new(JOURNAL).join("plan");
-    for make in IMPOSTORS {
-        world.sh(&format!("f={}; mkdir -p {JOURNAL}; rm -rf $f; {make}", plan.display()));
-        run(&world, "materialize snap work").ok();
-    }
-    for steps in [b"a\0\0".repeat(2_000_000), [&b"a/".repeat(1_000_000)[..], b"a\0\0"].concat()] {
-        world.write(&plan, [b".\0", &steps[..]].concat());
-        run(&world, "materialize snap work").ok();
-        assert!(world.path(&plan).exists());
-    }
-}
-
-#[test]
-fn a_journal_of_many_steps_gives_a_screenful_of_warnings() {
-    let world = with_journal();
-    world.write(Path::new(JOURNAL).join("plan"), [&b".\0"[..], &b"a\0a\0".repeat(1000)].concat());
-    let warnings = capped(&world, "materialize snap work").outcome().ok()["warnings"].take();
-    assert_eq!(warnings.as_array().unwrap().len(), 21);
-    assert_eq!(warnings[20], "and 980 more entries are left");
 }

@@ -114,8 +114,8 @@ fn git_applies_and_reverses_every_kind_of_change_under_both_hashes() {
             "cd clone; git apply -R ../attempt.patch; rm link-to-dir; ln -s to-file link-to-dir",
         );
         assert_eq!(as_git_sees(&world.path("clone")), as_git_sees(&world.path("src")));
-        let inline = &world.run("diff snap work --patch").ok()["patch"]["hex"];
-        assert_eq!(*inline, world.sh("od -An -v -tx1 attempt.patch | tr -d ' \n'"));
+        // Latin-1 text gets a binary hunk, so the patch is UTF-8 and fits in JSON.
+        assert_eq!(world.run("diff snap work --patch").ok()["patch"], world.read("attempt.patch"));
     }
 }
 

@@ -147,6 +147,7 @@ fn only_restores_its_paths_and_gives_them_the_present_time() {
     assert!(mtime(&world, "work/bin/run") >= built);
     assert_eq!((mtime(&world, "work/bin/same"), &*world.read("work/data.txt")), (same, "y\n"));
 
+    assert_eq!(changes(&world.run("restore snap work --only new").ok()), ["removed new"]);
     world.run("restore snap work --only new").fails(2, "not_found").naming(&["new"]);
     world.run("restore snap work --only ../src").fails(2, "usage");
     world.run("restore snap work").ok();
@@ -201,7 +202,8 @@ fn mount_points_are_emptied_or_filled() {
     world.run(&format!("restore {} work", undo_of(&done))).ok();
     assert_eq!(listing(&world.path("work")), before);
 
-    world.run("restore snap work --only deps/pkg").fails(2, "usage").saying("--copy-mounts");
+    // A path inside a mount is copied, as `materialize --only` copies it.
+    assert_eq!(changes(&world.run("restore snap work --only deps/pkg").ok()), ["added deps/pkg"]);
     assert_eq!(
         world.run("restore snap work --copy-mounts --include-git").ok()["mounts"],
         json!([])

@@ -1,5 +1,6 @@
 //! Task files, mounts and pins.
 
+mod elsewhere;
 mod hidden;
 mod tags;
 mod workdir;
@@ -189,7 +190,7 @@ fn links_are_judged_against_the_workspace() {
     }
     world.run("capture app --mount node_modules").fails(4, "symlink");
     let kept = only_task(&world, "sandbox_dependencies: {source: node_modules, symlinks: keep}");
-    assert!(kept["warnings"][0].as_str().unwrap().contains("node_modules/out"));
+    assert_eq!(kept["warnings"], json!([]));
     let deeper = only_task(&world, "sandbox_dependencies: {source: node_modules, target: a/b}");
     assert_eq!(deeper["warnings"], json!([]));
 }
@@ -241,8 +242,10 @@ fn launchers_that_hold_the_roots_path_are_warned_of() {
         printf '#!/bin/sh\nexport NODE_PATH="%s/node_modules"\n' "$root" > .bin/shim
         echo "$root-other/pkg" > lib/other.pth; echo "$root" > lib/notes.txt; ln -s src ../../alias"##);
     for root in ["src", "alias", "src"] {
-        let warnings =
-            world.run(&format!("capture {root} --mount env --no-sync")).ok()["warnings"].take();
+        let warnings = world
+            .run(&format!("capture {root} --mount env --workdir /w --no-sync"))
+            .ok()["warnings"]
+            .take();
         let listed = r#"is in "env/.bin/shim", "env/bin/tool", "env/lib/edit.pth": a run"#;
         assert!(warnings[0].as_str().unwrap().contains(listed), "{warnings}");
     }

@@ -35,7 +35,7 @@ fn a_signer_is_trusted_from_its_addition_until_its_removal() {
     let Some(world) = signed() else { return };
     assert_eq!(world.run("trust list").ok()["signers"], json!([]));
     assert_eq!(world.run("trust remove ci").ok()["changed"], false);
-    assert!(names(&world.path("home")).is_empty());
+    assert!(!world.path("home/.config").exists());
     world
         .run("verify snap")
         .fails(1, "unknown_signer")
@@ -73,7 +73,7 @@ fn the_list_is_the_one_that_the_trust_check_reads() {
     let command = refused.json["error"]["hint"].as_str().unwrap().split('`').nth(3).unwrap();
     world.sh(&command.replace("KEY.pub", "one.pub").replacen("stillframe", "$STILLFRAME", 1));
     world.run("verify snap --allowed-signers team/list").ok();
-    assert!(names(&world.path("home")).is_empty());
+    assert!(!world.path("home/.config").exists());
     world.stillframe(["trust", "list", "--json"]).env_remove("HOME").outcome().fails(2, "usage");
 }
 
@@ -142,7 +142,7 @@ fn a_bad_name_key_or_list_is_refused_and_changes_nothing() {
     world.run("trust add ci one").fails(2, "invalid_key").saying("is a private key");
     world.run("trust add ci src/data.txt").fails(2, "invalid_key");
     world.run("trust add ci missing").fails(2, "not_found");
-    assert!(names(&world.path("home")).is_empty());
+    assert!(!world.path("home/.config").exists());
 
     world.sh("mkdir odd; cp two odd/key; truncate -s 9 odd/nul; mkfifo odd/fifo; mkdir odd/dir");
     let before = listing(&world.path("odd"));

@@ -49,6 +49,7 @@ impl Trees {
                 workspace::refuse_moved_tag(record, snapshot, &directory.name)?;
             }
             if let Purpose::Patch(_) = purpose {
+                workspace::refuse_unfinished(record, &directory.name)?;
                 workspace::refuse_delivered(record, &directory.name)?;
             }
         }

@@ -191,7 +191,7 @@ impl<'a> Delivery<'a> {
         let Template { snapshot, manifest, .. } = self.template;
         let only = only::paths(manifest, &self.options.only)?;
         let time = match self.options.touch {
-            true => NewTime { time: clock::now(), is_unused: true, is_for_all: true },
+            true => NewTime { is_for_all: true, ..NewTime::unused(clock::now()) },
             false => checkout_time,
         };
         let standard = Standard::Listed { mtimes: Mtimes::Exact, owner: self.options.owner };

@@ -27,6 +27,21 @@ pub(crate) struct NewTime {
     pub(crate) is_unused: bool,
     /// Every file gets it, whatever the manifest says.
     pub(crate) is_for_all: bool,
+    /// A file that is not rewritten may also keep any time from this one until `time`.
+    pub(crate) kept_from: Option<Timestamp>,
+}
+
+impl NewTime {
+    /// A time that no file has yet.
+    pub(crate) fn unused(time: Timestamp) -> Self {
+        Self { time, is_unused: true, is_for_all: false, kept_from: None }
+    }
+
+    /// Whether a file whose row has the mtime `wanted` may keep the mtime `found`.
+    pub(super) fn accepts(self, wanted: Timestamp, found: Timestamp) -> bool {
+        let is_kept = self.kept_from.is_some_and(|from| (from..=self.time).contains(&found));
+        wanted == found || (wanted == self.time && is_kept)
+    }
 }
 
 /// What must be at one path.

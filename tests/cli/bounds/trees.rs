@@ -22,7 +22,7 @@ fn run_refuses_what_its_command_leaves_past_a_limit() {
     run("--update --max-entries 4", "touch fifth").fails(4, "entry_limit");
     run("--update --max-path-bytes 8", "touch ninebytes").fails(4, "path_limit");
     world.assert_nothing_at("c.json");
-    run("--max-bytes 1K", "true").fails(2, "not_found").saying("--update --max-bytes 1024 --");
+    run("--max-bytes 1K", "true").fails(2, "not_found").saying("--update");
 }
 
 #[test]

@@ -71,3 +71,24 @@ fn content_that_needs_an_extension_is_refused() {
         git update-index --cacheinfo 100644,$blob,model.bin; git commit -qm extension"#);
     refused(&world, "src --checkout", 4, "missing_content").saying("extension");
 }
+
+#[test]
+fn a_file_that_the_commit_does_not_fetch_stays_a_pointer_as_in_a_clone() {
+    if !has("git-lfs") {
+        return;
+    }
+    let world = World::new();
+    world.sh(r"git lfs install --skip-repo; cd src; git init -q; git lfs track '*.bin'; mkdir big
+        echo large > big/a.bin; echo small > b.bin; printf '[lfs]\nfetchexclude = other, big\n' > .lfsconfig
+        git add -A; git commit -qm one; cd ..; git clone -q file://$PWD/src clone");
+    for root in ["src", "clone"] {
+        super::capture(&world, &format!("{root} --checkout"));
+        for path in ["big/a.bin", "b.bin"] {
+            assert_eq!(
+                world.read(format!("snap/tree/{path}")),
+                world.read(format!("clone/{path}"))
+            );
+        }
+    }
+    assert!(world.read("snap/tree/big/a.bin").starts_with("version "));
+}

@@ -102,7 +102,10 @@ fn a_committed_signing_key_gets_into_neither_the_checkout_nor_the_git() {
         git commit -qm key; git rm -q copy; git commit -qm gone");
     let flags = "src --key key --ref HEAD~";
     refused(&world, &format!("{flags} --git none"), 4, "key_inside_source").naming(&["copy"]);
-    refused(&world, &format!("{flags} --exclude copy"), 4, "key_inside_source").saying(".git");
+    refused(&world, "src lib --key key --git history", 4, "key_inside_source").saying(".git");
+    world.run(&format!("capture {flags} --exclude copy -o less --no-sync")).ok();
+    let objects = "git --git-dir less/tree/.git cat-file --batch-all-objects --batch";
+    assert_eq!(world.sh(&format!("{objects} | grep -ac 'PRIVATE KEY' || true")), "0\n");
     refused(&world, "src --key key --git history", 4, "key_inside_source").saying(".git");
     world.run("capture src --key key --git head -o snap --no-sync").ok();
 }

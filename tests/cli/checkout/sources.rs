@@ -32,8 +32,7 @@ fn nothing_is_fetched_into_a_partial_clone() {
     let expected = capture(&world, "src --ref HEAD~")["id"].clone();
     assert_eq!(capture(&world, "blobless --checkout")["id"], expected);
     refused(&world, "blobless --ref v1", 4, "missing_content").naming(&["version"]);
-    refused(&world, "blobless --ref v1 --exclude version", 4, "missing_content");
-    capture(&world, "blobless --ref v1 --exclude version --git none");
+    capture(&world, "blobless --ref v1 --exclude version");
     refused(&world, "blobless --git history", 4, "missing_content");
     refused(&world, "treeless --ref v1", 4, "missing_content").naming(&["."]);
     let later = super::commit_of(&world, "HEAD");

@@ -1,6 +1,7 @@
 //! Submodules, which come from the repositories on this machine.
 
 use super::{assert_equals_clone, capture, in_workspace, refused, repository};
+use crate::support::names;
 use crate::support::{World, listing};
 
 /// The tag `old` has `mid`, which has `mid/leaf`. At HEAD both have moved on.
@@ -39,11 +40,14 @@ fn a_submodule_is_found_where_the_worktree_no_longer_has_it() {
 }
 
 #[test]
-fn a_repository_that_was_added_without_gitmodules_is_taken() {
+fn a_repository_that_was_added_without_gitmodules_is_empty_as_in_a_clone() {
     let world = repository();
     world.sh("git clone -q src inner; mv inner src; cd src; git add inner 2>&1; git commit -qm 4");
-    capture(&world, "src --checkout");
-    assert_eq!(world.read("snap/tree/inner/version"), "3\n");
+    world.sh("git clone -q --recursive src clone");
+    for root in ["src", "clone"] {
+        assert!(super::warns(&capture(&world, &format!("{root} --checkout")), ".gitmodules lacks"));
+        assert_eq!(names(&world.path("snap/tree/inner")), names(&world.path("clone/inner")));
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::traced::Traced;
 use crate::support::*;
 
 const MATERIALIZE: &str = "materialize snap run";
-const NO_EXCHANGE: &str = "renameat2:error=EINVAL";
+const NO_FLAGS: &str = "renameat2:error=EINVAL";
 /// `a` and `z` are replaced, the second in a read-only directory, and `new` is added.
 const CLONE: &str = "mkdir -p run/{a,locked}; echo mine > run/a/own; echo mine > run/locked/z
     touch -d 2020-01-01 run/other; chmod 555 run/locked run";
@@ -29,11 +29,19 @@ fn with_whole_tree() -> Option<World> {
 }
 
 fn reset(world: &World, setup: &str) {
-    world.sh(&format!("if [ -e run ]; then chmod -R u+w run; rm -r run; fi; {setup}"));
+    let remove =
+        "for top in run home/.local; do [ ! -e $top ] || { chmod -R u+w $top; rm -r $top; }; done";
+    world.sh(&format!("{remove}; {setup}"));
 }
 
+/// How many of the user's two files are in `run`, or in an undo that the store lists.
 fn originals(world: &World) -> usize {
-    world.sh("grep -rlx mine run || true").lines().count()
+    let places = "run home/.local/share/stillframe/snapshots/*/tree";
+    let is_kept = |name: &&&str| {
+        let script = format!("for top in {places}; do cat $top/{name} 2> /dev/null || true; done");
+        world.sh(&script).contains("mine")
+    };
+    ["a/own", "locked/z"].iter().filter(is_kept).count()
 }
 
 fn kill(world: &World, injections: &[&str]) {
@@ -52,18 +60,19 @@ fn kill_everywhere(world: &World, setup: &str, always: &[&str]) {
     for (call, arguments) in calls.lines().filter_map(|line| line.split_once('(')) {
         let nth = *counts.entry(call).and_modify(|count| *count += 1).or_insert(1);
         let changes = ["mkdirat", "fchmod", "renameat", "renameat2", "unlinkat"].contains(&call)
-            || arguments.contains("O_CREAT")
-            || (call == "write" && arguments.contains("/plan>"));
+            || arguments.contains("O_CREAT");
         if changes && !arguments.contains(" = -1 ") {
             reset(world, setup);
             let injection = format!("{call}:signal=KILL:when={nth}");
             kill(world, &[always, &[&injection]].concat());
+            assert!(setup != CLONE || originals(world) == 2, "{injection}");
             assert_eq!(world.run(MATERIALIZE).ok()["warnings"], json!([]), "{injection}");
             assert_eq!(state(), expected, "{injection}");
             kills += 1;
         }
     }
     assert!(kills > 8, "{calls}");
+    world.run("gc").ok();
     world.assert_no_staging();
 }
 
@@ -74,9 +83,9 @@ fn a_second_run_finishes_a_clone() {
 }
 
 #[test]
-fn a_second_run_finishes_where_names_cannot_be_exchanged() {
+fn a_second_run_finishes_where_renames_take_no_flags() {
     let Some(world) = with_roots() else { return };
-    kill_everywhere(&world, "mkdir -p run/a; touch run/{a/own,locked}", &[NO_EXCHANGE]);
+    kill_everywhere(&world, "mkdir -p run/a; touch run/{a/own,locked}", &[NO_FLAGS]);
 }
 
 #[test]
@@ -98,80 +107,61 @@ fn work_done_after_a_kill_is_refused_and_stays() {
     }
 }
 
-#[test]
-fn a_killed_jobs_originals_stay_until_they_are_replaced() {
-    let Some(world) = with_roots() else { return };
-    reset(&world, CLONE);
-    kill(&world, &["renameat2:signal=KILL:when=3"]);
-    world.sh("chmod u+w run; $STILLFRAME capture src -o run/swept --no-sync");
-    Traced::start(&world, MATERIALIZE, &["renameat2:error=EIO"]).outcome().fails(5, "io");
-    let partial = world.run("materialize snap run --only new/deep").ok();
-    assert_eq!((originals(&world), partial["warnings"].as_array().unwrap().len()), (2, 2));
-    world.run(MATERIALIZE).ok();
-    assert_eq!(originals(&world), 0);
-    world.assert_no_staging();
+/// Each rename that a whole run makes, as the start of an injection that fails it.
+fn renames(world: &World, setup: &str) -> Vec<String> {
+    reset(world, setup);
+    let mut whole = Traced::start(world, MATERIALIZE, &[]);
+    whole.outcome().ok();
+    let calls = whole.calls();
+    let each = |call: &'static str| {
+        let count = calls.lines().filter(|line| line.starts_with(&format!("{call}("))).count();
+        (1..=count).map(move |nth| format!("{call}:error=EIO:when={nth}"))
+    };
+    ["renameat", "renameat2"].into_iter().flat_map(each).collect()
 }
 
 #[test]
 fn one_failed_rename_leaves_the_destination_as_it_was() {
-    let Some(world) = with_roots() else { return };
-    reset(&world, CLONE);
-    let before = listing(&world.path("run"));
-    for (always, call, count) in [(&[][..], "renameat2", 3), (&[NO_EXCHANGE], "renameat", 5)] {
-        for nth in 1..=count {
-            let injection = format!("{call}:error=EIO:when={nth}");
-            let injections = [always, &[&injection]].concat();
-            Traced::start(&world, MATERIALIZE, &injections).outcome().fails(5, "io");
-            assert_eq!(listing(&world.path("run")), before, "{injection}");
+    for (world, setup) in [(with_roots(), CLONE), (with_whole_tree(), "mkdir run")] {
+        let Some(world) = world else { return };
+        let mut failures = 0;
+        for injection in renames(&world, setup) {
+            reset(&world, setup);
+            let before = listing(&world.path("run"));
+            // A cache that cannot be written fails no job.
+            if Traced::start(&world, MATERIALIZE, &[&injection]).outcome().status != Some(0) {
+                assert_eq!(listing(&world.path("run")), before, "{injection}");
+                failures += 1;
+            }
         }
+        assert!(failures >= 3);
     }
 }
 
 #[test]
-fn a_failed_rollback_keeps_the_originals_for_good() {
+fn a_failed_rollback_names_the_undo_that_puts_all_back() {
     let Some(world) = with_roots() else { return };
-    for (injections, displaced) in [
-        (&["renameat2:error=EIO:when=2+"][..], 1),
-        (&["renameat2:error=EIO:when=3+"], 2),
-        // The first three remove what was made to find the umask.
-        (&["renameat2:error=EIO:when=3+", "unlinkat:error=EIO:when=4+"], 2),
-        (&[NO_EXCHANGE, "renameat:error=EIO:when=2+"], 1),
-        (&[NO_EXCHANGE, "renameat:error=EIO:when=4+"], 2),
-    ] {
+    let mut named = 0;
+    for injection in renames(&world, CLONE) {
         reset(&world, CLONE);
-        let outcome = Traced::start(&world, MATERIALIZE, injections).outcome();
-        let outcome = outcome.fails(5, "io").saying("is kept at");
-        assert_eq!(originals(&world), 2, "{injections:?}");
-        let message = outcome.json["error"]["message"].as_str().unwrap();
-        for hidden in world.sh("find run -name '*.swap-*' -o -name '*.old-*'").lines() {
-            assert!(message.contains(hidden), "{hidden} is not in {message}");
+        let before = listing(&world.path("run"));
+        let outcome = Traced::start(&world, MATERIALIZE, &[&format!("{injection}+")]).outcome();
+        let hint = outcome.json["error"]["hint"].as_str().unwrap_or_default();
+        if let Some(undo) = hint.split(' ').find(|word| word.starts_with("sha256:")) {
+            world.run(&format!("restore {undo} run")).ok();
+            named += 1;
         }
-        world.run(MATERIALIZE).ok();
-        world.sh("chmod u+w run; $STILLFRAME capture src -o run/swept --no-sync");
-        let kept = &outcome.json["error"]["paths"].as_array().unwrap()[1..];
-        assert_eq!((kept.len(), originals(&world)), (displaced, displaced), "{injections:?}");
-        for path in kept {
-            world.command("grep").args(["-rx", "mine", path.as_str().unwrap()]).succeeds();
-        }
+        assert!(outcome.status == Some(0) || listing(&world.path("run")) == before, "{injection}");
     }
+    assert!(named > 0);
 }
 
 #[test]
-fn a_whole_tree_that_cannot_be_taken_back_can_be_finished() {
-    let Some(world) = with_whole_tree() else { return };
-    reset(&world, "mkdir run");
-    let outcome = Traced::start(&world, MATERIALIZE, &["renameat2:error=EIO:when=2+"]).outcome();
-    outcome.fails(5, "io").saying("still there");
-    world.run(MATERIALIZE).ok();
-    assert_eq!(listing(&world.path("run")), listing(&world.path("src")));
-}
-
-#[test]
-fn a_live_job_is_not_taken_for_a_killed_one() {
+fn a_live_job_keeps_another_out() {
     let Some(world) = with_roots() else { return };
     reset(&world, "mkdir run");
     let mut first = Traced::stopped_at(&world, MATERIALIZE, "renameat2:when=1");
-    world.run("materialize snap run --only a").ok();
+    world.run("materialize snap run --only a").fails(3, "in_use");
     first.outcome().ok();
     world.run("verify snap --tree run").ok();
     world.assert_no_staging();

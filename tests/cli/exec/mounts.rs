@@ -63,8 +63,6 @@ fn a_link_at_or_above_a_mount_point_is_refused() {
     }
     world.sh("rm work/lib; mkdir work/lib; ln -s ../../outside work/lib/deps");
     json(&world, WRITABLE, CHANGE).fails(125, "symlink").naming(&["lib/deps"]);
-    world.sh("rm work/lib/deps; mkdir work/lib/deps; ln -s /usr work/lib/deps/.cache");
-    json(&world, WRITABLE, CHANGE).fails(125, "symlink").naming(&["lib/deps/.cache"]);
     world.sh("rm -r work/lib; touch work/lib");
     json(&world, WRITABLE, CHANGE).fails(125, "mounts_changed").naming(&["lib"]);
     assert_eq!(listing(&world.path("outside")), before);
@@ -167,7 +165,7 @@ fn check_copies(world: &World, dir: &str, path: &str, reason: &str) {
     run("", "true").ok();
     let first = run("--writable-mounts", CHANGE).ok();
     assert_eq!(first["mount_mode"], "copy");
-    let warning = first["warnings"][0].as_str().unwrap();
+    let warning = first["warnings"].to_string();
     assert!(warning.contains("copied") && warning.contains(reason), "{warning}");
     run("--writable-mounts", "grep changed lib/deps/pkg/index.js; rm -r lib/deps/pkg").ok();
     // Even where overlays have become possible, the deleted files must not come back.

@@ -115,3 +115,12 @@ fn the_workspace_the_snapshot_and_the_layer_are_held_while_the_command_runs() {
     assert_eq!(child.wait_with_output().unwrap().stdout, b"dep\n");
     assert_eq!(names(&store(&world, "layers")), layers);
 }
+
+#[test]
+fn a_resized_terminal_is_passed_on() {
+    let Some(world) = prepared(World::stamping()) else { return };
+    let script = "trap 'exit 9' WINCH; echo ready; sleep 60 & wait";
+    let mut child = started(command(&world, "t work", script));
+    kill_process(Pid::from_child(&child), Signal::WINCH).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(9));
+}

@@ -16,7 +16,7 @@ fn only_the_workspace_and_private_folders_can_be_written() {
              ls -A ~; touch ~/new /tmp/new /var/tmp/new new; echo ${{TMPDIR-}}${{XDG_CACHE_HOME-}}$KEPT",
             world.path("task.yaml").display()
         );
-        let mut first = command(world, "t work", &script);
+        let mut first = command(world, "t work --env *", &script);
         first.envs([("TMPDIR", "/absent"), ("XDG_CACHE_HOME", "/absent"), ("KEPT", "kept")]);
         assert_eq!(first.succeeds(), "kept\n");
         sh(world, "t work", "test -e new; test ! -e ~/new; test ! -e /tmp/new");

@@ -87,7 +87,7 @@ fn a_link_out_of_sight_names_the_flag_that_mends_it() {
     symlink(world.write("python/bin/python3", ""), &world.path("src/lib/deps/python"));
     symlink(world.path("src/code.txt"), &world.path("src/lib/deps/editable"));
     symlink("/usr/bin/env", &world.path("src/lib/deps/env"));
-    capture(&world, "t");
+    world.run("capture --tasks task.yaml --task t --tag t --workdir /w --no-sync").ok();
     let flags = [("--allow-read", "python"), ("--workdir", "src")]
         .map(|(flag, path)| format!("{flag} {}", world.path(path).display()));
     let warnings = json(&world, "t work", "true").ok()["warnings"].clone();

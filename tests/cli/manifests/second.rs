@@ -257,8 +257,10 @@ fn hidden_files_may_be_merged_at_the_top_and_hold_other_roots() {
 fn a_killed_delivery_of_nested_mounts_is_finished() {
     let world = unpacked();
     world.run("materialize snap run").ok();
-    // What a kill leaves between two swaps: a journal, and some of the entries.
-    world.sh("rm -r run/bin; mkdir run/.stillframe-0123456789abcdef.journal");
+    // What a kill leaves between two renames: a hidden folder, and some of the entries.
+    world.sh(
+        "mkdir -p run/.stillframe-0123456789abcdef.restore/new; mv run/bin run/.stillframe-*/new",
+    );
     world.run("materialize snap run").ok();
     world.run("verify snap --tree run").ok();
     world.assert_no_staging();

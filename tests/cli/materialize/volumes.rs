@@ -4,12 +4,12 @@ use super::with_roots;
 use crate::support::*;
 
 #[test]
-fn a_swap_that_fails_undoes_those_before_it() {
+fn a_mount_at_a_target_is_refused_before_anything_changes() {
     let world = with_roots(World::new());
     world.write("run/file/mine", "mine");
     let Some(_mount) = Mounted::tmpfs(&world, "run/z", "1m") else { return };
     let before = listing(&world.path("run"));
-    world.run("materialize snap run").fails(5, "io").saying("unmount");
+    world.run("materialize snap run").fails(3, "in_use").saying("unmount");
     assert_eq!(listing(&world.path("run")), before);
 }
 
@@ -17,10 +17,9 @@ fn a_swap_that_fails_undoes_those_before_it() {
 fn a_mount_below_a_target_keeps_its_files() {
     let world = with_roots(World::new());
     world.write("precious/file", "stays");
-    let Some(mut mount) = Mounted::bind(&world, "precious", "run/z/bound") else { return };
-    let outcome = world.run("materialize snap run");
-    mount.0 = world.path(world.sh("find run -name bound").trim());
-    assert!(outcome.ok()["warnings"][0].as_str().unwrap().contains("left beside it"));
+    let Some(_mount) = Mounted::bind(&world, "precious", "run/z/bound") else { return };
+    let warnings = world.run("materialize snap run").ok()["warnings"].take();
+    assert!(warnings[0].as_str().unwrap().contains("another file system"), "{warnings}");
     assert_eq!(world.read("precious/file"), "stays");
 }
 
@@ -75,4 +74,14 @@ fn check_reflinks(mount: impl FnOnce(&World) -> Option<Mounted>) {
     world.run("verify disk/snap").ok();
     tamper(&world.path("disk/snap/tree/large"), |path| write(path, vec![8; 16 << 20]));
     world.run("materialize disk/snap disk/other").fails(1, "differs");
+}
+
+#[test]
+fn a_target_may_lie_on_another_file_system_than_the_destination() {
+    let world = with_roots(World::new());
+    let Some(_mount) = Mounted::tmpfs(&world, "run/a", "1m") else { return };
+    world.write("run/a/deep/sub/stale", "");
+    world.run("materialize snap run").ok();
+    world.run("verify snap --tree run").ok();
+    world.assert_no_staging();
 }

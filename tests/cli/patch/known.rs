@@ -28,6 +28,7 @@ fn only_changed_files_are_read_and_the_cache_never_changes_the_answer() {
     let Some(world) = World::stamping() else { return };
     world.sh("cd src; git init -q; mkdir dir; echo 1 | tee a b dir/c .gitignore");
     commit_and_materialize(&world);
+    fs::remove_dir_all(world.path(STORE)).unwrap();
     let set = |names: &[&str]| BTreeSet::from_iter(names.iter().map(|name| name.to_string()));
     let all = set(&[".gitignore", "a", "b", "dir/c"]);
     assert_eq!(traced(&world, ""), (String::new(), all.clone()));

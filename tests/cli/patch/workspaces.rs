@@ -30,12 +30,20 @@ fn no_git_that_the_run_configures_has_a_say() {
 }
 
 #[test]
-fn what_cannot_be_read_is_named() {
+fn what_an_attempt_has_closed_is_read_and_stays_closed() {
     let world = World::unprivileged().with_sample();
     world.sh("$STILLFRAME capture src -o snap --no-sync; $STILLFRAME materialize snap work
-        chmod 0 work/bin work/data.txt");
-    let outcome = world.run("diff snap work --patch").fails(5, "permission_denied");
-    outcome.naming(&["bin", "data.txt"]);
+        echo new | tee work/bin/new work/data.txt; ln work/bin/new work/twin
+        chmod 0 work/bin/new work/bin work/data.txt work");
+    let patch = world.run("diff snap work --patch").ok();
+    assert_eq!((&patch["files"], mode(&world.path("work"))), (&3.into(), 0));
+    world.sh("chmod 700 work");
+    assert_eq!(
+        ["bin", "data.txt", "twin"].map(|name| mode(&world.path("work").join(name))),
+        [0; 3]
+    );
+    // A directory of the user's own keeps its modes even for a moment, unless a patch is wanted.
+    world.run("diff snap work").fails(5, "permission_denied").naming(&["bin", "data.txt", "twin"]);
 }
 
 fn with_mounts(flags: &str) -> World {
@@ -125,4 +133,22 @@ fn a_repository_around_the_workspace_hides_nothing_unless_it_holds_it() {
             world.run(line).fails(1, "differs").naming(&["new"]);
         }
     }
+}
+
+#[test]
+fn gitignore_hides_only_what_the_attempt_still_treats_as_ignored() {
+    let world = World::new();
+    world.write("home/.config/git/ignore", "*.sql\n");
+    world.sh(r"cd src; git init -q; printf '*.dat\n/build/\n*.log\n/out/\n' > .gitignore");
+    commit_and_materialize(&world);
+    world.sh(r"cd work; mkdir -p build/deep out/in; touch {a,b}.dat schema.sql x.log
+        touch build/deep/{forced,junk} out/in/{kept,x.dat}; git add -f b.dat build/deep/forced
+        printf '*.dat\n/build/\n*.log\n*.sql\n' > .gitignore");
+    let expected = ".gitignore\nb.dat\nbuild/deep/forced\nout/in/kept\nschema.sql\n";
+    for change in ["--index-version 2", "--index-version 4", "--split-index"] {
+        world.sh(&format!("git -C work update-index {change}"));
+        assert_eq!(patched_paths(&world, "--gitignore"), expected, "{change}");
+    }
+    world.sh("rm work/.git/index; mkfifo work/.git/index");
+    assert_eq!(patched_paths(&world, "--gitignore"), ".gitignore\nout/in/kept\nschema.sql\n");
 }

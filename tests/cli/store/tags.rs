@@ -214,7 +214,7 @@ fn unpack_tags_what_it_stores() {
     world.run("pack snap -o a.tar").ok();
     world.run("unpack a.tar --tag a -o out").fails(2, "usage");
     world.run("unpack a.tar --tag a --tag ../b").fails(2, "usage");
-    world.assert_nothing_at(STORE);
+    world.assert_nothing_at(&format!("{STORE}/snapshots"));
     world.run("unpack a.tar --tag a --tag b/c").ok();
     assert_eq!([id_of(&world, "a"), id_of(&world, "b/c")], [id.clone(), id]);
 }

@@ -116,3 +116,28 @@ impl Drop for Mounted {
         let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
     }
 }
+
+/// Whether bubblewrap has overlays. Ubuntu 24.04's has none.
+#[derive(Clone, Copy, Debug)]
+pub enum Overlays {
+    Real,
+    Missing,
+}
+
+impl Overlays {
+    /// Without overlays, puts a `bwrap` into `folder` that neither lists nor takes their options.
+    pub fn install(self, world: &World, folder: &str) {
+        const SCRIPT: &str = r#"#!/bin/bash
+PATH=/usr/local/bin:/usr/bin:/bin
+[ "$1" != --help ] || { bwrap --help | grep -v overlay; exit; }
+if [ "$1" = --args ] && grep -qze '^--overlay' /proc/$$/fd/$2; then
+    echo 'bwrap: Unknown option --overlay-src' >&2; exit 1
+fi
+exec env -i bwrap "$@"
+"#;
+        fs::create_dir_all(world.path(folder)).unwrap();
+        if let Self::Missing = self {
+            super::chmod(&world.write(format!("{folder}/bwrap"), SCRIPT), 0o755);
+        }
+    }
+}

@@ -6,7 +6,7 @@ mod tree;
 mod world;
 
 pub use capped::{brief, capped};
-pub use machine::{Mounted, has, is_root, skip};
+pub use machine::{Mounted, Overlays, has, is_root, skip};
 pub use tree::{chmod, is_frozen_tree, listing, mode, names, set_mtime, symlink, tamper, write};
 pub(crate) use world::args;
 pub use world::{Outcome, Run, World};

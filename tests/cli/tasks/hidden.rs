@@ -147,3 +147,54 @@ fn a_copied_git_directory_is_warned_of() {
     let task = world.run("capture --tasks t.yaml --task a --include-git --no-sync").ok();
     assert!(task["warnings"].to_string().contains("may hold hidden files"), "{task}");
 }
+
+#[test]
+fn a_key_that_was_evidently_meant_for_us_is_refused_and_the_harnesses_own_pass() {
+    let world = suite();
+    let task = |keys: &str| format!("- id: a\n  repo: app\n  sandbox_copy: [tests]\n{keys}\n");
+    for (keys, line) in [
+        ("  stillframe:\n  hidden: [tests/a.js]", 5),
+        ("  stillframe:\n    workdir: /w\n  hidden:\n    - tests/a.js", 6),
+        ("  hidden: [{source: tests/a.js}]", 4),
+        ("  stillframe.hidden: [tests/a.js]", 4),
+        ("  Stillframe:\n    hidden: [tests/a.js]", 4),
+        ("  still_frame: {checkout: true}", 4),
+        ("  stillframe:\n  checkout: true", 5),
+        (
+            "  sandbox_dependencies:\n  - source: node_modules\n    stillframe: {hidden: tests/a.js}",
+            6,
+        ),
+    ] {
+        capture(&world, &task(keys)).fails(2, "invalid_task").saying(&format!("t.yaml:{line}:"));
+    }
+    for keys in [
+        "  hidden: true\n  setup: make\n  stillframe: {workdir: /w}",
+        "  hidden: [test_a, test_b]",
+        "  hidden: {reason: flaky}\n  checkout: shallow",
+        "  hidden: [test_a]\n  stillframe: {hidden: tests/a.js}",
+    ] {
+        capture(&world, &task(keys)).ok();
+    }
+}
+
+#[test]
+fn what_tools_made_of_a_hidden_file_is_left_out_with_it() {
+    let world = World::new();
+    world.sh("mkdir -p app/tests/__pycache__; cd app/tests
+        touch {h,v}.py h.pyc h.py~ .h.py.swp __pycache__/{h,v}.cpython-311-pytest-9.0.pyc");
+    let task = capture(&world, &hiding("tests/h.py")).ok()["tasks"][0].take();
+    let left = "tests tests/__pycache__ tests/__pycache__/v.cpython-311-pytest-9.0.pyc tests/v.py";
+    assert_eq!(paths(&world, &task), left);
+}
+
+#[test]
+fn a_linked_worktree_below_the_root_is_left_out_and_named() {
+    let world = suite();
+    world.sh("cd app; git init -q; git add -A; git commit -qm 1; git worktree add -q .agents/wt");
+    let task = capture(&world, &hiding("oracles")).ok()["tasks"][0].take();
+    assert!(!paths(&world, &task).contains("wt"));
+    let [warning] = &task["warnings"].as_array().unwrap()[..] else { panic!("{task}") };
+    assert!(warning.as_str().unwrap().contains(r#"".agents/wt" is a linked worktree"#));
+    let plain = capture(&world, "{id: a, repo: app, sandbox_copy: .}").ok()["tasks"][0].take();
+    assert!(paths(&world, &plain).contains(".agents/wt/main.js"));
+}

@@ -1,7 +1,5 @@
 //! `capture --tag`, and the twins that name hidden files.
 
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -42,17 +40,6 @@ fn each_task_gets_its_tags_and_their_twins() {
     // The twin moves with its tag, even to nothing.
     world.run("capture --tasks tasks.yaml --task t2 --tag suite/t1 --no-sync").ok();
     assert_eq!(id_of(&world, "suite/t1.hidden"), id_of(&world, "suite/t2.hidden"));
-}
-
-#[test]
-fn the_store_notes_the_hidden_folders_and_keeps_them_through_other_captures() {
-    let world = with_tasks("");
-    world.run("capture --tasks tasks.yaml --task t2 --no-sync").ok();
-    world.sh("cp -a src copy");
-    assert_eq!(world.run("capture copy bin --no-sync").ok()["reused"], true);
-    let noted = world.sh("cat home/.local/share/stillframe/sources/* | tr '\\0' '\\n'");
-    let noted: Vec<_> = noted.lines().map(PathBuf::from).collect();
-    assert_eq!(noted, [world.path("copy"), world.path("oracles")]);
 }
 
 #[test]

@@ -12,11 +12,13 @@ fn with_venv() -> World {
 }
 
 #[test]
-fn the_roots_path_in_any_kind_of_root_gets_a_brief_warning_that_names_the_flag() {
+fn the_roots_path_in_any_kind_of_root_is_recorded_and_another_workdir_is_warned_of() {
     let world = with_venv();
     let root = world.path("src").display().to_string();
     for roots in ["", ".venv", "--mount .venv", ". --mount .venv", ""] {
         let captured = world.run(&format!("capture src {roots} --no-sync")).ok();
+        assert_eq!((&captured["workdir"], &captured["warnings"]), (&json!(root), &json!([])));
+        let captured = world.run(&format!("capture src {roots} --workdir /w --no-sync")).ok();
         let [warning] = &captured["warnings"].as_array().unwrap()[..] else { panic!("{captured}") };
         let warning = warning.as_str().unwrap().replace(&root, "ROOT");
         assert!(
@@ -24,7 +26,19 @@ fn the_roots_path_in_any_kind_of_root_gets_a_brief_warning_that_names_the_flag()
             "{warning}"
         );
         assert!(warning.len() < 240, "{warning}");
-        assert_eq!(captured.get("workdir"), None);
+    }
+}
+
+#[test]
+fn a_build_folder_that_names_the_source_gives_the_workdir() {
+    for name in ["CMakeCache.txt", "build.ninja", "config.status", "main.d"] {
+        let world = World::new();
+        let root = world.path("src");
+        world.write(
+            format!("src/build/{name}"),
+            format!("# made\nHOME_DIRECTORY={}\n", root.display()),
+        );
+        assert_eq!(world.run("capture src --no-sync").ok()["workdir"], json!(root), "{name}");
     }
 }
 
@@ -32,7 +46,7 @@ fn the_roots_path_in_any_kind_of_root_gets_a_brief_warning_that_names_the_flag()
 fn a_file_of_tasks_warns_once() {
     let world = with_venv();
     world.write("t.yaml", "[{id: a, sandbox_copy: .venv/bin}, {id: b, sandbox_copy: .venv}]");
-    let printed = world.sh("$STILLFRAME capture src --tasks t.yaml --no-sync 2>&1");
+    let printed = world.sh("$STILLFRAME capture src --tasks t.yaml --workdir /w --no-sync 2>&1");
     assert_eq!(printed.matches("--workdir").count(), 1, "{printed}");
 }
 
@@ -90,11 +104,11 @@ fn a_checkout_records_the_path_that_it_finds() {
 #[test]
 fn a_file_that_held_nothing_is_searched_again_under_another_name_or_content() {
     let world = World::new();
-    let warnings = || world.run("capture src --no-sync").ok()["warnings"].as_array().unwrap().len();
+    let is_found = || world.run("capture src --no-sync").ok().get("workdir").is_some();
     world.sh(r#"cd src; printf '#!/bin/sh\n%s\n' "$PWD" > tool; chmod +x tool"#);
-    assert_eq!(warnings(), 0);
+    assert!(!is_found());
     world.sh("cd src; mkdir bin; mv tool bin");
-    assert_eq!(warnings(), 1);
+    assert!(is_found());
     world.sh(r##"cd src; mv bin/tool .; echo "#!$PWD/python" > tool"##);
-    assert_eq!(warnings(), 1);
+    assert!(is_found());
 }

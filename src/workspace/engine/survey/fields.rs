@@ -89,8 +89,10 @@ impl Surveyor<'_, '_> {
     }
 
     fn differing_metadata(&self, wanted: &FileNode, found: &Stat) -> Vec<Field> {
-        let is_exact = self.context.goal.standard.mtimes() == Mtimes::Exact;
-        let has_other_time = wanted.mtime.is_some_and(|mtime| mtime != found.identity.mtime);
+        let goal = self.context.goal;
+        let is_exact = goal.standard.mtimes() == Mtimes::Exact;
+        let has_other_time =
+            wanted.mtime.is_some_and(|mtime| !goal.new_time.accepts(mtime, found.identity.mtime));
         let verdicts = [
             (Field::Mode, found.identity.mode & 0o7777 != wanted.mode),
             (Field::Mtime, is_exact && has_other_time),

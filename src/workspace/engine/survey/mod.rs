@@ -309,6 +309,7 @@ impl<'a> Surveyor<'a, '_> {
         }
         let additions = match &row.want {
             Want::Parent { mode, .. } => {
+                self.refuse_snapshot(seen)?;
                 let found = seen.stat.identity.mode & 0o7777;
                 // Root could put hidden tests there, but a test runner would not find them.
                 if self.context.goal.clears_the_way && found & mode & 0o500 != mode & 0o500 {
