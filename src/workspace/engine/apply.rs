@@ -172,7 +172,7 @@ impl Changer<'_> {
         let times = self.context.goal.standard.times_of_others();
         staged.sweep_below_top(self.modes);
         self.remove_attributes()?;
-        times.map_or(Ok(()), |times| self.set_times_below_top(times))?;
+        self.set_times_of_directories()?;
         self.set_modes_and_owners()?;
         self.modes.finish_below_top()?;
 
@@ -205,27 +205,38 @@ impl Changer<'_> {
         Ok(())
     }
 
-    /// Sets the times of the new directories and links, and of the directories that changed.
-    fn set_times_below_top(&self, times: Times) -> Result<()> {
-        let context = self.context;
-        let is_no_file = |step: &&Step| {
-            let node = step.wanted.and_then(|row| row.node());
-            matches!(node, Some(Node::Directory { .. } | Node::Symlink { .. }))
+    /// Comes before the index is written, which holds the times of links.
+    pub(super) fn set_times_of_links(&self) -> Result<()> {
+        let is_link = |step: &&Step| {
+            matches!(step.wanted.and_then(|row| row.node()), Some(Node::Symlink { .. }))
         };
+        let links = self.plan.steps.iter().filter(is_link);
+        self.set_times(&links.map(|step| step.path.clone()).collect::<Vec<_>>())
+    }
+
+    /// Covers the new directories and those that changed, but not the top.
+    fn set_times_of_directories(&self) -> Result<()> {
+        let goal = self.context.goal;
+        let is_directory = |step: &&Step| step.wanted.is_some_and(|r| r.directory_mode().is_some());
         let mut paths = self.plan.changed_directories();
-        paths.extend(self.plan.steps.iter().filter(is_no_file).map(|step| step.path.clone()));
+        paths.extend(self.plan.steps.iter().filter(is_directory).map(|step| step.path.clone()));
         paths.extend(self.plan.mistimed.iter().cloned());
-        paths.extend(context.goal.git_index.as_ref().and_then(RelPath::parent));
+        paths.extend(goal.git_index.as_ref().and_then(RelPath::parent));
         // A changed directory may since have been removed, or replaced by a file.
-        let listed = |path: &RelPath| context.goal.has_directory_or_link(path) && !path.is_root();
-        paths.retain(listed);
+        paths.retain(|path| goal.has_directory(path) && !path.is_root());
         paths.sort_unstable();
         paths.dedup();
+        self.set_times(&paths)
+    }
+
+    fn set_times(&self, paths: &[RelPath]) -> Result<()> {
+        let context = self.context;
+        let Some(times) = context.goal.standard.times_of_others() else { return Ok(()) };
         let set = |cursor: &mut Cursor, path: &RelPath| {
             let set = cursor.parent_of(path).and_then(|(dir, name)| dir.set_times_of(name, times));
             set.map_err(context.failure("set the time of", path))
         };
-        pool::each(context.control.threads(), &paths, || self.cursor(), set).map(drop)
+        pool::each(context.control.threads(), paths, || self.cursor(), set).map(drop)
     }
 
     fn set_modes_and_owners(&self) -> Result<()> {

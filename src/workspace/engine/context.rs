@@ -145,6 +145,7 @@ impl<'a> RestoreContext<'a> {
         let mut learned = std::mem::take(&mut staged.learned);
         learned.extend(changer.move_in(&staged)?);
         learned.extend(changer.retime()?);
+        changer.set_times_of_links()?;
         if let Some(index) = index {
             index.write(plan, modes)?;
         }

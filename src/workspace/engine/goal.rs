@@ -260,9 +260,9 @@ impl<'a> Goal<'a> {
         GoalRow::find(&self.rows, path).is_some()
     }
 
-    pub(super) fn has_directory_or_link(&self, path: &RelPath) -> bool {
+    pub(super) fn has_directory(&self, path: &RelPath) -> bool {
         let node = GoalRow::find(&self.rows, path).and_then(|index| self.rows[index].node());
-        matches!(node, Some(Node::Directory { .. } | Node::Symlink { .. }))
+        matches!(node, Some(Node::Directory { .. }))
     }
 
     /// Whether the directory itself is in the scope.

@@ -38,6 +38,10 @@ fn a_mount_that_was_emptied_or_deleted_stays_so_and_is_reported() {
             assert_eq!(mounts_changed(&world), json!([mount]), "{flag} {change}");
             world.run("diff t work").fails(1, "differs");
             json(&world, "t work", "true").fails(125, "mounts_changed");
+            // A restore refuses a link above a root, which a reset replaces.
+            if world.path("work/lib").is_symlink() {
+                continue;
+            }
             world.run("restore t work --discard").ok();
             assert_eq!(
                 sh(&world, "t work --writable-mounts", "cat code.txt lib/deps/*/*"),

@@ -7,14 +7,12 @@ const TASK: &str = r#"
 umask 022; cd src; git init -q; mkdir -p app/deep lib/deps/{pkg/sub,.cache} data/shut
 echo grammar > p.y; echo parser > p.c; echo 1 | tee app/{a,deep/b} lib/own lib/deps/pkg/{a,sub/b}
 echo rows | tee data/shut/rows > index.db; ln -s p.y link; ln -s pkg/a lib/deps/link
-printf '/lib/deps
-/data
-/index.db
-' > .gitignore; git add -A; git commit -qm one; chmod 555 data/shut
-$STILLFRAME capture -q . data --checkout --mount lib/deps --mount index.db --scratch lib/deps/.cache     --tag t --store ../$disk/store --no-sync > /dev/null
+printf '/lib/deps\n/data\n/index.db\n' > .gitignore; git add -A; git commit -qm one; chmod 555 data/shut
+$STILLFRAME capture -q . data --checkout --mount lib/deps --mount index.db --scratch lib/deps/.cache \
+    --tag t --store ../$disk/store --no-sync > /dev/null
 cd ..
 run() {
-    $STILLFRAME exec -q t $disk/$1 --store $disk/store --workdir /work --allow-read $PWD/tools "${@:2}"
+    $STILLFRAME exec -q t $disk/$1 --store $disk/store --workdir /task --allow-read $PWD/tools "${@:2}"
 }
 observe() { run "$@" --reset -- python3 $PWD/tools/observe.py; }
 "#;
