@@ -10,7 +10,7 @@ from . import inject
 from .findings import Findings, Tally
 from .kill import Killer
 from .rig import Rig, in_parallel, scratch
-from .workspace import DESTINATIONS, Workspace
+from .workspace import DESTINATIONS, OCCUPIED, Workspace
 
 KILLS = 200
 # A kill by the clock needs a long run to land in. A run under strace needs few calls.
@@ -72,8 +72,8 @@ def fail_calls(rig: Rig, destination: str, failure: str) -> Tally:
             )
             if outcome.status != 0 or "(INJECTED)" in log.read_text():
                 workspace.judge(outcome, injection, expected)
-    if failure == ONE_ERROR and tally.counts["mixed"]:
-        tally.fault("one error left the destination partly new, though the rollback could work")
+    if failure == ONE_ERROR and destination == OCCUPIED and tally.counts["mixed"]:
+        tally.fault("one error left the destination partly new, though the undo could be applied")
     if not tally.counts["runs"]:
         tally.fault("no call was made to fail")
     return tally

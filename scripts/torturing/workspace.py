@@ -1,6 +1,5 @@
 """A `materialize` that is about to be sabotaged, and the judgement of what it leaves."""
 
-import signal
 from pathlib import Path
 
 from . import trees
@@ -19,15 +18,16 @@ class Workspace:
 
     def __init__(self, rig: Rig, tally: Tally, folder: Path, destination: str, roots: int) -> None:
         self.rig, self.tally, self.destination = rig, tally, destination
-        self.place = folder / "place"
-        self.materialize: Words = ["materialize", folder / "snapshot", self.place / "dest"]
-        self.targets = [f"dest/p{number // 2}/root{number}" for number in range(roots)]
+        self.place, self.store = folder / "place", folder / "store"
+        self.into: Words = [self.place / "dest", "--store", self.store]
+        self.materialize: Words = ["materialize", folder / "snapshot", *self.into]
+        targets = [f"dest/p{number // 2}/root{number}" for number in range(roots)]
         delivered: Tree = {"dest": None}
         originals: Tree = {}
         neighbours: Tree = {"beside": b"the user's, beside the destination"}
         if destination != NEW:
             neighbours["dest"] = None
-        for number, target in enumerate(self.targets):
+        for number, target in enumerate(targets):
             parent = str(Path(target).parent)
             delivered |= {parent: None} | (as_directory if number % 2 else as_file)(target, "new")
             if destination == OCCUPIED:
@@ -39,7 +39,7 @@ class Workspace:
         self.before, self.after = neighbours | originals, neighbours | delivered
 
         trees.write(folder / "source", delivered)
-        paths = [target.removeprefix("dest/") for target in self.targets if destination == OCCUPIED]
+        paths = [target.removeprefix("dest/") for target in targets if destination == OCCUPIED]
         outcome = rig.run(
             ["capture", folder / "source/dest", *paths, "-o", folder / "snapshot", "--no-sync"]
         )
@@ -49,85 +49,57 @@ class Workspace:
 
     def reset(self) -> None:
         trees.remove(self.place)
+        trees.remove(self.store)
         trees.write(self.place, self.before)
 
     def judge(self, outcome: Outcome, sabotage: str, expected: int) -> None:
         """`expected` is the exit status that the sabotage causes, unless it does no harm."""
-        found = trees.read(self.place)
-        known = {path: found[path] for path in found if path in self.before or path in self.after}
-        state = "new" if known == self.after else "old" if known == self.before else "mixed"
+        found = {
+            path: content
+            for path, content in trees.read(self.place).items()
+            if ".stillframe-" not in path
+        }
+        state = "new" if found == self.after else "old" if found == self.before else "mixed"
         self.tally.counts.update(["runs", state])
-        kept: Tree = {}
+        undos = [undo.name for undo in self.store.glob("snapshots/" + "[0-9a-f]" * 64)]
+        has_replaced = not self.originals.items() <= found.items()
         problems = []
         if outcome.status not in (0, expected) or (outcome.status == 0 and state != "new"):
             problems.append(f"it left the destination {state}")
+        if self.destination == NEW and state == "mixed":
+            problems.append("a new folder appeared before it was whole")
+        if torn := found.items() - self.before.items() - self.after.items():
+            problems.append(f"{min(path for path, _ in torn)} is neither old nor new")
         if not self.neighbours.items() <= found.items():
             problems.append("it changed a file that is in no target")
-        if outcome.status == -signal.SIGKILL:
-            problems += self.check_targets(known)
-        elif outcome.status != 0 and not (state == "new" and not outcome.json):
-            # The exception is a run that did its job, and then could not print its result.
-            problems += self.check_originals(found, outcome, kept)
-        problems += self.finish(kept, outcome, was_whole=state == "new")
+        # A run that was killed, or could not print, names nothing.
+        if has_replaced and outcome.json and not any(undo in str(outcome.json) for undo in undos):
+            problems.append("it replaced the user's files, and names no undo")
+        problems += self.finish(was_whole=state == "new")
+        if has_replaced and not any(self.is_undone_by(undo) for undo in undos):
+            problems.append("no undo brings the user's files back")
         if problems:
             self.tally.fault(f"{sabotage}: {'; '.join(problems)}. The first run had {outcome}")
 
-    def check_targets(self, known: Tree) -> list[str]:
-        """After a kill, each target holds all that it had, or all that it should get."""
-        return [
-            f"{target} is neither old nor new"
-            for target in self.targets
-            if below(target, known) not in (below(target, self.before), below(target, self.after))
-        ]
-
-    def check_originals(self, found: Tree, outcome: Outcome, kept: Tree) -> list[str]:
-        """After an error, each original is in its place or in one that the error names.
-
-        Adds to `kept` all that is under such a name.
-        """
-        problems = []
-        places = {content: path for path, content in found.items()}
-        for path, content in self.originals.items():
-            if content is None or found.get(path) == content:
-                continue
-            if content not in places:
-                problems.append(f"{path} is lost")
-                continue
-            moved = Path(places[content])
-            top = next(
-                (above for above in moved.parents[-2::-1] if str(above) not in self.after), moved
-            )
-            if top.name.encode() not in outcome.stdout:
-                problems.append(f"{path} is now {moved}, which the error does not name")
-            kept |= below(str(top), found)
-        return problems
-
-    def finish(self, kept: Tree, first: Outcome, was_whole: bool) -> list[str]:
-        """Runs `materialize` again, which must deliver all, sweep, and leave `kept` alone."""
+    def finish(self, was_whole: bool) -> list[str]:
+        """Runs `materialize` again, which must deliver all, and sweep what the first run left."""
         outcome = self.rig.run(self.materialize)
         # A whole tree is refused by a folder that is full, even of that very tree.
         may_refuse = was_whole and self.destination != OCCUPIED
         if outcome.status != 0 and not (may_refuse and outcome.code == "output_exists"):
             return [f"the second run ended with {outcome}"]
-        found, wanted = trees.read(self.place), self.after | kept
-        if wrong := sorted(path for path, _ in wanted.items() - found.items()):
-            return [f"after the second run, {wrong[0]} is missing or wrong"]
-        for path in sorted(found.keys() - wanted.keys()):
-            # A run that could neither roll back nor delete has named the copies that it left.
-            notes = (f'/{name}\\" is only a copy'.encode() for name in Path(path).parts)
-            if not (kept and any(note in first.stdout for note in notes)):
-                return [f"the second run left {path}"]
-        return []
+        wrong = trees.read(self.place).items() ^ self.after.items()
+        return [f"after the second run, {min(path for path, _ in wrong)} is wrong"] if wrong else []
+
+    def is_undone_by(self, undo: str) -> bool:
+        outcome = self.rig.run(["restore", undo, *self.into, "--discard"])
+        return outcome.status == 0 and trees.read(self.place) == self.before
 
 
 def as_file(path: str, whose: str) -> Tree:
-    """No two files have the same content, so a file that was moved can be found."""
+    """No two files have the same content, so a file in the wrong place is noticed."""
     return {path: f"{whose}: {path}".encode()}
 
 
 def as_directory(path: str, whose: str) -> Tree:
     return {path: None} | as_file(f"{path}/one", whose) | as_file(f"{path}/two", whose)
-
-
-def below(top: str, tree: Tree) -> Tree:
-    return {path: tree[path] for path in tree if f"{path}/".startswith(f"{top}/")}

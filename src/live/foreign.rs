@@ -41,9 +41,9 @@ impl Source {
     pub(super) fn expand_foreign(&mut self, control: &Control) -> Result<()> {
         let roots = self.elsewhere.iter().map(|(directory, asset)| (&**directory, asset));
         let Some(foreign) = Self::spanning(roots)? else { return Ok(()) };
-        // The git flags speak of the task's own worktree.
+        // The git flags speak of the task's own worktree, and a pause covers only its instant.
         let selection = Selection { gitignore: false, tracked: false, ..self.selection.clone() };
-        let stillness = Stillness { clean: false, commit: None, ..self.stillness.clone() };
+        let stillness = Stillness { clean: false, commit: None, pause: Vec::new(), ..self.stillness.clone() };
         let mut foreign =
             foreign.selection(selection).stillness(stillness).limits(self.limits).without_git();
         foreign.hidden = self.hidden.clone();
@@ -95,12 +95,11 @@ impl Live {
         other: &'a mut Self,
         sink: impl Fn() -> S + Sync,
     ) -> Result<[Confirmed<'a>; 2]> {
-        other.converge(None, &sink)?;
         for _ in 0..ROUNDS {
+            let before = other.converge(None, &sink)?;
             let own = self.converge(None, &sink)?;
-            let again = other.converge(None, &sink)?;
-            if again.is_as_before {
-                return Ok([self.confirmed(own), other.confirmed(again)]);
+            if let Some(still) = other.confirm_again(before, &sink)? {
+                return Ok([self.confirmed(own), other.confirmed(still)]);
             }
         }
         Err(Error::about(

@@ -7,7 +7,7 @@ use super::busy::Coverage;
 use super::convergence::{Convergence, Delay, Goal, Outcome, Step};
 use super::git_state::GitStamps;
 use super::pause::Pause;
-use super::survey::{Purpose, Reading, Refusal, Refused, Report, Round, Rules};
+use super::survey::{Purpose, Reading, Refusal, Refused, Report, Round, Rules, Watching};
 use super::{Confirmed, Evidence, HashOnly, Live, Sink, failure};
 use crate::base::{RelPath, Result, seam};
 use crate::select::Symlinks;
@@ -23,7 +23,7 @@ struct Carried {
 /// How a survey was confirmed. The fields are those of [`Confirmed`].
 pub(super) struct Settled {
     evidence: Evidence,
-    pub(super) is_as_before: bool,
+    is_as_before: bool,
     paused: Option<Duration>,
 }
 
@@ -89,6 +89,27 @@ impl Live {
                 }
             }
         }
+    }
+
+    /// Makes one more pass over a settled tree. Returns `None` if anything changed in between.
+    pub(super) fn confirm_again<S: Sink>(
+        &mut self,
+        settled: Settled,
+        sink: impl Fn() -> S + Sync,
+    ) -> Result<Option<Settled>> {
+        let round = Round {
+            is_first: false,
+            coverage: Coverage::Whole,
+            reading: Reading::UntilDisturbed,
+            watching: Watching::AsNeeded,
+        };
+        let mut carried = Carried { pause: Pause::new(&[])?, git_stamps: None, rules: Rules::Same };
+        Ok(match self.run_round(&round, &mut carried, sink)? {
+            Outcome::Passed(report) if report.is_clean() => {
+                Some(Settled { evidence: settled.evidence.weakest(report.evidence), ..settled })
+            }
+            _ => None,
+        })
     }
 
     /// Git's answers must hold at the instant, as every entry must.

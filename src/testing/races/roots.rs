@@ -70,3 +70,20 @@ fn a_directory_above_a_nested_root_may_vanish() {
         capture.signing(Signing::Unsigned).run(&race.control).unwrap().summary.path.join("tree");
     assert!(tree.join("d/mounted/y").exists() && !tree.join("d/x").exists());
 }
+
+/// The root from elsewhere is read first. Its old bytes must not stand beside the task's new ones.
+#[test]
+fn a_root_from_elsewhere_shares_the_instant_of_the_others() {
+    let change_both = |tree: Tree| {
+        tree.write("../outside/x", "new");
+        tree.write("a", "new");
+    };
+    let race = Race::new().waiting().at(Moment::Closing, "z", 1, change_both);
+    let mut source = race.source().path(".");
+    let asset = Source::new(".").path("x").assets().unwrap().remove(0);
+    source.elsewhere.push((race.tree().path("../outside"), asset));
+    let capture = Capture::new(source).destination(race.destination.clone());
+    capture.signing(Signing::Unsigned).run(&race.control).unwrap();
+    assert!(race.control.seam().is_spent());
+    assert_eq!([race.in_snapshot("a"), race.in_snapshot("x")], ["new", "new"]);
+}
