@@ -29,7 +29,7 @@ struct Step {
 
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(Path::new(PROJECT).join("docs")).unwrap().map(|e| e.unwrap().path());
-    let all = docs.chain([Path::new(PROJECT).join("README.md")]);
+    let all = docs.chain(["README.md", "CHANGELOG.md"].map(|name| Path::new(PROJECT).join(name)));
     all.filter(|path| path.extension().is_some_and(|extension| extension == "md")).collect()
 }
 
