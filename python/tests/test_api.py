@@ -37,6 +37,26 @@ def test_capture_verify_materialize(app, tmp_path):
     assert not snapshot.path.exists()
 
 
+def test_materialize_saves_what_it_replaces_unless_told_not_to(app, tmp_path):
+    snapshot = stillframe.capture(app, "src")
+    mine = tmp_path / "run/src/mine"
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    mine.chmod(0o4644)
+
+    copy = snapshot.materialize(tmp_path / "run")
+    assert [(str(found.path), found.change) for found in copy.changes] == [
+        ("src/main.py", "added"),
+        ("src/mine", "removed"),
+    ]
+    assert [(str(lost.path), lost.reason) for lost in copy.unsaved] == [
+        ("src/mine", "special_mode")
+    ]
+    stillframe.restore(copy.undo, copy.dest)
+    assert mine.read_text() == "mine"
+    assert snapshot.materialize(copy.dest, discard=True).undo is None and not mine.exists()
+
+
 def test_results_are_frozen_and_can_be_pickled(snapshot):
     with pytest.raises(dataclasses.FrozenInstanceError):
         snapshot.id = "other"

@@ -109,6 +109,6 @@ def test_the_env_of_exec_is_the_commands_alone(env, bubblewrap, snapshot, tmp_pa
     assert found == {"HOME": found["HOME"], "PWD": str(tmp_path / "work"), **env}
 
     every_process = ["/bin/sh", "-c", "/bin/cat /proc/[0-9]*/environ"]
-    assert b"secret" in stillframe.exec(snapshot, tmp_path / "work", every_process).output
-    given = stillframe.exec(snapshot, tmp_path / "work", every_process, env=env)
-    assert b"secret" not in given.output
+    for options in ({"pass_env": "TOKEN"}, {}, {"env": env}):
+        given = stillframe.exec(snapshot, tmp_path / "work", every_process, **options)
+        assert (b"secret" in given.output) == ("pass_env" in options)

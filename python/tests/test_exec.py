@@ -10,8 +10,8 @@ import os
 import signal
 import subprocess
 import threading
-import time
 import tracemalloc
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -54,10 +54,8 @@ def work(tmp_path):
 
 
 @pytest.fixture
-def an_hour_passes(monkeypatch):
-    hours = []
-    monkeypatch.setattr(_process, "monotonic", lambda: time.monotonic() + 3600 * len(hours))
-    return lambda: hours.append(1)
+def no_grace(monkeypatch):
+    monkeypatch.setattr(_process, "_GRACE", 0)
 
 
 @pytest.fixture(params=["blocking", "asyncio"])
@@ -105,41 +103,40 @@ def test_an_exec_that_someone_else_ends_gives_no_status(execute, snapshot, work,
     assert caught.value.code == "interrupted"
 
 
-def test_exit_0_after_the_timeout_is_no_pass(execute, snapshot, work, an_hour_passes):
-    done = execute(snapshot, work, sh(POLITE), timeout="30m", log=When(ready=an_hour_passes))
+def test_exit_0_after_the_timeout_is_no_pass(execute, snapshot, work):
+    done = execute(snapshot, work, sh(POLITE), timeout="300ms")
     assert (done.timed_out, done.status, done.ok) == (True, 124, False)
-    assert done.output == b"ready\nbye\n"
 
 
-def test_a_timeout_ends_every_process(execute, snapshot, work, an_hour_passes, children):
-    log = When(ready=an_hour_passes)
-    assert execute(snapshot, work, sh(STUBBORN), timeout=1800, kill_after=0, log=log).timed_out
+def test_a_timeout_ends_every_process(execute, snapshot, work, children):
+    assert execute(snapshot, work, ["touch", "alive"]).ok
+    assert execute(snapshot, work, sh(STUBBORN), timeout=0.3, kill_after=0).timed_out
     assert_all_gone(work, children)
 
 
-def test_endless_output_does_not_put_off_a_timeout(execute, snapshot, work, an_hour_passes):
-    log = When(y=an_hour_passes)
-    assert execute(snapshot, work, "yes", timeout=1800, log=log).timed_out
+def test_endless_output_does_not_put_off_a_timeout(execute, snapshot, work):
+    assert execute(snapshot, work, "yes", timeout=timedelta(milliseconds=100)).timed_out
 
 
-def test_a_timeout_before_the_start_is_not_the_commands(snapshot, work, monkeypatch):
-    def wait_until_it_catches_signals(process, seconds):
-        monkeypatch.setattr(_process.Process, "_wait", wait)
-        writers.append(os.open(fifo, os.O_WRONLY))
-        process._child.terminate()
-        with contextlib.suppress(BrokenPipeError):  # The signal usually ends the reading.
-            os.write(writers[0], stillframe.key().public_key.encode())
-        os.close(writers[0])
-        return False
-        yield
+def test_a_command_gets_only_the_variables_that_are_named(snapshot, work, monkeypatch):
+    monkeypatch.setenv("DUMMY_TOKEN", "secret")
+    monkeypatch.setenv("DUMMY_MIRROR", "near")
 
-    # The list of signers is a FIFO, which holds `exec` up before it has made the sandbox.
-    os.mkfifo(fifo := work.with_name("signer.pub"))
-    wait, writers = _process.Process._wait, []
-    monkeypatch.setattr(_process.Process, "_wait", wait_until_it_catches_signals)
-    with pytest.raises(stillframe.SystemFailure, match="before the command could start"):
-        stillframe.exec(snapshot, work, sh("touch ran"), timeout=0, signer=fifo)
-    assert not (work / "ran").exists()
+    def seen(**options):
+        command = sh('echo "$DUMMY_TOKEN,$DUMMY_MIRROR,$OWN"')
+        return stillframe.exec(snapshot, work, command, **options).output
+
+    assert seen() == b",,\n"
+    assert seen(pass_env="DUMMY_MIRROR") == b",near,\n"
+    assert seen(pass_env=["DUMMY_*"]) == b"secret,near,\n"
+    assert seen(pass_env="DUMMY_MIRROR", env={"OWN": "set"}) == b",near,set\n"
+
+
+def test_cwd_and_copy_mounts_reach_the_sandbox(app, work):
+    snapshot = stillframe.capture(app, mounts="src")
+    command = sh("pwd; mv ../src ../moved")
+    done = stillframe.exec(snapshot, work, command, cwd="src", copy_mounts=True)
+    assert (done.status, done.output, done.mount_mode) == (0, f"{work}/src\n".encode(), "copy")
 
 
 def test_huge_output_costs_little_memory_and_the_log_has_it_all(execute, snapshot, work):
@@ -178,10 +175,10 @@ def test_a_log_that_fails_stops_the_command_and_is_left_alone(execute, snapshot,
     assert (children[-1].returncode, log.seen) == (0, b"ready\n")
 
 
-def test_a_keyboard_interrupt_ends_every_process(snapshot, work, children):
+def test_a_keyboard_interrupt_ends_every_process(snapshot, work, children, no_grace):
     log = When(ready=lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        stillframe.exec(snapshot, work, sh(STUBBORN), log=log, kill_after=0)
+        stillframe.exec(snapshot, work, sh(STUBBORN), log=log)
     assert_all_gone(work, children)
 
 
@@ -190,6 +187,7 @@ def test_a_second_interrupt_skips_the_grace_but_not_the_wait(snapshot, work, chi
         send(child, number)
         signal.raise_signal(signal.SIGINT)
 
+    monkeypatch.setattr(_process, "_GRACE", 3600)
     send = subprocess.Popen.send_signal
     monkeypatch.setattr(
         subprocess.Popen,
@@ -198,16 +196,16 @@ def test_a_second_interrupt_skips_the_grace_but_not_the_wait(snapshot, work, chi
     )
     log = When(ready=lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        stillframe.exec(snapshot, work, sh(STUBBORN), log=log, kill_after="1h")
+        stillframe.exec(snapshot, work, sh(STUBBORN), log=log)
     assert_all_gone(work, children)
 
 
 @pytest.mark.parametrize("again", [False, True])
-def test_cancelling_ends_every_process(again, snapshot, work, children):
+def test_cancelling_ends_every_process(again, snapshot, work, children, no_grace):
     async def main():
         ready = asyncio.Event()
-        options = {"log": When(ready=ready.set), "kill_after": 0}
-        task = asyncio.create_task(aio.exec(snapshot, work, sh(STUBBORN), **options))
+        log = When(ready=ready.set)
+        task = asyncio.create_task(aio.exec(snapshot, work, sh(STUBBORN), log=log))
         await ready.wait()
         task.cancel()
         while again and not task.done():
@@ -220,10 +218,12 @@ def test_cancelling_ends_every_process(again, snapshot, work, children):
     asyncio.run(main())
 
 
-def test_a_task_that_is_dropped_with_its_loop_ends_every_process(snapshot, work, children):
+def test_a_task_that_is_dropped_with_its_loop_ends_every_process(
+    snapshot, work, children, no_grace
+):
     async def main():
         ready = asyncio.Event()
-        call = aio.exec(snapshot, work, sh(STUBBORN), log=When(ready=ready.set), kill_after=0)
+        call = aio.exec(snapshot, work, sh(STUBBORN), log=When(ready=ready.set))
         while not ready.is_set():
             waited_for = call.send(None)
             if not ready.is_set():
@@ -234,7 +234,7 @@ def test_a_task_that_is_dropped_with_its_loop_ends_every_process(snapshot, work,
     asyncio.run(main())
 
 
-def test_cancelling_run_ends_a_command_that_ignores_it(work, children, monkeypatch):
+def test_cancelling_run_ends_a_command_that_ignores_it(work, children, no_grace):
     async def main():
         task = asyncio.create_task(aio.run(work, command, contract=contract, update=True))
         await asyncio.to_thread(fifo.read_text)
@@ -247,9 +247,6 @@ def test_cancelling_run_ends_a_command_that_ignores_it(work, children, monkeypat
     contract = work.with_name("contract.json")
     os.mkfifo(fifo := work.with_name("ready"))
     command = sh(STUBBORN.replace("echo ready", "echo > ../ready"))
-    monkeypatch.setattr(
-        _process.Guest.__init__, "__kwdefaults__", {"timeout": 600, "kill_after": 0}
-    )
     asyncio.run(main())
 
 

@@ -69,7 +69,7 @@ def test_keywords_are_the_flags_of_the_command():
         excused = {flag for flag in flags if (words[0], flag) in UNUSED | ITS_OWN_FUNCTION}
         wanted = {KEYWORDS.get(flag, flag) for flag in flags - ABOUT_PRINTING - excused}
         missing[name] = wanted - named - options
-        unknown[name] = options - flags - {"env", *_options.Running.__annotations__}
+        unknown[name] = options - flags - {"env", "pass_env", "input", "log", "max_output"}
     assert {name: flags for name, flags in missing.items() if flags} == {}
     assert {name: flags for name, flags in unknown.items() if flags} == {}
 

@@ -90,20 +90,23 @@ def test_hidden_files_of_an_earlier_block_are_gone(tasks):
             assert not work.grade(CHECK).ok
 
 
-def test_a_step_that_is_cancelled_needs_a_reset(tasks):
+def test_a_step_that_is_cancelled_gives_no_wrong_grade(tasks):
+    async def cancel(work, step):
+        task = asyncio.create_task(step())
+        await asyncio.sleep(0)
+        with pytest.raises(stillframe.TreeBusy, match="another step"):
+            await work.reset()
+        task.cancel()
+        await asyncio.wait([task])
+
     async def main():
         async with aio.Workspace(capture(tasks), "work") as work:
-            for step in (work.deliver_hidden, work.reset):
-                task = asyncio.create_task(step())
-                await asyncio.sleep(0)
-                with pytest.raises(stillframe.TreeBusy, match="another step"):
-                    await work.reset()
-                task.cancel()
-                await asyncio.wait([task])
-                for refused in (work.patch, lambda: work.run("true"), lambda: work.grade(CHECK)):
-                    with pytest.raises(stillframe.InvalidInput, match="not finished"):
-                        await refused()
-                await work.reset()
+            await cancel(work, work.deliver_hidden)
+            assert (await work.grade(CHECK)).status == 1
+            await cancel(work, work.reset)
+            for refused in (work.patch, lambda: work.run("true"), lambda: work.grade(CHECK)):
+                with pytest.raises(stillframe.InvalidInput, match="not finished"):
+                    await refused()
 
     asyncio.run(main())
 
@@ -140,16 +143,16 @@ def test_the_locks_end_with_the_block(tasks):
 
 
 def test_a_tag_that_moves_as_the_block_begins_keeps_its_own_twin(tasks, monkeypatch):
-    def move_first(*arguments):
-        moved.append(capture_another_version(tasks))
-        return read(*arguments)
+    def move_after(*arguments):
+        done = yield from execute(*arguments)
+        capture_another_version(tasks)
+        return done
 
-    capture(tasks)
-    moved, read = [], _workspace.tag_and_twin
-    monkeypatch.setattr(_workspace, "tag_and_twin", move_first)
+    first, execute = capture(tasks), _workspace.execute
+    monkeypatch.setattr(_workspace, "execute", move_after)
     with Workspace("tag:suite/t1", "work") as work:
-        assert (work.snapshot.id, work.hidden.id) == (moved[0].id, moved[0].hidden.id)
-        assert (work.path / "answer").read_text() == "another\n"
+        assert (work.snapshot.id, work.hidden.id) == (first.id, first.hidden.id)
+        assert (work.path / "answer").read_text() == "41\n"
 
 
 def test_signatures_are_checked_as_the_block_begins(tasks):
@@ -178,7 +181,9 @@ def test_two_attempts_cannot_share_a_directory(work):
 def test_an_emptied_workspace_does_not_pass_for_the_original(snapshot, tmp_path):
     with Workspace(snapshot, tmp_path / "work") as work:
         work.run(["rm", "-r", "src", "notes.txt"])
-        with pytest.raises(stillframe.InvalidInput, match="emptied"):
+        assert not work.run(["test", "-e", "notes.txt"]).ok
+        work.path.rmdir()
+        with pytest.raises(stillframe.InvalidInput, match="had been removed"):
             work.run(["test", "-e", "notes.txt"])
 
 

@@ -43,7 +43,8 @@ impl Source {
         let Some(foreign) = Self::spanning(roots)? else { return Ok(()) };
         // The git flags speak of the task's own worktree, and a pause covers only its instant.
         let selection = Selection { gitignore: false, tracked: false, ..self.selection.clone() };
-        let stillness = Stillness { clean: false, commit: None, pause: Vec::new(), ..self.stillness.clone() };
+        let stillness =
+            Stillness { clean: false, commit: None, pause: Vec::new(), ..self.stillness.clone() };
         let mut foreign =
             foreign.selection(selection).stillness(stillness).limits(self.limits).without_git();
         foreign.hidden = self.hidden.clone();

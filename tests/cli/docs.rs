@@ -11,14 +11,12 @@ mod reference;
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs, thread};
 
-use crate::support::{World, has, symlink};
+use crate::support::{Overlays, Run, World, has, symlink};
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
-
-/// What package managers need in order to reach their registries.
-const PASSED_THROUGH: [&str; 5] = ["NPM_", "NODE_", "PROXY", "SSL_", "CERT"];
 
 #[derive(Default)]
 struct Step {
@@ -40,10 +38,43 @@ fn every_command_does_what_its_page_says() {
     pages.retain(|page| only.is_none() || page.file_stem() == only.as_deref());
     let commands: usize = thread::scope(|scope| {
         let named = |page: &PathBuf| thread::Builder::new().name(page.display().to_string());
-        let runs = pages.iter().map(|page| named(page).spawn_scoped(scope, || run(page)).unwrap());
+        let runs = pages.iter().map(|page| {
+            named(page).spawn_scoped(scope, || run(page, plain_world, Overlays::Real)).unwrap()
+        });
         runs.collect::<Vec<_>>().into_iter().map(|run| run.join().unwrap()).sum()
     });
     assert!(commands > 0);
+}
+
+/// Ubuntu's bubblewrap has no overlays, and most people are not root.
+#[test]
+fn the_walk_through_needs_neither_privilege_nor_overlays() {
+    let page = Path::new(PROJECT).join("docs/walkthrough.md");
+    run(&page, plain_world, Overlays::Missing);
+    for overlays in [Overlays::Real, Overlays::Missing] {
+        run(&page, |_| World::stamping_unprivileged(), overlays);
+    }
+}
+
+/// A page with a sandbox shows overlays, for which the world must not be on one.
+fn plain_world(needs: &[&str]) -> Option<World> {
+    let parent = Path::new("/var/tmp");
+    if needs.contains(&"bwrap") {
+        World::stamping_under(parent)
+    } else {
+        Some(World::under(parent))
+    }
+}
+
+/// Fills `bin`. The programs are copied, since another user may be unable to reach them.
+fn install_programs(world: &World, needs: &[&str], overlays: Overlays) {
+    overlays.install(world, "bin");
+    symlink(world.binary(), &world.path("bin/stillframe"));
+    let script = r#"for program; do cp "$(command -v "$program")" "$0"; done"#;
+    let installers = needs.iter().filter(|program| ["pnpm", "uv"].contains(program));
+    let mut copy = Command::new("sh");
+    copy.args(["-ec", script]).arg(world.path("bin")).args(installers);
+    copy.arg(Path::new(PROJECT).join("examples/apply-patch")).succeeds();
 }
 
 /// The text outside a page's code blocks.
@@ -52,7 +83,7 @@ fn prose(text: &str) -> String {
 }
 
 /// Gives the number of commands that were checked.
-fn run(page: &Path) -> usize {
+fn run(page: &Path, make_world: fn(&[&str]) -> Option<World>, overlays: Overlays) -> usize {
     let text = fs::read_to_string(page).unwrap();
     let needs = text.lines().filter_map(|line| comment(line, "needs"));
     let steps = steps(&text);
@@ -60,14 +91,8 @@ fn run(page: &Path) -> usize {
     if steps.is_empty() || !needs.iter().copied().all(has) {
         return 0;
     }
-    // A page with a sandbox shows overlays, for which the world must not be on one.
-    let parent = Path::new("/var/tmp");
-    let world = match needs.contains(&"bwrap") {
-        true => World::stamping_under(parent),
-        false => Some(World::under(parent)),
-    };
-    let Some(world) = world else { return 0 };
-    symlink(world.binary(), &world.path("bin/stillframe"));
+    let Some(world) = make_world(&needs) else { return 0 };
+    install_programs(&world, &needs, overlays);
     let mut script = String::from("umask 022; world=$PWD; PATH=$world/bin:$PATH; cd src\n");
     script.push_str("trap 'kill $(jobs -p) 2>/dev/null' EXIT\n");
     for (n, step) in steps.iter().enumerate() {
@@ -78,16 +103,8 @@ fn run(page: &Path) -> usize {
         )
         .unwrap();
     }
-    let is_passed =
-        |name: &str| PASSED_THROUGH.iter().any(|part| name.to_uppercase().contains(part));
-    let mut shell = world.command("bash");
-    shell.envs(env::vars().filter(|(name, _)| is_passed(name))).env("PROJECT", PROJECT);
-    if let Some(npmrc) =
-        env::home_dir().map(|home| home.join(".npmrc")).filter(|path| path.exists())
-    {
-        shell.env("NPM_CONFIG_USERCONFIG", npmrc);
-    }
-    let shell = shell.arg(world.write("page.sh", script)).output().unwrap();
+    let script = world.write("page.sh", script);
+    let shell = world.command("bash").arg(script).output().unwrap();
 
     for (n, Step { command, expected }) in steps.iter().enumerate() {
         let status = fs::read_to_string(world.path(format!("{n}.status")));

@@ -196,3 +196,23 @@ fn a_damaged_snapshot_or_a_full_disk_fails_the_patch() {
     world.run("diff snap work --patch -o attempt.patch").fails(1, "differs").naming(&["a"]);
     world.assert_nothing_at("attempt.patch");
 }
+
+/// A plain `git apply` exits 0 in both places, having skipped the patch or changed line endings.
+#[test]
+fn the_example_script_applies_the_attempts_own_bytes_anywhere() {
+    for init in ["", "--object-format=sha256"] {
+        let world = committed_as(init, "echo '*.txt eol=crlf' > .gitattributes; echo one > a.txt");
+        world.sh(r"printf 'mixed\r\nends\n' | tee work/a.txt > work/b.txt; printf '\0' > work/bin");
+        world.run("diff snap work --patch -o attempt.patch").ok();
+        world.sh("git init -q outer
+            $STILLFRAME materialize snap outer/below --allow-unsigned; rm -rf outer/below/.git
+            $STILLFRAME materialize snap top --allow-unsigned");
+        for folder in ["top", "outer/below"] {
+            let script = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/apply-patch");
+            world.sh(&format!(
+                "cd {folder}; '{script}' < /dev/null; '{script}' < $OLDPWD/attempt.patch"
+            ));
+            assert_eq!(as_git_sees(&world.path(folder)), as_git_sees(&world.path("work")));
+        }
+    }
+}
