@@ -104,26 +104,29 @@ pub(crate) fn shared_index_name(mut extensions: &[u8], format: ObjectFormat) -> 
     }
 }
 
-/// Replaces the stat data of every entry with what `stat_of` gives, and renews the checksum.
+/// Replaces the stat data of every entry with what `stat_of` gives. Returns the index without
+/// its old checksum.
 pub(crate) fn set_stat_data(
     index: &mut [u8],
     format: ObjectFormat,
-    mut stat_of: impl FnMut(&IndexEntry) -> StatData,
-) -> Option<()> {
-    let mut entries = Vec::new();
-    visit_entries(index, format, |entry| entries.push((entry.offset, stat_of(&entry))))?;
-    for (offset, StatData(numbers)) in entries {
-        let numbers = numbers.map(u32::to_be_bytes);
+    mut stat_of: impl FnMut() -> StatData,
+) -> Option<&[u8]> {
+    let mut offsets = Vec::new();
+    visit_entries(index, format, |entry| offsets.push(entry.offset))?;
+    for offset in offsets {
+        let numbers = stat_of().0.map(u32::to_be_bytes);
         let (before_mode, after_mode) = numbers.as_flattened().split_at(MODE_AT);
         index[offset..offset + MODE_AT].copy_from_slice(before_mode);
         index[offset + MODE_AT + 4..offset + NUMBERS_BYTES].copy_from_slice(after_mode);
     }
-    let (body, checksum) =
-        index.split_at_mut_checked(index.len().checked_sub(format.id_bytes())?)?;
+    index.get(..index.len().checked_sub(format.id_bytes())?)
+}
+
+/// The bytes that end an index.
+pub(crate) fn checksum(body: &[u8], format: ObjectFormat) -> Vec<u8> {
     let mut hasher = format.hasher();
     hasher.update(body);
-    checksum.copy_from_slice(&hasher.finish());
-    Some(())
+    hasher.finish()
 }
 
 #[cfg(test)]
@@ -165,7 +168,7 @@ mod tests {
                 let mut index = whole[..random.usize(whole.len() / 2..=whole.len())].to_vec();
                 let at = random.usize(..index.len());
                 index[at] = random.u8(..);
-                let set = set_stat_data(&mut index, ObjectFormat::Sha1, |_| StatData::default());
+                let set = set_stat_data(&mut index, ObjectFormat::Sha1, StatData::default);
                 refused += usize::from(set.is_none());
             }
             assert!((1..3000).contains(&refused), "{refused}");

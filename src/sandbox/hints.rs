@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::secrets::SecretKind;
+use super::view::Resolver;
 use super::{Host, Program, View, below};
 use crate::base::{Code, Error, text};
 use crate::fs::paths;
@@ -141,9 +142,8 @@ impl Sight<'_> {
             }
             Some(secret) => secret.to_string(),
             None => {
-                let mut needed = self.needs_of(path);
+                let mut needed = Vec::from_iter(self.needs_of(path));
                 needed.retain(|path| self.lacks(path).is_some() && secret_at(path).is_none());
-                needed.sort();
                 needed.dedup_by(|inner, outer| inner.starts_with(outer));
                 let toolchains =
                     paths::from_env("RUSTUP_HOME").filter(|home| needed.contains(home));
@@ -157,34 +157,26 @@ impl Sight<'_> {
     }
 
     /// The installations that a program, or a folder of programs, uses.
-    fn needs_of(self, path: &Path) -> Vec<PathBuf> {
+    fn needs_of(self, path: &Path) -> BTreeSet<PathBuf> {
         let listed = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let is_on_path = self.host.search_path.iter().any(|folder| self.resolve(folder) == path);
-        let programs: Vec<_> = listed
-            .take(if is_on_path { MAX_PROGRAMS } else { 0 })
-            .chain([path.to_owned()])
-            .collect();
-        let mut needed = Vec::new();
+        let programs = listed.take(if is_on_path { MAX_PROGRAMS } else { 0 }).chain([path.into()]);
+        let mut resolver = Resolver::default();
+        let mut files = BTreeSet::new();
         for program in programs {
-            let interpreter = interpreter_of(&program);
-            for file in interpreter.into_iter().chain([program]) {
-                needed.extend(
-                    file.canonicalize()
-                        .iter()
-                        .chain([&file])
-                        .flat_map(|file| self.installation_of(file)),
-                );
+            for file in interpreter_of(&program).into_iter().chain([program]) {
+                files.extend([resolver.resolve(&file), file]);
             }
         }
-        needed
+        // The programs of one `bin` share an installation, so one of them is enough.
+        let is_same =
+            |a: &PathBuf, b: &PathBuf| bin_of(a).is_some_and(|bin| bin_of(b) == Some(bin));
+        files.into_iter().dedup_by(is_same).flat_map(|file| self.installation_of(&file)).collect()
     }
 
     /// A program in `PREFIX/bin` or `PREFIX/shims` mostly needs the rest of `PREFIX` too.
     fn installation_of(self, path: &Path) -> Vec<PathBuf> {
-        let is_bin = |folder: &&Path| folder.ends_with("bin") || folder.ends_with("shims");
-        let Some((bin, prefix)) =
-            path.ancestors().take(2).find(is_bin).and_then(|bin| Some((bin, bin.parent()?)))
-        else {
+        let Some((bin, prefix)) = bin_of(path).and_then(|bin| Some((bin, bin.parent()?))) else {
             return vec![path.to_owned()];
         };
         let home = &self.host.home;
@@ -202,6 +194,11 @@ impl Sight<'_> {
             vec![prefix.to_owned()]
         }
     }
+}
+
+/// The folder of programs that `path` is, or is in.
+fn bin_of(path: &Path) -> Option<&Path> {
+    path.ancestors().take(2).find(|folder| folder.ends_with("bin") || folder.ends_with("shims"))
 }
 
 fn interpreter_of(script: &Path) -> Option<PathBuf> {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::environment::Variables;
 use super::machine::folder_in_opt;
 use super::secrets::Secrets;
-use super::view::{self, Access, Mount, View};
+use super::view::{self, Access, Mount, Resolver, View};
 use super::{Machine, Network, SandboxOptions, accounts};
 use crate::base::{Code, Context, Error, Result, text};
 use crate::fs::paths;
@@ -19,9 +19,9 @@ use crate::snapshot::Template;
 use crate::store::Store;
 use crate::sys::{self, Inode, process};
 
-/// Shown read-only where they exist.
+/// Shown read-only where they exist. `/usr` is first, because the others often lead into it.
 const SYSTEM: [&str; 10] =
-    ["/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sbin", "/sys", "/usr"];
+    ["/usr", "/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sbin", "/sys"];
 /// People keep checkouts here, and one of them may hold the fix.
 const SOURCE_FOLDERS: [&str; 2] = ["/usr/src", "/usr/local/src"];
 const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
@@ -159,9 +159,10 @@ impl Builder {
         });
         let ways: BTreeSet<_> =
             machine.ways_into_opt.iter().map(PathBuf::as_path).chain(absolute_links).collect();
+        let mut resolver = Resolver::default();
         for way in ways.into_iter().filter(|way| !way.starts_with(workdir)) {
             // A way into the source must not show the source's neighbours.
-            if let Some(folder) = folder_in_opt(way)
+            if let Some(folder) = folder_in_opt(way, &mut resolver)
                 && secrets.holding(&self.resolve(way)).is_none()
             {
                 self.show(&folder);

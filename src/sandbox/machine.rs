@@ -1,5 +1,6 @@
 //! What this machine has to show a sandbox, and to hide from it, whatever the snapshot.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::SandboxOptions;
 use super::environment::{self, Variables};
+use super::view::Resolver;
 use crate::base::Control;
 
 /// Links in `/etc` are followed into these, where systems keep certificates and resolvers.
@@ -19,7 +21,7 @@ pub(crate) struct Machine {
     pub(super) links_from_etc: Vec<PathBuf>,
     /// What we could read there, or behind those links, but other users cannot.
     pub(super) private_files: Vec<PathBuf>,
-    /// The folders of `PATH`, and the links in them, that lead into `/opt`.
+    /// The folders of `PATH`, and the targets of the links in them, that lead into `/opt`.
     pub(super) ways_into_opt: Vec<PathBuf>,
 }
 
@@ -27,25 +29,26 @@ impl Machine {
     pub(crate) fn inspect(options: &SandboxOptions, control: &Control) -> Self {
         let variables = environment::variables(options, control);
         let search_path = environment::search_path(variables.get(OsStr::new("PATH")));
+        let mut resolver = Resolver::default();
         let mut machine = Self {
-            ways_into_opt: ways_into_opt(&search_path),
+            ways_into_opt: ways_into_opt(&search_path, &mut resolver),
             variables,
             search_path,
             links_from_etc: Vec::new(),
             private_files: Vec::new(),
         };
-        machine.walk_etc();
+        machine.walk_etc(&mut resolver);
         machine
     }
 
-    fn walk_etc(&mut self) {
+    fn walk_etc(&mut self, resolver: &mut Resolver) {
         let mut followed: Vec<PathBuf> = Path::new("/etc").canonicalize().into_iter().collect();
         let mut pending = followed.clone();
         while let Some(folder) = pending.pop() {
             for entry in folder.read_dir().into_iter().flatten().flatten() {
                 let path = entry.path();
                 if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-                    let Some(target) = public_state_behind(&path) else { continue };
+                    let Some(target) = public_state_behind(&path, resolver) else { continue };
                     self.links_from_etc.push(path);
                     if target.is_dir() && !followed.iter().any(|other| target.starts_with(other)) {
                         followed.push(target.clone());
@@ -70,12 +73,10 @@ fn is_public(found: &Metadata) -> bool {
 }
 
 /// Where `link` leads, if that is inside a state folder and every user can read it.
-fn public_state_behind(link: &Path) -> Option<PathBuf> {
+fn public_state_behind(link: &Path, resolver: &mut Resolver) -> Option<PathBuf> {
     // Most links are those of `alternatives`, which are not worth resolving.
-    if link.read_link().ok()?.starts_with("/usr") {
-        return None;
-    }
-    let target = link.canonicalize().ok()?;
+    let way = way_out(link).filter(|way| !way.starts_with("/usr"))?;
+    let target = resolver.resolve(&way);
     let inside = STATE_FOLDERS.iter().find_map(|folder| target.strip_prefix(folder).ok())?;
     let found = target.metadata().ok()?;
     // A link to all of `/var/lib`, say, would show too much.
@@ -84,29 +85,31 @@ fn public_state_behind(link: &Path) -> Option<PathBuf> {
     (is_narrow && is_public(&found) && target.ancestors().skip(1).all(is_open)).then_some(target)
 }
 
-fn ways_into_opt(search_path: &[PathBuf]) -> Vec<PathBuf> {
+/// Where `link` points. A link to a neighbour gives `None`: it can leave its folder only
+/// through another link, which has its own turn.
+fn way_out(link: &Path) -> Option<PathBuf> {
+    let text = link.read_link().ok().filter(|text| text.components().count() > 1)?;
+    Some(link.parent()?.join(text))
+}
+
+fn ways_into_opt(search_path: &[PathBuf], resolver: &mut Resolver) -> Vec<PathBuf> {
     if !fs::read_dir("/opt").is_ok_and(|mut entries| entries.next().is_some()) {
         return Vec::new();
     }
-    let mut folders: Vec<_> =
+    let mut ways: Vec<_> =
         search_path.iter().filter(|folder| folder.is_absolute()).cloned().collect();
-    let mut resolved: Vec<_> =
-        folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
-    resolved.sort();
-    resolved.dedup();
-    let entries = resolved.iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
+    let folders: BTreeSet<_> = ways.iter().map(|folder| resolver.resolve(folder)).collect();
+    let entries = folders.iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-    // A link to a neighbour leads out only through another link, which has its own turn.
-    let leaves = |link: &PathBuf| link.read_link().is_ok_and(|text| text.components().count() > 1);
-    folders.extend(links.map(|link| link.path()).filter(leaves));
-    folders.retain(|path| folder_in_opt(path).is_some());
-    folders
+    ways.extend(links.filter_map(|link| way_out(&link.path())));
+    ways.retain(|way| folder_in_opt(way, resolver).is_some());
+    ways
 }
 
-/// The entry of `/opt` into which `path` leads.
-pub(super) fn folder_in_opt(path: &Path) -> Option<PathBuf> {
-    let resolved = path.canonicalize().ok()?;
-    let opt = Path::new("/opt").canonicalize().ok()?;
+/// The entry of `/opt` into which the absolute `path` leads.
+pub(super) fn folder_in_opt(path: &Path, resolver: &mut Resolver) -> Option<PathBuf> {
+    let opt = resolver.resolve(Path::new("/opt"));
+    let resolved = resolver.resolve(path);
     let name = resolved.strip_prefix(&opt).ok()?.components().next()?;
-    Some(opt.join(name))
+    resolved.exists().then(|| opt.join(name))
 }

@@ -3,7 +3,7 @@
 //! The table gives bubblewrap its arguments. It also tells where a path leads in the
 //! sandbox without entering it, which is how an error can say what is out of sight.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::ops::Bound;
 use std::path::{Component, Path, PathBuf};
@@ -159,6 +159,19 @@ pub(super) fn follow(path: &Path, mut link_at: impl FnMut(&Path) -> Option<PathB
         }
     }
     at
+}
+
+/// Resolves many paths on the host. It reads each link once, where `canonicalize` would
+/// read every step of every path again.
+#[derive(Default)]
+pub(super) struct Resolver(HashMap<OsString, Option<PathBuf>>);
+
+impl Resolver {
+    pub(super) fn resolve(&mut self, path: &Path) -> PathBuf {
+        follow(path, |step| {
+            self.0.entry(step.into()).or_insert_with(|| step.read_link().ok()).clone()
+        })
+    }
 }
 
 /// Unlike `join`, this adds no `.` for the root.

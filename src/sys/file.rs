@@ -173,7 +173,7 @@ impl File {
         } else if identity.size > limit {
             return Err(OsError::TooLarge);
         }
-        let mut bytes = vec![0; identity.size as usize];
+        let mut bytes = super::with_huge_pages(vec![0; identity.size as usize]);
         let length = self.fill_at(&mut bytes, 0)?;
         bytes.truncate(length);
         Ok(bytes)

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use super::access::DirModes;
 use super::apply::Changer;
 use super::goal::Goal;
-use super::index::MadeIndex;
+use super::index::{MadeIndex, RowStats};
 use super::plan::Plan;
 use super::stage::{self, Staged};
 use super::unsaved::{self, Unsaved};
 use super::{survey, undo};
-use crate::base::{Code, Control, Error, RelPath, Result, text};
+use crate::base::{Code, Control, Error, RelPath, Result, pool, text};
 use crate::fs::StagingName;
 use crate::live::{KnownFiles, Learned, Learner};
 use crate::model::{Difference, Id};
@@ -86,10 +86,16 @@ impl<'a> RestoreContext<'a> {
     /// After a failure, `report` names the undo if one was saved.
     pub(crate) fn run(&self, report: &mut Report) -> Result<()> {
         let algorithm = self.template.manifest.algorithm();
-        let cached = self.cache.map(|store| store.known_files(&self.dir.path, algorithm));
-        let known = cached.unwrap_or_else(|| KnownFiles::new(algorithm));
+        let load_known = || {
+            let cached = self.cache.map(|store| store.known_files(&self.dir.path, algorithm));
+            (cached.unwrap_or_else(|| KnownFiles::new(algorithm)), RowStats::new(self.goal))
+        };
+        let rows = self.goal.rows.len();
+        let (index, (known, stats)) =
+            pool::join(self.control.threads(), rows, || MadeIndex::read(self), load_known);
         let modes = DirModes::new(self.dir);
-        let (plan, mut learned) = survey::survey(self, &modes, &known)?;
+        let (plan, mut learned) = survey::survey(self, &modes, &known, &stats)?;
+        let index = index?.filter(|index| index.needs_writing(&plan));
         report.changes = plan.changes();
         match self.old {
             Old::Saved { .. } => report.unsaved = unsaved::find(self, &plan)?,
@@ -100,7 +106,12 @@ impl<'a> RestoreContext<'a> {
             stage::check_sources(self, &plan)?;
             modes.finish()?;
         } else {
-            learned.extend(self.change(&plan, &modes, report)?);
+            learned.extend(self.change(
+                &plan,
+                &modes,
+                index.map(|index| (index, &stats)),
+                report,
+            )?);
             self.remember(&known, learned, &plan);
         }
         report.unsaved.sort_by(|a, b| a.path.cmp(&b.path));
@@ -120,9 +131,14 @@ impl<'a> RestoreContext<'a> {
         Err(self.dir.not_empty())
     }
 
-    fn change(&self, plan: &Plan, modes: &DirModes, report: &mut Report) -> Result<Vec<Learned>> {
+    fn change(
+        &self,
+        plan: &Plan,
+        modes: &DirModes,
+        index: Option<(MadeIndex, &RowStats)>,
+        report: &mut Report,
+    ) -> Result<Vec<Learned>> {
         let changer = Changer { context: self, plan, modes };
-        let index = MadeIndex::read(self, plan)?;
         let mut staged = match Staged::write(self, plan, modes) {
             // What a command has written may be what fills the disk.
             Err(error) if error.code() == Code::NoSpace && !self.saves() => {
@@ -146,8 +162,8 @@ impl<'a> RestoreContext<'a> {
         learned.extend(changer.move_in(&staged)?);
         learned.extend(changer.retime()?);
         changer.set_times_of_links()?;
-        if let Some(index) = index {
-            index.write(plan, modes)?;
+        if let Some((index, stats)) = index {
+            index.write(plan, stats, modes)?;
         }
         changer.finish(staged).map(|()| learned)
     }

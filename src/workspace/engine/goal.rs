@@ -7,6 +7,7 @@ use crate::base::{Name, RelPath, Timestamp};
 use crate::git::DOT_GIT;
 use crate::model::SUPPLIED_MODE;
 use crate::model::{Difference, Entry, FileNode, Manifest, MountMode, Node, Placed, Role, Root};
+use crate::sys::with_huge_pages;
 
 /// The part of a directory that may be changed.
 #[derive(Clone, Copy)]
@@ -135,7 +136,7 @@ impl<'a> Goal<'a> {
     ) -> Self {
         let index = RelPath::from(DOT_GIT).child(Name::literal("index"));
         let mut goal = Self {
-            rows: Vec::with_capacity(manifest.entries.len() + 1),
+            rows: with_huge_pages(Vec::with_capacity(manifest.entries.len() + 1)),
             mount_points: Vec::new(),
             standard,
             new_time,

@@ -4,17 +4,36 @@
 //! `git apply --index` would refuse every file. An entry gets stat data only if its file is
 //! known to hold the entry's blob, since git will then not read it.
 
+use std::io::Write;
+use std::sync::OnceLock;
+
 use super::access::{DirModes, Need};
-use super::goal::{GoalRow, Want, is_within_any};
+use super::goal::{Goal, GoalRow, Want, is_within_any};
 use super::plan::Plan;
 use super::{Mtimes, RestoreContext};
 use crate::base::{Context, RelPath, Result, path_order, pool};
 use crate::fs::{self, Cursor};
-use crate::git::index_file::{self, IndexEntry, StatData};
+use crate::git::index_file::{self, StatData};
 use crate::git::objects::ObjectFormat;
 use crate::model::{FileNode, Hash, Manifest, Node, Placed};
 use crate::snapshot::Contents;
-use crate::sys::File;
+use crate::sys::{File, Stat, with_huge_pages};
+
+/// For each row of a goal that has a made index, the stat data of its entry once that is right.
+pub(super) struct RowStats(Vec<OnceLock<StatData>>);
+
+impl RowStats {
+    pub(super) fn new(goal: &Goal) -> Self {
+        let count = if goal.git_index.is_some() { goal.rows.len() } else { 0 };
+        let mut stats = with_huge_pages(Vec::with_capacity(count));
+        stats.resize_with(count, OnceLock::new);
+        Self(stats)
+    }
+
+    pub(super) fn note(&self, row: usize, stat: &Stat) {
+        self.0.get(row).map(|cell| cell.set(StatData::from(stat)));
+    }
+}
 
 /// The snapshot's index, checked against its manifest.
 pub(super) struct MadeIndex<'a> {
@@ -27,24 +46,28 @@ pub(super) struct MadeIndex<'a> {
 }
 
 impl<'a> MadeIndex<'a> {
-    /// Returns `None` if the goal has no made index, or that needs no change.
-    pub(super) fn read(context: &'a RestoreContext, plan: &Plan) -> Result<Option<Self>> {
+    /// Returns `None` if the goal has no made index, or nothing will be written.
+    pub(super) fn read(context: &'a RestoreContext) -> Result<Option<Self>> {
         let goal = context.goal;
-        let Some(path) = &goal.git_index else { return Ok(None) };
+        let Some(path) = goal.git_index.as_ref().filter(|_| !context.dry_run) else {
+            return Ok(None);
+        };
         let Some(file) = GoalRow::find(&goal.rows, path).and_then(|row| goal.rows[row].file())
         else {
             return Ok(None);
         };
-        // Git may have changed the old index's inode, which a reset must not keep.
-        let is_current =
-            plan.steps.is_empty() && plan.to_retime.is_empty() && !goal.standard.is_pristine();
-        if is_current || is_within_any(path, &plan.kept) {
-            return Ok(None);
-        }
-        let mut bytes = Vec::with_capacity(file.size as usize);
+        let mut bytes = with_huge_pages(Vec::with_capacity(file.size as usize));
         context.contents().read(path, file, &mut |chunk| bytes.extend_from_slice(chunk))?;
         let mut index = Self { context, path, mode: file.mode, bytes, rows: Vec::new() };
         index.find_rows().map(|()| Some(index))
+    }
+
+    pub(super) fn needs_writing(&self, plan: &Plan) -> bool {
+        // Git may have changed the old index's inode, which a reset must not keep.
+        let is_current = plan.steps.is_empty()
+            && plan.to_retime.is_empty()
+            && !self.context.goal.standard.is_pristine();
+        !is_current && !is_within_any(self.path, &plan.kept)
     }
 
     fn find_rows(&mut self) -> Result<()> {
@@ -115,30 +138,44 @@ impl<'a> MadeIndex<'a> {
 
     /// Replaces the directory's index. Its mtime is the present, because git reads every
     /// file that is not older than the index.
-    pub(super) fn write(mut self, plan: &Plan, modes: &DirModes) -> Result<()> {
+    pub(super) fn write(mut self, plan: &Plan, stats: &RowStats, modes: &DirModes) -> Result<()> {
         let context = self.context;
-        let stats = self.stat_data(plan)?;
+        self.note_written(plan, stats)?;
         let mut rows = self.rows.iter();
-        let stat_of = |_: &IndexEntry| {
-            rows.next().copied().flatten().map(|row| stats[row]).unwrap_or_default()
+        let stat_of = || {
+            let row = rows.next().copied().flatten();
+            row.and_then(|row| stats.0[row].get().copied()).unwrap_or_default()
         };
         let format = format_of(context.template.manifest);
-        if index_file::set_stat_data(&mut self.bytes, format, stat_of).is_none() {
+        let Some(body) = index_file::set_stat_data(&mut self.bytes, format, stat_of) else {
             return Ok(());
-        }
+        };
+        let fill = |out: &mut dyn Write| {
+            let (written, checksum) = pool::join(
+                context.control.threads(),
+                self.rows.len(),
+                || out.write_all(body),
+                || index_file::checksum(body, format),
+            );
+            written.and_then(|()| out.write_all(&checksum))
+        };
         let shown = context.shown(self.path);
         let mut cursor = Cursor::new(&context.dir.dir);
         let (dir, name) = cursor.parent_of(self.path).cannot("write", &shown)?;
         modes.open_up(dir, &self.path.parent().unwrap_or_default(), Need::Writing);
-        fs::replace_file(dir, name, self.mode, false, |out| out.write_all(&self.bytes))
-            .cannot("write", &shown)?;
+        // Ext4 starts to write a file to disk if it is renamed over another, which is slow.
+        // No command runs after a reset that failed, so there the index may be missing.
+        if context.goal.standard.is_pristine() {
+            let _ = dir.remove_file(name);
+        }
+        fs::replace_file(dir, name, self.mode, false, fill).cannot("write", &shown)?;
         context.goal.standard.owner().map_or(Ok(()), |owner| {
             owner.give(&dir.open_mount_point(name).cannot("open", &shown)?, &shown)
         })
     }
 
-    /// The stat data of each row, or zeroes.
-    fn stat_data(&self, plan: &Plan) -> Result<Vec<StatData>> {
+    /// The survey has noted the other rows.
+    fn note_written(&self, plan: &Plan, stats: &RowStats) -> Result<()> {
         let context = self.context;
         let rows = &context.goal.rows;
         let written = plan.steps.iter().filter(|step| step.writes());
@@ -146,9 +183,8 @@ impl<'a> MadeIndex<'a> {
             written.filter_map(|step| GoalRow::find(rows, &step.path)).collect();
         changed.extend(plan.to_retime.iter().map(|(row, _)| row));
         let has_own_time = context.goal.standard.mtimes() == Mtimes::Present;
-        let start = || (Cursor::new(&context.dir.dir), Vec::new());
-        let workers = pool::each(context.control.threads(), &changed, start, |worker, &row| {
-            let (cursor, found) = worker;
+        let start = || Cursor::new(&context.dir.dir);
+        pool::each(context.control.threads(), &changed, start, |cursor, &row| {
             let Ok(stat) = cursor.stat(&rows[row].path) else { return Ok(()) };
             // A write since the rename would have moved the mtime from the one that we set.
             let is_as_written = |file: &FileNode| {
@@ -156,14 +192,11 @@ impl<'a> MadeIndex<'a> {
                     && (has_own_time || file.mtime == Some(stat.identity.mtime))
             };
             if rows[row].file().is_none_or(is_as_written) {
-                found.push((row, StatData::from(&stat)));
+                stats.note(row, &stat);
             }
             Ok(())
-        })?;
-        let mut stats = vec![StatData::default(); rows.len()];
-        let found = workers.iter().flat_map(|(_, found)| found);
-        plan.unchanged.iter().chain(found).for_each(|&(row, stat)| stats[row] = stat);
-        Ok(stats)
+        })
+        .map(drop)
     }
 }
 
@@ -198,6 +231,10 @@ fn format_of(manifest: &Manifest) -> ObjectFormat {
 /// The hash that an index of `size` bytes would have without its stat data.
 pub(super) fn hash_without_stat_data(file: &File, size: u64, manifest: &Manifest) -> Option<Hash> {
     let mut bytes = file.read_whole(size).ok()?;
-    index_file::set_stat_data(&mut bytes, format_of(manifest), |_| StatData::default())?;
-    Some(manifest.algorithm().hash(&bytes))
+    let format = format_of(manifest);
+    let body = index_file::set_stat_data(&mut bytes, format, StatData::default)?;
+    let mut hasher = manifest.algorithm().hasher();
+    hasher.update(body);
+    hasher.update(&index_file::checksum(body, format));
+    Some(hasher.finish())
 }

@@ -2,7 +2,6 @@
 
 use super::goal::{GoalRow, Want};
 use crate::base::RelPath;
-use crate::git::index_file::StatData;
 use crate::model::{Difference, Field, Placed};
 use crate::sys::{Identity, Kind, Stat};
 
@@ -73,8 +72,6 @@ pub(super) struct Plan<'a> {
     pub(super) closed: Vec<(RelPath, u32)>,
     /// The rows of the files that only lack the goal's new time.
     pub(super) to_retime: Vec<(usize, Identity)>,
-    /// The rows of the files and links that are right, if the goal has a git index.
-    pub(super) unchanged: Vec<(usize, StatData)>,
 }
 
 impl<'a> Plan<'a> {
@@ -91,7 +88,6 @@ impl<'a> Plan<'a> {
             all.mistimed.append(&mut part.mistimed);
             all.closed.append(&mut part.closed);
             all.to_retime.append(&mut part.to_retime);
-            all.unchanged.append(&mut part.unchanged);
         }
         all.steps.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         all.kept.sort_unstable();

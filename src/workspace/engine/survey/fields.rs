@@ -3,7 +3,6 @@
 use super::{Seen, Surveyor};
 use crate::base::Result;
 use crate::fs::Input;
-use crate::git::index_file::StatData;
 use crate::model::{Field, FileNode, Hash, Node};
 use crate::sys::{Kind, OsError, Stat, process};
 use crate::workspace::engine::{Mtimes, access, index};
@@ -23,9 +22,7 @@ impl Surveyor<'_, '_> {
     pub(super) fn note_if_right(&mut self, index: usize, seen: &Seen, fields: &[Field]) -> bool {
         let goal = self.context.goal;
         if fields.is_empty() {
-            if goal.git_index.is_some() {
-                self.plan.unchanged.push((index, StatData::from(&seen.stat)));
-            }
+            self.stats.note(index, &seen.stat);
             return true;
         }
         let wanted = goal.rows[index].file().and_then(|file| file.mtime);

@@ -12,6 +12,7 @@ use itertools::merge_join_by;
 
 use super::access::{DirModes, Need};
 use super::goal::{GoalRow, Want};
+use super::index::RowStats;
 use super::plan::{Found, Plan, Step};
 use super::{Old, RestoreContext};
 use crate::base::{Code, Context, Error, Name, RelPath, Result, pool, text};
@@ -84,6 +85,7 @@ pub(super) fn survey<'a>(
     context: &'a RestoreContext,
     modes: &DirModes,
     known: &KnownFiles,
+    stats: &RowStats,
 ) -> Result<(Plan<'a>, Vec<Learned>)> {
     let goal = context.goal;
     let top = context.dir.dir.stat().cannot("stat", &context.dir.path)?;
@@ -92,6 +94,7 @@ pub(super) fn survey<'a>(
             context,
             modes,
             known: known.lookup(),
+            stats,
             device: top.identity.inode.device,
             reader: Reader::new(context.template.manifest.algorithm(), context.control),
             buffer: ListBuffer::default(),
@@ -131,6 +134,7 @@ struct Surveyor<'a, 's> {
     context: &'a RestoreContext<'a>,
     modes: &'s DirModes<'s>,
     known: Lookup<'s>,
+    stats: &'s RowStats,
     /// The device of the top directory.
     device: u64,
     reader: Reader<'a>,
