@@ -189,7 +189,8 @@ pub(crate) trait Attachment: Any + fmt::Debug + Send + Sync + RefUnwindSafe {}
 impl Error {
     /// An error of the caller's own, to report alongside this crate's.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        let (message, paths) = (text::bounded(&message.into()), Vec::new());
+        let message = text::bounded(&message.into());
+        let paths = Vec::new();
         Self(Box::new(Detail {
             code,
             message,

@@ -294,7 +294,8 @@ mod tests {
             path(&(0..count).map(|_| random.choice(pieces).unwrap()).collect::<String>())
         };
         for _ in 0..20_000 {
-            let (left, right) = (any(), any());
+            let left = any();
+            let right = any();
             let by_names = left.borrowed().names().cmp(right.borrowed().names());
             assert_eq!(left.cmp(&right), by_names, "{left} {right}");
         }

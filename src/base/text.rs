@@ -45,7 +45,8 @@ fn shorten(bytes: &[u8], most: usize, show: impl Fn(&[u8]) -> String) -> String 
     }
     // A UTF-8 character has at most three bytes that continue it.
     let boundary = |at: usize| (at..at + 3).find(|&i| bytes[i] & 0xc0 != 0x80).unwrap_or(at + 3);
-    let (head, tail) = (boundary(most / 8), boundary(bytes.len() - most / 8));
+    let head = boundary(most / 8);
+    let tail = boundary(bytes.len() - most / 8);
     format!("{}[… {} bytes …]{}", show(&bytes[..head]), tail - head, show(&bytes[tail..]))
 }
 

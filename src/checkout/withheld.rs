@@ -35,7 +35,9 @@ struct Fingerprint {
 /// The hidden files of one task file. Clones share them, so they are read once and not once
 /// for each task.
 #[derive(Clone, Default)]
-pub(crate) struct HiddenContent(Arc<Mutex<HashMap<(Algorithm, ObjectFormat), Arc<Fingerprints>>>>);
+pub(crate) struct HiddenContent(Arc<Mutex<ByHashes>>);
+
+type ByHashes = HashMap<(Algorithm, ObjectFormat), Arc<Fingerprints>>;
 
 #[derive(Default)]
 struct Fingerprints {

@@ -33,7 +33,8 @@ impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
         let job = Export::new(self.format).trust(self.trust.trust());
         let snapshot = context.snapshot(&self.snapshot)?;
-        let (console, control) = (&context.console, &context.control);
+        let console = &context.console;
+        let control = &context.control;
         let is_shown = self.out == Path::new("-") && io::stdout().is_terminal();
         let mut shown = Vec::new();
         let exported = console.with_output(&self.out, |output| match is_shown {

@@ -35,7 +35,8 @@ impl Args {
         retention.keep_bytes = self.keep_bytes;
         retention.older_than = self.older_than;
         retention.dry_run = self.dry_run;
-        let (store, control) = (context.store()?, &context.control);
+        let store = context.store()?;
+        let control = &context.control;
         let collected = match &self.tag {
             Some(pattern) => store.gc_tagged(pattern, &retention, control)?,
             None => store.gc(&retention, control)?,

@@ -40,8 +40,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
-        let (mut job, file) =
-            (Pack::new().trust(self.trust.trust()), self.out.clone().unwrap_or_default());
+        let mut job = Pack::new().trust(self.trust.trust());
+        let file = self.out.clone().unwrap_or_default();
         let is_stdout = file == Path::new("-");
         if is_stdout && io::stdout().is_terminal() {
             return Err(Error::new(

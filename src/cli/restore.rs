@@ -57,7 +57,8 @@ impl Args {
 }
 
 fn summary(done: &Restored) -> String {
-    let (dest, id) = (escape(&done.dest), done.summary.id);
+    let dest = escape(&done.dest);
+    let id = done.summary.id;
     let changes = units::counted(done.changes.len() as u64, "change", "changes");
     let verb = if done.dry_run { "would restore" } else { "restored" };
     let undo = done.undo.iter().map(|undo| format!("\n  undo {undo}"));

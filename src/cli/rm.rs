@@ -25,7 +25,8 @@ struct Removals {
 impl Args {
     /// One failure does not stop the others. The first gives the exit status.
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
-        let (mut removed, mut errors) = (Vec::new(), Vec::new());
+        let mut removed = Vec::new();
+        let mut errors = Vec::new();
         for argument in &self.snapshots {
             let outcome =
                 context.resolve_for_removal(argument).and_then(|reference| match reference {

@@ -49,7 +49,8 @@ fn parse(name: &OsString) -> Result<Tag> {
 }
 
 fn set(snapshot: &Path, tag: &Tag, context: &Context) -> Result<ExitCode> {
-    let (store, control) = (context.store()?, &context.control);
+    let store = context.store()?;
+    let control = &context.control;
     let tagged = match context.resolve(snapshot)? {
         Reference::Tag(other) => store.copy_tag(&other, tag, control)?,
         reference => store.tag(tag, &context.open(reference)?, control)?,
@@ -63,7 +64,9 @@ fn set(snapshot: &Path, tag: &Tag, context: &Context) -> Result<ExitCode> {
 
 /// One failure does not stop the others. The first gives the exit status.
 fn delete(names: &[OsString], context: &Context) -> Result<ExitCode> {
-    let (store, mut deleted, mut errors) = (context.store()?, Vec::new(), Vec::new());
+    let store = context.store()?;
+    let mut deleted = Vec::new();
+    let mut errors = Vec::new();
     for tag in names.iter().map(parse).collect::<Result<Vec<_>>>()? {
         // A twin may have gone with an earlier name.
         if !deleted.contains(&tag) {

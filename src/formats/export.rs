@@ -64,7 +64,8 @@ pub(crate) fn write_statement(
     write!(out, r#"{{"name":"manifest.json","digest":{{"sha256":"{id}"}}}}"#)?;
     for (entry, file) in files(manifest) {
         let name = json!(format!("tree/{}", String::from_utf8_lossy(entry.path.as_bytes())));
-        let (algorithm, hash) = (manifest.algorithm(), file.hash.to_hex());
+        let algorithm = manifest.algorithm();
+        let hash = file.hash.to_hex();
         write!(out, ",\n{{\"name\":{name},\"digest\":{{\"{algorithm}\":\"{hash}\"}}}}")?;
     }
     let mut predicate =

@@ -25,7 +25,8 @@ pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(path)
         .map_err(|cause| Error::io("resolve", path, cause).with_code(Code::Usage))?;
     // Nothing exists below a missing name, so those that follow one are only counted.
-    let (mut resolved, mut missing) = (PathBuf::new(), 0_usize);
+    let mut resolved = PathBuf::new();
+    let mut missing = 0_usize;
     for component in absolute.components() {
         if component == Component::ParentDir {
             resolved.pop();
@@ -119,8 +120,8 @@ pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         Box::new(file)
     };
     // A pipe may stall for ever, and a signal must end that wait.
-    let (input, mut bytes) =
-        (Cancellable { input, origin: path, control: &Control::new() }, vec![]);
+    let input = Cancellable { input, origin: path, control: &Control::new() };
+    let mut bytes = vec![];
     input.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
 }

@@ -98,7 +98,8 @@ impl<'a> Reader<'a> {
     /// more than two equal hashes, and costs less.
     pub(crate) fn equals(&mut self, input: Input, copy: &File) -> Result<bool> {
         let compare = |reader: &mut Self, range| {
-            let (mut spare, mut equal) = (std::mem::take(&mut reader.spare), true);
+            let mut spare = std::mem::take(&mut reader.spare);
+            let mut equal = true;
             let whole = reader.read(input, range, &mut |offset, chunk| {
                 spare.resize(spare.len().max(chunk.len()), 0);
                 let copied = &mut spare[..chunk.len()];
@@ -125,7 +126,8 @@ impl<'a> Reader<'a> {
         input: Input,
         visit: impl Fn(&mut Self, Range<u64>) -> Result<Option<T>> + Sync,
     ) -> Result<Option<Vec<T>>> {
-        let (algorithm, control) = (self.algorithm, self.control);
+        let algorithm = self.algorithm;
+        let control = self.control;
         let lanes = pool::run(
             control.threads().min(MAX_LANES),
             stripes::of(input.size()).collect(),

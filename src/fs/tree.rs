@@ -119,7 +119,8 @@ impl<'a> Writer<'a> {
     where
         'a: 'f,
     {
-        let (tree, mode) = (self.tree, self.tree.modes.of_file(mode));
+        let tree = self.tree;
+        let mode = self.tree.modes.of_file(mode);
         self.created += 1;
         if let Some(flusher) = tree.flusher.filter(|_| self.created.is_multiple_of(FLUSH_EVERY)) {
             flusher.request(tree.dir);

@@ -8,19 +8,19 @@ pub(crate) fn list(git: &Git) -> Result<Vec<u8>> {
     git.ask(&["ls-files", "-z", "--stage", "-v"])
 }
 
-pub(crate) fn rows(listing: &[u8]) -> impl Iterator<Item = Row<'_>> {
-    records(listing).filter_map(Row::parse)
+pub(crate) fn rows(listing: &[u8]) -> impl Iterator<Item = IndexRow<'_>> {
+    records(listing).filter_map(IndexRow::parse)
 }
 
 /// One record, which reads `TAG MODE OBJECT STAGE\tPATH`.
-pub(crate) struct Row<'a> {
+pub(crate) struct IndexRow<'a> {
     tag: u8,
     /// All after the tag, which is what `update-index --index-info` reads.
     pub(crate) info: &'a [u8],
     pub(crate) path: RelPath,
 }
 
-impl<'a> Row<'a> {
+impl<'a> IndexRow<'a> {
     fn parse(record: &'a [u8]) -> Option<Self> {
         let [tag, b' ', info @ ..] = record else { return None };
         let tab = info.iter().position(|&byte| byte == b'\t')?;

@@ -70,7 +70,8 @@ impl Export {
     pub fn run(&self, snapshot: &Snapshot, output: Output, control: &Control) -> Result<Exported> {
         let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
         self.refuse_unsupported_names(&manifest)?;
-        let (shown, resolved) = (output.shown(), snapshot.admit_output(&output)?);
+        let shown = output.shown();
+        let resolved = snapshot.admit_output(&output)?;
         output.write(Existing::Replace, control, |out| {
             match self.format {
                 ExportFormat::Checksums => write_checksums(&manifest, out),

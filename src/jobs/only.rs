@@ -40,7 +40,8 @@ fn listed(manifest: &Manifest, asked: &Path) -> Result<RelPath> {
 impl<'a> Piece<'a> {
     /// The outermost pieces at `paths`. A directory that only leads to roots gives those roots.
     pub(super) fn at(manifest: &'a Manifest, paths: &[RelPath]) -> Vec<Self> {
-        let (roots, mut pieces) = (&manifest.roots, Vec::new());
+        let roots = &manifest.roots;
+        let mut pieces = Vec::new();
         for path in paths {
             let above = [RelPath::root()].into_iter().chain(path.descent());
             let holder = above.filter_map(|step| Root::find(roots, &step)).last();

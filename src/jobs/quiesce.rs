@@ -60,8 +60,9 @@ impl Quiesce {
         // These hashes never leave the process, so the faster one will do.
         let mut live = source.open(Algorithm::Blake3, control)?;
         let confirmed = live.rest(self.gap)?;
-        let (totals, commit, warnings) =
-            (confirmed.totals(), confirmed.commit(), confirmed.warnings());
+        let totals = confirmed.totals();
+        let commit = confirmed.commit();
+        let warnings = confirmed.warnings();
         Ok(Quiescent {
             totals,
             commit,

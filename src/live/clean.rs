@@ -11,9 +11,11 @@ impl Live {
     /// and no selected entry of the commit is absent. Every file must have its hash.
     pub(super) fn refuse_uncommitted(&self) -> Result<()> {
         let Some((worktree, commit)) = self.git.claimed_clean() else { return Ok(()) };
-        let (mut entries, mut other_devices) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut other_devices = Vec::new();
         for (_, record) in self.taken() {
-            let (mode, size) = (record.identity.permissions(), record.identity.size);
+            let mode = record.identity.permissions();
+            let size = record.identity.size;
             let node = match &record.content {
                 Content::Directory(_) => Node::Directory { mode },
                 Content::MountPoint { .. } => {

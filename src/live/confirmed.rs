@@ -83,7 +83,9 @@ impl Confirmed<'_> {
                 more => warnings.push(format!("each of {more} more paths {what}")),
             }
         };
-        let (mut nested, mut special, mut mount_points) = (Vec::new(), Vec::new(), Vec::new());
+        let mut nested = Vec::new();
+        let mut special = Vec::new();
+        let mut mount_points = Vec::new();
         let roots = self.live.survey.plan.roots.iter().zip(self.records());
         let records = roots.filter(|(root, _)| !root.is_search()).flat_map(|(_, records)| records);
         for Record { path, content, .. } in records {
@@ -100,8 +102,8 @@ impl Confirmed<'_> {
         }
         let escaping = self.live.escaping_links().into_iter();
         let escaping = escaping.filter_map(|(path, root)| root.warns_of_links.then_some(path));
-        let (nothing, names) =
-            (&|_: &RelPath| String::new(), &|at: &RelPath| self.special_files(at));
+        let nothing = &|_: &RelPath| String::new();
+        let names = &|at: &RelPath| self.special_files(at);
         warn(escaping.collect(), "is a link that leads out of the tree", nothing);
         warn(nested, "belongs to a nested repository, and was left out", nothing);
         warn(special, "holds a FIFO, socket or device, which was left out", names);
@@ -113,7 +115,8 @@ impl Confirmed<'_> {
     /// Ends a warning with the special files that `directory` has now, since its record
     /// keeps no name that was left out.
     fn special_files(&self, directory: &RelPath) -> String {
-        let (mut cursor, mut found) = (Cursor::new(&self.live.survey.plan.top), Vec::new());
+        let mut cursor = Cursor::new(&self.live.survey.plan.top);
+        let mut found = Vec::new();
         let note = |name: Name, kind, _| {
             if kind == Kind::Special && found.len() < text::SCREENFUL {
                 found.push(directory.child(name).to_string());

@@ -83,7 +83,8 @@ impl Source {
         if assets.is_empty() {
             return Ok(());
         }
-        let (top, filter) = (paths::open_dir(&self.root)?, self.filter_without_git()?);
+        let top = paths::open_dir(&self.root)?;
+        let filter = self.filter_without_git()?;
         for asset in &assets {
             if asset.role == Role::Merge && kind_at(&top, &asset.source)? == Some(Kind::Symlink) {
                 let problem = "is a link, and no link below the root is followed";

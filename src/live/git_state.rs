@@ -119,8 +119,10 @@ impl GitState {
     /// Asks again. Fails if git is at work or HEAD is wrong, where that matters.
     pub(super) fn ask(&mut self, with_status: bool) -> Result<GitNews> {
         let Self { root, questions, answers, is_fresh, own_output, control } = self;
-        let (with_status, was_fresh) = (with_status && questions.clean, std::mem::take(is_fresh));
-        let (head, repository) = (answers.head.clone(), Arc::clone(&answers.repository));
+        let with_status = with_status && questions.clean;
+        let was_fresh = std::mem::take(is_fresh);
+        let head = answers.head.clone();
+        let repository = Arc::clone(&answers.repository);
         let mut found_at = root.path.clone();
         let dirty = root.ask(|path| {
             if path != found_at || answers.worktree.as_ref().is_some_and(Worktree::has_vanished) {
@@ -206,7 +208,8 @@ impl HeldRoot {
 impl Questions {
     fn new(selection: &Selection, stillness: &Stillness) -> Self {
         let selection = (selection.gitignore || selection.tracked).then(|| selection.clone());
-        let (commit, clean) = (stillness.commit.clone(), stillness.clean);
+        let commit = stillness.commit.clone();
+        let clean = stillness.clean;
         Self {
             selection,
             rest: clean || commit.is_some(),
@@ -249,7 +252,8 @@ impl Questions {
 }
 
 fn refuse_wrong_commit(worktree: &Worktree, head: Option<&str>, revision: &str) -> Result<()> {
-    let (head, shown) = (head.unwrap_or("no commit yet"), text::quote(revision));
+    let head = head.unwrap_or("no commit yet");
+    let shown = text::quote(revision);
     let problem = match worktree.commit(revision)? {
         Some(wanted) if wanted == head => return Ok(()),
         Some(wanted) => format!("HEAD is at {head}, but {shown} is {wanted}"),

@@ -24,14 +24,16 @@ impl Source {
         control: &Control,
         mut job: impl FnMut(&Self) -> Result<T>,
     ) -> Result<T> {
-        let (start, mut source) = (Instant::now(), self.expanded(control)?);
+        let start = Instant::now();
+        let mut source = self.expanded(control)?;
         loop {
             let error = match job(&source) {
                 Err(error) if source.search.is_some() && error.code() != Code::Interrupted => error,
                 outcome => return outcome,
             };
             let Ok(now) = self.expanded(control) else { return Err(error) };
-            let (before, after) = (source.matches(), now.matches());
+            let before = source.matches();
+            let after = now.matches();
             let changed: Vec<_> = before.symmetric_difference(&after).copied().collect();
             let time_left = self.stillness.wait.saturating_sub(start.elapsed());
             if changed.is_empty() && (time_left.is_zero() || !error.code().is_busy()) {
@@ -61,7 +63,9 @@ impl Source {
             return Ok((declared, None));
         }
         let top = paths::open_dir(&self.root)?;
-        let (mut assets, mut globs, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
+        let mut assets = Vec::new();
+        let mut globs = Vec::new();
+        let mut wanted = Vec::new();
         for asset in declared {
             match glob_of(&asset) {
                 Some(glob) if kind_at(&top, &asset.source)?.is_none() => {
@@ -151,7 +155,9 @@ fn find_matches(
 ) -> Result<Vec<RelPath>> {
     let plan = Arc::new(plan);
     let Some(search) = &plan.search else { return Ok(Vec::new()) };
-    let (mut cursor, mut buffer, mut found) = (Cursor::new(top), ListBuffer::default(), Vec::new());
+    let mut cursor = Cursor::new(top);
+    let mut buffer = ListBuffer::default();
+    let mut found = Vec::new();
     let mut pending = vec![(RelPath::root(), filter.scope(&plan))];
     while let Some((path, outer)) = pending.pop() {
         control.check()?;

@@ -29,7 +29,8 @@ impl Source {
 
     /// `assets` have their globs expanded, and know their scratch paths.
     pub(super) fn refuse_long_targets(&self, assets: &[Asset]) -> Result<()> {
-        let (most, mut invented) = (self.limits.max_path_bytes, Invented::default());
+        let most = self.limits.max_path_bytes;
+        let mut invented = Invented::default();
         let mut invent = |path: &RelPath, asset: &Asset, field: Field| {
             if path.borrowed().names().any(|name| name.as_bytes().len() > MAX_NAME_BYTES) {
                 let problem = format!("has a name of over {MAX_NAME_BYTES} bytes");
@@ -92,7 +93,8 @@ struct Invented {
 impl Invented {
     /// Returns the sum so far. The parents that `path` shares with the last one count once.
     fn add(&mut self, path: &RelPath) -> usize {
-        let (bytes, last) = (path.as_bytes(), self.last.as_bytes());
+        let bytes = path.as_bytes();
+        let last = self.last.as_bytes();
         let shared = bytes.iter().zip(last).take_while(|(a, b)| a == b).count();
         let parents = (shared..bytes.len()).filter(|&end| bytes[end] == b'/');
         self.bytes += bytes.len() + parents.sum::<usize>();

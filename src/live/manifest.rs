@@ -17,7 +17,8 @@ impl Live {
 
     /// The source paths of the links that lead out of the tree, with their roots.
     pub(super) fn escaping_links(&self) -> Vec<(RelPath, &RootPlan)> {
-        let (mut texts, mut origins) = (BTreeMap::new(), BTreeMap::new());
+        let mut texts = BTreeMap::new();
+        let mut origins = BTreeMap::new();
         for (root, record) in self.taken() {
             if let (Content::Link { text, .. }, Some(target)) =
                 (&record.content, root.target_of(&record.path))
@@ -63,7 +64,8 @@ fn taken<'r>(root: &RootPlan, records: &'r [Record]) -> &'r [Record] {
 }
 
 fn node(record: &Record, times: bool) -> Node {
-    let (identity, mode) = (record.identity, record.identity.permissions());
+    let identity = record.identity;
+    let mode = record.identity.permissions();
     match &record.content {
         Content::Directory(_) | Content::MountPoint { .. } => Node::Directory { mode },
         Content::File { hash: Some(hash), .. } => {

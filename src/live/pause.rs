@@ -70,7 +70,8 @@ impl Pause {
         let mut next: Vec<_> = self.named.iter().filter(is_alive).cloned().collect();
         // Parents go first. A stopped parent starts no more children, and one that is in
         // `vfork` can stop only if its child is still free to run.
-        let (mut stopped, mut known) = (Vec::new(), HashSet::new());
+        let mut stopped = Vec::new();
+        let mut known = HashSet::new();
         loop {
             next.retain(|process| known.insert(process.pid));
             if next.is_empty() {

@@ -61,7 +61,8 @@ impl Live {
         // A baseline's listings were filtered by whatever git said then.
         let rules = if self.filter.asks_git() { Rules::Changed } else { Rules::Same };
         let mut carried = Carried { pause: Pause::new(&stillness.pause)?, git_stamps: None, rules };
-        let (mut convergence, start) = (Convergence::new(goal), Instant::now());
+        let mut convergence = Convergence::new(goal);
+        let start = Instant::now();
         loop {
             let round = convergence.round();
             let outcome = match self.run_round(&round, &mut carried, &sink) {

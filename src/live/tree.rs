@@ -27,7 +27,8 @@ impl Source {
         let roots = self.plans(control)?;
         let mut filter = Filter::new(&self.selection)?;
         let dir = paths::open_dir(&self.root)?;
-        let (path, top) = (paths::resolve(&self.root)?, dir.stat().cannot("stat", &self.root)?);
+        let path = paths::resolve(&self.root)?;
+        let top = dir.stat().cannot("stat", &self.root)?;
         let git = GitState::new(&dir, &path, &self.selection, &self.stillness, control)?;
         filter.repository = git.repository();
         let plan = Plan {
@@ -41,7 +42,8 @@ impl Source {
             known: None,
             control: control.clone(),
         };
-        let (survey, filter) = (Survey::new(plan), Arc::new(filter));
+        let survey = Survey::new(plan);
+        let filter = Arc::new(filter);
         Ok(Live { path, top, survey, filter, git })
     }
 }

@@ -41,7 +41,8 @@ impl Manifest {
         (0..parts.len()).for_each(|outer| remove_nested(&mut parts, outer));
 
         let unset = Digest { algorithm, hash: algorithm.hash(b"") };
-        let (mut roots, mut entries) = (Vec::new(), Vec::new());
+        let mut roots = Vec::new();
+        let mut entries = Vec::new();
         for Part { source, target, role, scratch, entries: mut own } in parts {
             // Only a directory can be merged. Anything else replaces its target.
             let is_leaf = own.first().is_some_and(|top| top.path == target && !top.is_directory());

@@ -9,8 +9,9 @@ use crate::base::json;
 const BLOCK: usize = 64 << 10;
 
 pub(super) fn write(manifest: &Manifest, out: &mut impl Write) -> io::Result<()> {
-    let (format, algorithm, digest) =
-        (manifest.format().name(), manifest.algorithm(), manifest.digest);
+    let format = manifest.format().name();
+    let algorithm = manifest.algorithm();
+    let digest = manifest.digest;
     let mut block = Vec::new();
     write!(block, r#"{{"format":"{format}","hash":"{algorithm}","digest":"{digest}","#)?;
     if let Some(git) = &manifest.git {

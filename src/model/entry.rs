@@ -108,8 +108,8 @@ pub(crate) trait Placed: Sized {
 
     /// The index after the last descendant of the row at `index`.
     fn end_of(rows: &[Self], index: usize) -> usize {
-        let (is_below, rest) =
-            (|row: &Self| row.path().is_within(rows[index].path()), &rows[index + 1..]);
+        let is_below = |row: &Self| row.path().is_within(rows[index].path());
+        let rest = &rows[index + 1..];
         // Most subtrees are small, and for a file one look is enough. So the search widens.
         let mut width = 1;
         while rest.get(width - 1).is_some_and(is_below) {

@@ -35,7 +35,7 @@ enum Shown {
     /// The sorted paths in git's index.
     Tracked(Vec<RelPath>),
     /// With an attempt's rules, whatever those do not ignore is shown too.
-    NotIgnored(Ignores, Option<AttemptRules>),
+    NotIgnored(Ignores, Option<Box<AttemptRules>>),
 }
 
 /// Equal rules have equal lists, which is all that `Hash` requires.
@@ -58,7 +58,8 @@ impl Selection {
         if !self.uses_git() {
             return Ok(self.clone());
         }
-        let (top, resolved) = (paths::open_dir(directory)?, paths::resolve(directory)?);
+        let top = paths::open_dir(directory)?;
+        let resolved = paths::resolve(directory)?;
         let shown = if self.tracked {
             let (worktree, _) = Worktree::find(&resolved, control)?.ok_or_else(|| {
                 Error::about(Code::Usage, directory, "is not in a git worktree")
@@ -91,7 +92,7 @@ impl Selection {
             paths::open_dir(directory)?,
             ObjectFormat::of_commit(manifest.commit()),
         );
-        Ok(self.showing(Shown::NotIgnored(ignores, Some(attempt)), manifest))
+        Ok(self.showing(Shown::NotIgnored(ignores, Some(Box::new(attempt))), manifest))
     }
 
     fn showing(&self, shown: Shown, manifest: &Manifest) -> Self {

@@ -93,7 +93,8 @@ pub(crate) struct Scope {
 impl Filter {
     pub(crate) fn new(selection: &Selection) -> Result<Self> {
         let globs: Vec<_> = selection.exclude.iter().map(|glob| glob.as_bytes()).collect();
-        let (selection, excludes) = (selection.clone(), Patterns::from_globs(&globs)?);
+        let selection = selection.clone();
+        let excludes = Patterns::from_globs(&globs)?;
         let (repository, nested) = Default::default();
         Ok(Self { selection, excludes, repository, nested, staging_in: None })
     }
@@ -135,7 +136,8 @@ impl Filter {
         }
         scope.ignored = !is_named && self.is_ignored(outer, path, true);
         let Some(dir) = dir else { return Ok((scope, 0)) };
-        let (from_top, mut token) = (self.repository.prefix.join(path.borrowed()), 0);
+        let from_top = self.repository.prefix.join(path.borrowed());
+        let mut token = 0;
         // A submodule or nested repository is not bound by the rules around it.
         if !path.is_root()
             && dir.stat_child(DOT_GIT).err() != Some(OsError::NotFound)
@@ -174,7 +176,8 @@ impl Filter {
         root: &Arc<RootPlan>,
         path: &RelPath,
     ) -> Result<Option<Scope>> {
-        let (mut scope, mut cursor) = (self.scope(root), Cursor::new(top));
+        let mut scope = self.scope(root);
+        let mut cursor = Cursor::new(top);
         let above = [RelPath::root()].into_iter().chain(path.descent()).filter(|step| step != path);
         for step in above {
             if !self.selects(&scope, &step, Kind::Directory) {

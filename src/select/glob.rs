@@ -67,7 +67,8 @@ fn has_wildcard(text: &[u8]) -> bool {
 
 /// The positions, in order, that `name` leads to from those in `reached`.
 fn step(pattern: &[Name], reached: &[usize], name: Name) -> Vec<usize> {
-    let (mut next, mut untried) = (Vec::new(), 0);
+    let mut next = Vec::new();
+    let mut untried = 0;
     for &start in reached {
         // The run of `**` from an earlier position has led through this one.
         if start < untried {

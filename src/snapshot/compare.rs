@@ -35,7 +35,7 @@ pub(crate) struct Comparison<'a> {
     pub(crate) control: &'a Control,
 }
 
-enum Task {
+enum DirectoryWork {
     /// A directory, the entries expected below it, and the scope of its parent.
     List(RelPath, Range<usize>, Option<Scope>),
     /// Expected entries of one directory, each with the kind that was listed.
@@ -78,7 +78,8 @@ impl Comparison<'_> {
         known: Option<&KnownFiles>,
         learned: &mut Vec<Learned>,
     ) -> Result<Vec<Difference>> {
-        let (entries, root) = (self.entries, Arc::new(root));
+        let entries = self.entries;
+        let root = Arc::new(root);
         let target = &root.source;
         let scope = self
             .filter
@@ -86,11 +87,11 @@ impl Comparison<'_> {
             .transpose()?
             .flatten();
         let seed = match Entry::find(entries, target) {
-            None => Task::List(RelPath::root(), 0..entries.len(), scope),
+            None => DirectoryWork::List(RelPath::root(), 0..entries.len(), scope),
             Some(index) => {
                 let mut cursor = Cursor::new(self.top);
                 match cursor.parent_of(target).and_then(|(dir, name)| dir.stat_child(name)) {
-                    Ok(stat) => Task::Check(vec![(index, stat.identity.kind())], scope),
+                    Ok(stat) => DirectoryWork::Check(vec![(index, stat.identity.kind())], scope),
                     Err(OsError::NotFound | OsError::NotADirectory | OsError::IsALink) => {
                         let gone = entries[Entry::span(entries, target)].iter();
                         return Ok(gone.map(|entry| Difference::removed(&entry.path)).collect());
@@ -112,10 +113,10 @@ impl Comparison<'_> {
             |(cursor, checker), task, more| {
                 self.control.check()?;
                 match task {
-                    Task::List(path, expected, scope) => {
+                    DirectoryWork::List(path, expected, scope) => {
                         checker.list(cursor, &path, expected, scope, more)
                     }
-                    Task::Check(items, scope) => items
+                    DirectoryWork::Check(items, scope) => items
                         .into_iter()
                         .try_for_each(|item| checker.check(cursor, item, &scope, more)),
                 }
@@ -160,9 +161,11 @@ pub(crate) fn check_each<'t>(
     modes: bool,
     control: &Control,
 ) -> Result<()> {
-    let (top, shown, modes) =
-        (&snapshot.tree()?, &snapshot.path().join(TREE), modes.then_some(Modes::Frozen));
-    let (entries, algorithm) = (&manifest.entries[..], manifest.algorithm());
+    let top = &snapshot.tree()?;
+    let shown = &snapshot.path().join(TREE);
+    let modes = modes.then_some(Modes::Frozen);
+    let entries = &manifest.entries[..];
+    let algorithm = manifest.algorithm();
     let comparison = Comparison { entries, algorithm, top, shown, modes, filter: None, control };
     let mut differences = Vec::new();
     for target in targets {
@@ -186,9 +189,10 @@ impl Checker<'_> {
         path: &RelPath,
         expected: Range<usize>,
         outer: Option<Scope>,
-        more: &mut Vec<Task>,
+        more: &mut Vec<DirectoryWork>,
     ) -> Result<()> {
-        let (job, entries) = (self.job, self.job.entries);
+        let job = self.job;
+        let entries = self.job.entries;
         let dir = cursor.enter(path.borrowed()).map_err(|cause| job.failure(path, cause))?;
         let entered =
             job.filter.zip(outer).map(|(filter, outer)| filter.enter(&outer, Some(dir), path));
@@ -219,12 +223,14 @@ impl Checker<'_> {
                 Both(index, (_, kind))
                     if entries[index].file().is_some_and(|file| file.size >= SOLO_FROM) =>
                 {
-                    more.push(Task::Check(vec![(index, kind)], scope.clone()));
+                    more.push(DirectoryWork::Check(vec![(index, kind)], scope.clone()));
                 }
                 Both(index, (_, kind)) => batch.push((index, kind)),
             }
         }
-        more.extend(batch.chunks(BATCH).map(|items| Task::Check(items.to_vec(), scope.clone())));
+        more.extend(
+            batch.chunks(BATCH).map(|items| DirectoryWork::Check(items.to_vec(), scope.clone())),
+        );
         Ok(())
     }
 
@@ -234,7 +240,7 @@ impl Checker<'_> {
         path: RelPath,
         kind: Kind,
         scope: &Option<Scope>,
-        more: &mut Vec<Task>,
+        more: &mut Vec<DirectoryWork>,
     ) {
         let is_readable =
             |name| dir.stat_child(name).is_ok_and(|stat| stat.identity.mode & 0o500 == 0o500);
@@ -242,7 +248,7 @@ impl Checker<'_> {
             && path.as_bytes().len() < MAX_EXTRA_PATH_BYTES
             && path.name().is_some_and(is_readable)
         {
-            more.push(Task::List(path, 0..0, scope.clone()));
+            more.push(DirectoryWork::List(path, 0..0, scope.clone()));
         }
     }
 
@@ -256,9 +262,10 @@ impl Checker<'_> {
         cursor: &mut Cursor,
         (index, listed): (usize, Kind),
         scope: &Option<Scope>,
-        more: &mut Vec<Task>,
+        more: &mut Vec<DirectoryWork>,
     ) -> Result<()> {
-        let (job, entries) = (self.job, self.job.entries);
+        let job = self.job;
+        let entries = self.job.entries;
         let Entry { path, node } = &entries[index];
         let failure = |cause| job.failure(path, cause);
         let (dir, name) = cursor.parent_of(path).map_err(failure)?;
@@ -279,7 +286,7 @@ impl Checker<'_> {
                 let differs = job.modes.is_some_and(|modes| modes.of_directory(*mode) != found);
                 // If a changed mode denies us access, report the mode and not an I/O error.
                 if !differs || found & 0o500 == 0o500 {
-                    more.push(Task::List(path.clone(), below, scope.clone()));
+                    more.push(DirectoryWork::List(path.clone(), below, scope.clone()));
                 }
                 Vec::from_iter(differs.then_some(Field::Mode))
             }

@@ -86,7 +86,9 @@ impl<'a> Draft<'a> {
 
     pub(crate) fn tree(&self) -> Tree<'_> {
         let Self { umask, control, .. } = *self;
-        let (dir, shown, flusher) = (&self.tree, &*self.shown, self.sync.then_some(&self.flusher));
+        let dir = &self.tree;
+        let shown = &*self.shown;
+        let flusher = self.sync.then_some(&self.flusher);
         Tree {
             dir,
             shown,
@@ -161,7 +163,8 @@ impl<'a> Described<'a> {
     /// Freezes a tree that by now holds every file, and signs it. `mode` is the folder's own.
     pub(crate) fn seal(self, mode: u32, signature: Option<&[u8]>) -> Result<Sealed<'a>> {
         let Self { manifest_file, mut draft, manifest, .. } = self;
-        let (tree, output_dir) = (draft.tree(), &draft.staging.output_dir.path);
+        let tree = draft.tree();
+        let output_dir = &draft.staging.output_dir.path;
         let sync_each = draft.sync && manifest.entries.len() <= SYNC_EACH_UP_TO;
         let close = |file: File| {
             if sync_each {
@@ -210,8 +213,8 @@ impl Write for Hashed {
 impl Sealed<'_> {
     /// Renames the snapshot to `name`, and returns it locked. Returns `None` if the name is taken.
     pub(crate) fn publish(&self, name: Name) -> Result<Option<Snapshot>> {
-        let (output_dir, hidden) =
-            (self.draft.staging.output_dir, self.draft.staging.name.as_name());
+        let output_dir = self.draft.staging.output_dir;
+        let hidden = self.draft.staging.name.as_name();
         let folder = self.before_rename()?;
         match output_dir.dir.rename_new(hidden, &output_dir.dir, name) {
             Err(OsError::AlreadyExists) => return Ok(None),
@@ -228,8 +231,8 @@ impl Sealed<'_> {
 
     /// Swaps places with a damaged snapshot, which gets a hidden name for a sweep to find.
     pub(crate) fn replace(&self, name: Name) -> Result<Snapshot> {
-        let (output_dir, hidden) =
-            (self.draft.staging.output_dir, self.draft.staging.name.as_name());
+        let output_dir = self.draft.staging.output_dir;
+        let hidden = self.draft.staging.name.as_name();
         let folder = self.before_rename()?;
         let exchanged = StagingName::random_in(&output_dir.dir)
             .and_then(|spare| output_dir.dir.exchange(hidden, name, spare.as_name()));

@@ -38,7 +38,7 @@ pub struct Snapshot {
     /// The id that it was looked up by in a store.
     pub(crate) filed_as: Option<Id>,
     /// The tag that it was looked up by.
-    pub(crate) named_by: Option<NamedBy>,
+    pub(crate) named_by: Option<Box<NamedBy>>,
     /// What the store's other folders of that id have for a signature.
     pub(crate) other_signatures: Vec<Option<Vec<u8>>>,
 }
@@ -76,8 +76,9 @@ pub struct Summary {
 
 impl Summary {
     pub(crate) fn new(manifest: &Manifest, id: Id, path: PathBuf, signer: Option<String>) -> Self {
-        let (digest, totals, commit) =
-            (manifest.digest(), manifest.totals(), manifest.commit().map(str::to_owned));
+        let digest = manifest.digest();
+        let totals = manifest.totals();
+        let commit = manifest.commit().map(str::to_owned);
         Self { id, digest, path, totals, signer, commit }
     }
 }
@@ -217,7 +218,8 @@ impl Snapshot {
         id: Id,
         trust: &Trust,
     ) -> Result<(Option<String>, Option<Vec<u8>>)> {
-        let (own, origin) = (self.signature()?, self.path.join(SIGNATURE));
+        let own = self.signature()?;
+        let origin = self.path.join(SIGNATURE);
         let mut signatures: Vec<_> = [&own].into_iter().chain(&self.other_signatures).collect();
         // Signatures go first, so that `pack` keeps one wherever it can.
         signatures.sort_by_key(|signature| signature.is_none());

@@ -92,7 +92,8 @@ fn gone(path: &Path) -> Error {
 }
 
 fn recognise(dir: &Dir, path: &Path) -> Result<()> {
-    let (mut has_tree, mut other_entry) = (false, None);
+    let mut has_tree = false;
+    let mut other_entry = None;
     dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
         Kind::Directory if name == TREE => has_tree = true,
         Kind::File if name == MANIFEST || name == SIGNATURE => {}

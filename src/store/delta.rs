@@ -37,7 +37,8 @@ impl Store {
 
 impl<'a> Base<'a> {
     pub(crate) fn read(snapshot: &'a Snapshot) -> Result<Self> {
-        let (manifest, mut text) = (snapshot.manifest()?, Vec::new());
+        let manifest = snapshot.manifest()?;
+        let mut text = Vec::new();
         manifest.write_to(&mut text).expect("a vector accepts every write");
         let id = Id(Algorithm::Sha256.hash(&text));
         snapshot.refuse_misfiled(id).map(|()| Self { snapshot, manifest, text, id })
@@ -62,7 +63,8 @@ impl<'a> Base<'a> {
         // A file with the same mode and mtime can be linked. Its own path comes first, so
         // that equal files which are apart in the base stay apart.
         let source = |path: &RelPath, file: &FileNode| {
-            let (any, key) = (*by_content.get(&(file.hash, file.size))?, FileKey::of(file));
+            let any = *by_content.get(&(file.hash, file.size))?;
+            let key = FileKey::of(file);
             Some(match files.binary_search_by_key(&path, |(path, _)| path) {
                 Ok(at) if FileKey::of(&files[at].1) == key => files[at].0,
                 _ => by_key.get(&key).copied().unwrap_or(any),
@@ -116,7 +118,8 @@ impl BaseFiles<'_> {
         rule: Option<&ReuseRule>,
     ) -> Result<Vec<Option<Observed>>> {
         let rule = rule.filter(|_| !is_unshared(self.snapshot));
-        let (theirs, control) = (self.snapshot.tree()?, tree.control);
+        let theirs = self.snapshot.tree()?;
+        let control = tree.control;
         let mut linked = vec![None; manifest.entries.len()];
         let start = || Supplier {
             contents: Contents::new(self.snapshot, &theirs, manifest, control),

@@ -208,7 +208,8 @@ impl Store {
     /// several users can write, it gets the store's group and mode, whatever the umask.
     pub(super) fn create_subfolder(&self, name: Name) -> Result<Dir> {
         let top = self.create()?;
-        let (stat, path) = (top.stat().cannot("stat", &self.path)?, self.path.join(name));
+        let stat = top.stat().cannot("stat", &self.path)?;
+        let path = self.path.join(name);
         if stat.identity.mode & 0o022 != 0 && top.stat_child(name).is_err() {
             // Another user must never find it with the wrong mode, so rename it into place.
             let hidden = StagingName::random();

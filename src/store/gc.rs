@@ -186,7 +186,8 @@ impl<'a> Collection<'a> {
     /// The untagged snapshots that are past a limit. Tagged ones count towards the limits.
     fn select_snapshots(&self) -> Result<Vec<&'a Folders>> {
         let tagged = tags_by_id(&self.tag_files);
-        let (mut ranking, mut selected) = (Ranking::new(self.store, self.retention), Vec::new());
+        let mut ranking = Ranking::new(self.store, self.retention);
+        let mut selected = Vec::new();
         for folders in self.removable {
             self.control.check()?;
             let is_past = ranking.is_past(folders.captured_at(), [folders]);
@@ -220,7 +221,8 @@ impl<'a> Collection<'a> {
         chosen.sort_by_cached_key(|file| Reverse((time_of(file), file.set_at, &file.tag)));
 
         let mut ranking = Ranking::new(self.store, self.retention);
-        let (mut deleted, mut in_use) = (HashSet::new(), HashSet::new());
+        let mut deleted = HashSet::new();
+        let mut in_use = HashSet::new();
         for file in chosen {
             self.control.check()?;
             if !ranking.is_past(time_of(file), snapshots_of(file)) {
@@ -240,7 +242,8 @@ impl<'a> Collection<'a> {
         }
         let (gone, left): (Vec<_>, Vec<_>) =
             self.tag_files.iter().partition(|file| deleted.contains(&file.tag));
-        let (gone, mut left) = (tags_by_id(gone), tags_by_id(left));
+        let gone = tags_by_id(gone);
+        let mut left = tags_by_id(left);
         let has_lost_last_tag = |id| gone.contains_key(&id) && !left.contains_key(&id);
         let selected = self.removable.iter().filter(|f| has_lost_last_tag(f.id())).collect();
         for folders in all.iter().filter(|folders| in_use.contains(&folders.id())) {
@@ -261,7 +264,8 @@ impl<'a> Collection<'a> {
     }
 
     fn remove(&mut self, selected: Vec<&Folders>) -> Result<()> {
-        let (mut batch, mut files) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut files = 0;
         for folders in selected {
             self.control.check()?;
             let Some(stored) = self.store.describe(folders, Vec::new()) else { continue };

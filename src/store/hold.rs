@@ -69,7 +69,8 @@ impl Claim {
     fn take(folder: &Path) -> Option<Self> {
         let offset = offset_of(Store::holding(folder)?.1.id);
         let dir = open_parent(folder).ok()?;
-        let (snapshots, mut holders) = (dir.stat().ok()?.identity.inode, holders());
+        let snapshots = dir.stat().ok()?.identity.inode;
+        let mut holders = holders();
         holders.get(&snapshots).map_or(&dir, |holder| &holder.snapshots).lock_byte(offset).ok()?;
         let first = Holder { snapshots: dir, claims: HashMap::new() };
         *holders.entry(snapshots).or_insert(first).claims.entry(offset).or_default() += 1;

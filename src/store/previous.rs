@@ -99,12 +99,14 @@ pub(super) fn link_missing(
     rule: Option<&ReuseRule>,
 ) -> Result<()> {
     let rule = rule.filter(|_| !is_unshared(from));
-    let (theirs, control) = (from.tree()?, tree.control);
+    let theirs = from.tree()?;
+    let control = tree.control;
     let runs = manifest.entries.chunks(pool::BATCH).zip(seen.chunks_mut(pool::BATCH));
     let start = || (Cursor::new(&theirs), tree.writer());
     pool::run(control.threads(), runs.collect(), start, |(cursor, writer), (entries, seen), _| {
         for (entry, seen) in entries.iter().zip(seen) {
-            let (found, path) = (seen.take(), &entry.path);
+            let found = seen.take();
+            let path = &entry.path;
             let Some(file) = entry.file() else { continue };
             let link =
                 |into: &Dir, name: Name| cursor.parent_of(path)?.0.hard_link(name, into, name);

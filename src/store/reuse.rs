@@ -48,7 +48,8 @@ impl From<Stat> for Observed {
     fn from(Stat { identity, owner, links, .. }: Stat) -> Self {
         let kind = identity.kind();
         let stamp = if kind == Kind::File { identity.mtime } else { identity.ctime };
-        let (inode, mode) = (identity.inode.number, (identity.mode & 0o7777) as u16);
+        let inode = identity.inode.number;
+        let mode = (identity.mode & 0o7777) as u16;
         let is_linked = kind == Kind::File && links > 1;
         Self { inode, size: identity.size, stamp, owner, mode, kind, is_linked }
     }

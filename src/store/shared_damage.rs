@@ -41,7 +41,7 @@ impl Error {
 
 /// A search for every name of some inodes.
 #[derive(Default)]
-struct Search {
+struct DamageSearch {
     /// How many names of each inode have not been found yet.
     missing: HashMap<Inode, u64>,
     /// The paths found in each folder, by its index.
@@ -57,8 +57,10 @@ impl Store {
         control: &Control,
     ) -> Result<Vec<SharedDamage>> {
         let Some((store, own)) = Self::holding(snapshot.path()) else { return Ok(Vec::new()) };
-        let (mut search, tree) = (Search::default(), snapshot.tree()?);
-        let (mut cursor, mut linked) = (Cursor::new(&tree), Vec::new());
+        let mut search = DamageSearch::default();
+        let tree = snapshot.tree()?;
+        let mut cursor = Cursor::new(&tree);
+        let mut linked = Vec::new();
         for &entry in damaged {
             if let Some(stat) = linked_file(&mut cursor, &entry.path) {
                 let missing = search.missing.entry(stat.identity.inode).or_insert(stat.links);
@@ -94,10 +96,11 @@ impl Store {
         Ok(store.describe_damage(&names, search))
     }
 
-    fn describe_damage(&self, names: &[FolderName], search: Search) -> Vec<SharedDamage> {
+    fn describe_damage(&self, names: &[FolderName], search: DamageSearch) -> Vec<SharedDamage> {
         let tags = tags_by_id(self.tag_files().unwrap_or_default().iter().flatten());
         let describe = |(index, paths): (usize, HashSet<RelPath>)| {
-            let (name, mut paths) = (&names[index], Vec::from_iter(paths));
+            let name = &names[index];
+            let mut paths = Vec::from_iter(paths);
             paths.sort();
             let files = paths.iter().map(|path| path.as_ref().to_owned()).collect();
             let tags = tags.get(&name.id).cloned().unwrap_or_default();
@@ -107,7 +110,7 @@ impl Store {
     }
 }
 
-impl Search {
+impl DamageSearch {
     fn look_in<'a>(
         &mut self,
         index: usize,

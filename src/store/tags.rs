@@ -122,12 +122,12 @@ impl Store {
             let tried = targets.of(tag).ok_or_else(|| self.no_such_tag(tag))?;
             let error = match self.open_id(tried) {
                 Ok(mut snapshot) => {
-                    snapshot.named_by = Some(NamedBy {
+                    snapshot.named_by = Some(Box::new(NamedBy {
                         tag: tag.visible().to_string(),
                         visible: targets.visible,
                         hidden: targets.hidden,
                         is_hidden: tag.is_hidden(),
-                    });
+                    }));
                     return Ok(snapshot);
                 }
                 Err(error) if error.code() == Code::NotFound => error,
@@ -171,7 +171,8 @@ impl Store {
             let problem = "ends in .hidden, so it cannot have a twin";
             return Err(Error::about(Code::Usage, tag.as_str(), problem));
         }
-        let (id, hidden) = (self.id_of_member(snapshot)?, self.id_of_member(hidden)?);
+        let id = self.id_of_member(snapshot)?;
+        let hidden = self.id_of_member(hidden)?;
         self.set_tag(tag, id, control, |_| Targets { visible: Some(id), hidden: Some(hidden) })
     }
 
@@ -263,8 +264,10 @@ impl Store {
 
     /// Replaces the file of `tag`, or removes it if `targets` is empty.
     fn write_tag(&self, tag: &Tag, targets: Targets, lock: &StoreLock) -> Result<()> {
-        let (folder, file_name) = (self.create_subfolder(TAGS)?, tag.file_name());
-        let (name, path) = (Name::literal(&file_name), self.path_of_tag(tag));
+        let folder = self.create_subfolder(TAGS)?;
+        let file_name = tag.file_name();
+        let name = Name::literal(&file_name);
+        let path = self.path_of_tag(tag);
         if let Some(stat) = folder.stat_child(name).ok().filter(|stat| !may_remove(stat.owner)) {
             return Err(belongs_to_another(path, stat.owner));
         } else if targets == Targets::default() {
@@ -310,7 +313,8 @@ impl Store {
             read => read.cannot("read", self.path_of_tag(tag))?,
         };
         let targets = Targets::parse(&bytes).ok_or_else(damaged)?;
-        let (owner, set_at) = (stat.owner, stat.identity.mtime);
+        let owner = stat.owner;
+        let set_at = stat.identity.mtime;
         Ok(Some(TagFile { tag: tag.visible(), targets, owner, set_at }))
     }
 

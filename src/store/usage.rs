@@ -30,7 +30,8 @@ impl<'a> Usage<'a> {
     /// Returns `None` if the manifest cannot be read.
     fn new_bytes_in(&mut self, folder: &Folder) -> Option<u64> {
         let snapshot = self.store.peek(&folder.name)?;
-        let (manifest, tree) = (snapshot.manifest().ok()?, snapshot.tree().ok()?);
+        let manifest = snapshot.manifest().ok()?;
+        let tree = snapshot.tree().ok()?;
         if folder.name.is_unshared() {
             return Some(manifest.totals().bytes);
         }
@@ -41,7 +42,8 @@ impl<'a> Usage<'a> {
         new.iter().for_each(|(_, file)| *uses.entry(FileKey::of(file)).or_default() += 1);
 
         // Equal files in one snapshot may be links to one stored file, or separate copies.
-        let (mut cursor, mut inodes) = (Cursor::new(&tree), HashSet::new());
+        let mut cursor = Cursor::new(&tree);
+        let mut inodes = HashSet::new();
         let mut bytes = 0u64;
         for (path, file) in new {
             let mut stat = || cursor.parent_of(path).and_then(|(dir, name)| dir.stat_child(name));

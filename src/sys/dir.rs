@@ -213,7 +213,8 @@ impl Dir {
 
     /// Gives `AlreadyExists` rather than replace anything.
     pub(crate) fn rename_new(&self, name: Name, into: &Self, new: Name) -> Result<()> {
-        let (from, to) = (name.as_bytes(), new.as_bytes());
+        let from = name.as_bytes();
+        let to = new.as_bytes();
         match fs::renameat_with(&self.0, from, &into.0, to, RenameFlags::NOREPLACE) {
             // NFS and 9p have no flags. Looking first leaves a moment's gap, in
             // which a directory could still replace only an empty directory.
@@ -231,7 +232,8 @@ impl Dir {
 
     /// Swaps two entries at once. Returns false if the file system cannot do that.
     fn try_exchange(&self, name: Name, other: Name) -> Result<bool> {
-        let (left, right) = (name.as_bytes(), other.as_bytes());
+        let left = name.as_bytes();
+        let right = other.as_bytes();
         match fs::renameat_with(&self.0, left, &self.0, right, RenameFlags::EXCHANGE) {
             Err(Errno::INVAL | Errno::NOSYS) => Ok(false),
             exchanged => Ok(exchanged.map(|()| true)?),

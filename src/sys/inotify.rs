@@ -63,7 +63,8 @@ impl Inotify {
                 event => event?,
             };
             read += 1;
-            let (watch, flags) = (event.wd(), event.events());
+            let watch = event.wd();
+            let flags = event.events();
             report(match event.file_name().and_then(|name| Name::new(name.to_bytes())) {
                 _ if flags.contains(ReadFlags::QUEUE_OVERFLOW) => Event::Lost,
                 None => Event::Itself { watch },

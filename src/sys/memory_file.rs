@@ -32,7 +32,8 @@ impl MemoryFile {
 
     /// The start of what a program that has ended wrote to [`Self::for_complaints`].
     pub(crate) fn complaints(&self) -> io::Result<Vec<u8>> {
-        let (written, mut bytes) = ((&self.0).stream_position()?, Vec::new());
+        let written = (&self.0).stream_position()?;
+        let mut bytes = Vec::new();
         self.rewound()?.take(written.min(MAX_COMPLAINT_BYTES)).read_to_end(&mut bytes)?;
         Ok(bytes)
     }

@@ -42,7 +42,8 @@ impl Process {
         let stat = read(&format!("{pid}/stat"))?;
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
         let mut fields = rest.split_ascii_whitespace();
-        let (parent, started) = (fields.nth(1)?.parse().ok()?, fields.nth(17)?.parse().ok()?);
+        let parent = fields.nth(1)?.parse().ok()?;
+        let started = fields.nth(17)?.parse().ok()?;
         Some(Self { pid, name: text::one_line(name.as_bytes()), parent, started })
     }
 

@@ -28,7 +28,8 @@ fn run_within(
     control: &Control,
 ) -> io::Result<Output> {
     // These are files, because a full pipe would block us or the program.
-    let (mut stdin, stderr) = (MemoryFile::new(b"")?, MemoryFile::for_complaints()?);
+    let mut stdin = MemoryFile::new(b"")?;
+    let stderr = MemoryFile::for_complaints()?;
     feed(&mut stdin)?;
     command.stdin(stdin.rewound()?).stderr(stderr.rewound()?).stdout(Stdio::piped());
     let mut child = command.spawn()?;

@@ -92,7 +92,8 @@ impl Drop for Stopper {
 
 /// The watchdog's whole life. It runs after `fork`, so it may not allocate, lock or panic.
 fn watch(socket: BorrowedFd, room: &mut [Pid]) {
-    let (mut count, mut message) = (0, [0; size_of::<Pid>()]);
+    let mut count = 0;
+    let mut message = [0; size_of::<Pid>()];
     let _ = rustix::io::write(socket, &[1]);
     while rustix::io::retry_on_intr(|| rustix::io::read(socket, &mut message)) == Ok(message.len())
     {

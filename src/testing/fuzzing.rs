@@ -74,7 +74,8 @@ pub fn tag(bytes: &[u8]) {
 pub fn task(bytes: &[u8]) {
     let Ok(file) = TaskFile::parse(bytes, origin()) else { return };
     // A `from` could name any directory of this machine, so hidden files are only looked up.
-    let (root, control) = (Some(Path::new(GOLDEN)), Control::new());
+    let root = Some(Path::new(GOLDEN));
+    let control = Control::new();
     let Ok(hidden) = file.hidden(root).looked_up(&control) else { return };
     for task in file.tasks() {
         let source = task.source_hiding(root, hidden.clone());
@@ -116,7 +117,8 @@ pub fn delta(bytes: &[u8]) {
 /// So does an image. The bytes are tried as its index, as its OCI manifest and as its
 /// top layer, each time under the right digest.
 pub fn image(bytes: &[u8]) {
-    let (layout, golden) = (scratch("layout"), Path::new(GOLDEN).join("archives/image"));
+    let layout = scratch("layout");
+    let golden = Path::new(GOLDEN).join("archives/image");
     let blobs = layout.join("blobs/sha256");
     fs::create_dir_all(&blobs).unwrap();
     fs::copy(golden.join("oci-layout"), layout.join("oci-layout")).unwrap();
@@ -151,7 +153,8 @@ fn trust() -> Trust {
 
 fn unpacks_whole_or_not_at_all(name: &str, run: impl FnOnce(Unpack, &Control) -> Result<Unpacked>) {
     let folder = scratch(name);
-    let (out, control) = (folder.join("out"), Control::with_threads(NonZeroUsize::MIN));
+    let out = folder.join("out");
+    let control = Control::with_threads(NonZeroUsize::MIN);
     let unpack = Unpack::new()
         .destination(Destination::Path(out.clone()))
         .base_store(Store::new(folder.join("no-store")).unwrap())

@@ -13,7 +13,9 @@ fn patch_of_rewritten(content: &str) -> Result<String> {
     let folder = tempfile::tempdir().unwrap();
     let [before, after] = ["before", "after"].map(|name| folder.path().join(name));
     [&before, &after].into_iter().for_each(|path| fs::create_dir(path).unwrap());
-    let (file, control, mut patch) = (after.join("a"), Control::new(), Vec::new());
+    let file = after.join("a");
+    let control = Control::new();
+    let mut patch = Vec::new();
     fs::write(&file, content).unwrap();
     let other = content.replace('1', "2");
     control.seam().at(Moment::Patching, "a", 1, move || fs::write(file, other).unwrap());

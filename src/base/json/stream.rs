@@ -94,7 +94,8 @@ impl<'a> Stream<'a> {
         self.peek()?;
         loop {
             let mut values = serde_json::Deserializer::from_slice(self.unparsed()).into_iter();
-            let (parsed, length) = (values.next(), values.byte_offset());
+            let parsed = values.next();
+            let length = values.byte_offset();
             match parsed {
                 Some(Ok(value)) => return self.advance(length).map(|()| value),
                 Some(Err(cause)) if !cause.is_eof() => return Err(self.error_in_value(&cause)),
@@ -226,8 +227,8 @@ impl<'a> Stream<'a> {
 
     /// serde_json counts lines from the start of the value.
     fn error_in_value(&self, cause: &serde_json::Error) -> Error {
-        let (words, place) =
-            (super::complaint(cause), format!(" at line {} column ", cause.line()));
+        let words = super::complaint(cause);
+        let place = format!(" at line {} column ", cause.line());
         let problem = words.rsplit_once(&place).map_or(&*words, |(problem, _)| problem);
         let line = self.line_number() + cause.line().saturating_sub(1);
         self.error_at(line, problem)

@@ -59,8 +59,11 @@ fn one(job: &CaptureTasks, file: &TaskFile, id: &str, context: &Context) -> Resu
 /// The first task that failed gives the exit status.
 fn every(job: &CaptureTasks, file: &TaskFile, context: &Context) -> Result<ExitCode> {
     let all = context.showing("capturing", |control| job.run(file, control))?;
-    let (mut tasks, mut stdout, mut snapshots) = (Vec::new(), Vec::new(), HashSet::new());
-    let (mut warnings, mut succeeded) = (all.warnings.clone(), 0);
+    let mut tasks = Vec::new();
+    let mut stdout = Vec::new();
+    let mut snapshots = HashSet::new();
+    let mut warnings = all.warnings.clone();
+    let mut succeeded = 0;
     for TaskOutcome { task, result, .. } in &all.tasks {
         let outcome = Envelope::new(result.as_ref().ok(), result.as_ref().err());
         tasks.push(OfTask { task, outcome });

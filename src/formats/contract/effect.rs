@@ -85,7 +85,9 @@ impl Effect {
 
 /// Both lists are in [`Effect::order`]. The result is in path order.
 pub(crate) fn breaches(expected: &[Effect], found: &[Effect]) -> Vec<Breach> {
-    let (mut paired, mut missing, mut surplus) = (Vec::new(), Vec::new(), Vec::new());
+    let mut paired = Vec::new();
+    let mut missing = Vec::new();
+    let mut surplus = Vec::new();
     for pair in merge_join_by(expected, found, |a, b| a.order(b)) {
         match pair {
             Both(expected, found) if expected == found => {}

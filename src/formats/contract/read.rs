@@ -38,8 +38,11 @@ impl Contract {
     pub(crate) fn read(input: impl Read, origin: &Path, max_entries: u64) -> Result<Self> {
         let mut text = as_utf8(input);
         let mut json = Stream::new(&mut text, origin, MAX_MANIFEST_BYTES, invalid);
-        let (mut exit_code, mut signal, mut rules) = (None, None, Rules::default());
-        let (mut rows, mut seen) = (Rows { origin, max_entries, effects: Vec::new() }, Vec::new());
+        let mut exit_code = None;
+        let mut signal = None;
+        let mut rules = Rules::default();
+        let mut rows = Rows { origin, max_entries, effects: Vec::new() };
+        let mut seen = Vec::new();
         json.object(&[&REQUIRED_KEYS[..], &["exit_code", "signal"]].concat(), |json, key| {
             seen.push(key);
             match key {

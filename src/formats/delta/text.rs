@@ -22,7 +22,9 @@ const MAX_STEP_LINE: u64 = 34;
 /// Any two texts give a right answer. It is a small one for two manifests, since each
 /// line is compared with the old line of the same path, or else of the same hash.
 pub(crate) fn difference(old: &[u8], new: &[u8]) -> Vec<u8> {
-    let (mut by_path, mut by_hash, mut start) = (HashMap::new(), HashMap::new(), 0);
+    let mut by_path = HashMap::new();
+    let mut by_hash = HashMap::new();
+    let mut start = 0;
     for line in lines(old) {
         by_path.insert(path_of(line), start..start + line.len());
         by_hash.insert(hash_of(line), start..start + line.len());
@@ -85,7 +87,8 @@ impl Steps {
 
     fn flush(&mut self) {
         let skip = self.copied.start as i64 - self.position as i64;
-        let (copy, insert) = (self.copied.len(), self.inserted.len());
+        let copy = self.copied.len();
+        let insert = self.inserted.len();
         if copy + insert > 0 {
             self.out.extend(format!("{skip} {copy} {insert}\n").bytes());
             self.out.append(&mut self.inserted);

@@ -87,7 +87,8 @@ pub(crate) fn read_index<T: DeserializeOwned>(layout: &Dir, path: &Path) -> Resu
     let Some(marker) = read(layout, path, MARKER)? else { return Ok(None) };
     let Marker { image_layout_version } = parse(&marker, &path.join(MARKER))?;
     let empty = || serde_json::to_vec(&Index::empty()).unwrap_or_default();
-    let (index, origin) = (read(layout, path, INDEX)?.unwrap_or_else(empty), path.join(INDEX));
+    let index = read(layout, path, INDEX)?.unwrap_or_else(empty);
+    let origin = path.join(INDEX);
     let Version { schema_version } = parse(&index, &origin)?;
     if image_layout_version != LAYOUT_VERSION || schema_version != 2 {
         let problem = format!("is not an OCI layout of version {LAYOUT_VERSION} and schema 2");

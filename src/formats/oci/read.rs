@@ -34,7 +34,8 @@ struct Blob<'a> {
 
 impl Layers {
     pub(crate) fn open(image: &Image) -> Result<Self> {
-        let (layout, path) = (paths::open_dir(image.layout())?, image.layout());
+        let layout = paths::open_dir(image.layout())?;
+        let path = image.layout();
         let index: Index = documents::read_index(&layout, path)?
             .ok_or_else(|| invalid(path, "is not an OCI layout: it has no oci-layout file"))?;
         let found = find(index.manifests.as_deref().unwrap_or_default(), image)?;
@@ -112,7 +113,8 @@ impl Blobs {
             let digest = text::quote(&*descriptor.digest);
             return Err(invalid(&self.path, format!("cannot hold {digest}: it is not a SHA-256")));
         };
-        let (name, path) = (hash.to_hex(), self.path.join(hash.to_hex()));
+        let name = hash.to_hex();
+        let path = self.path.join(hash.to_hex());
         let opened = self.dir.open_file(Name::literal(&name)).and_then(|file| {
             let found = file.stat()?.identity;
             if found.kind() == Kind::File {

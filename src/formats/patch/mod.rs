@@ -90,7 +90,8 @@ impl<'a> PatchWriter<'a> {
         old: Option<Version>,
         new: Option<Version>,
     ) -> Result<()> {
-        let (old, new) = (&mut self.side(old)?, &mut self.side(new)?);
+        let old = &mut self.side(old)?;
+        let new = &mut self.side(new)?;
         let changes_kind = (old.mode == Some(Mode::Link)) != (new.mode == Some(Mode::Link));
         // Under a `text` attribute, git strips the old file's CRs unless a text hunk
         // shows them. A binary patch would then not find the blob id that it names.
@@ -139,7 +140,8 @@ impl<'a> PatchWriter<'a> {
             (Some(old), Some(new)) if old != new => format!("old mode {old}\nnew mode {new}\n"),
             _ => String::new(),
         };
-        let (a, b) = (name::quoted("a/", path), name::quoted("b/", path));
+        let a = name::quoted("a/", path);
+        let b = name::quoted("b/", path);
         self.put(format!("diff --git {a} {b}\n{modes}"))
     }
 

@@ -37,7 +37,8 @@ fn changed_lines(out: &mut PatchWriter, old: &[u8], new: &[u8]) -> Result<()> {
 
 /// Writes `changes`, of which there is at least one, with the lines between and around them.
 fn hunk(out: &mut PatchWriter, input: &InternedInput<&[u8]>, changes: &[Hunk]) -> Result<()> {
-    let (first, last) = (&changes[0], &changes[changes.len() - 1]);
+    let first = &changes[0];
+    let last = &changes[changes.len() - 1];
     let leading = first.before.start.min(CONTEXT);
     let trailing = (input.before.len() as u32 - last.before.end).min(CONTEXT);
     let widened = |start: u32, end: u32| u64::from(start - leading)..u64::from(end + trailing);

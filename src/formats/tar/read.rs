@@ -290,7 +290,8 @@ pub(crate) struct Content<'m, 'a> {
 
 impl Read for Content<'_, '_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (origin, length) = (self.members.origin, self.left.min(buffer.len() as u64) as usize);
+        let origin = self.members.origin;
+        let length = self.left.min(buffer.len() as u64) as usize;
         if length == 0 {
             return Ok(0);
         }

@@ -124,7 +124,8 @@ impl<W: Write> TarWriter<W> {
 
 /// `LENGTH mtime=SECONDS.NANOS\n`, whose length counts its own two digits.
 fn pax_mtime(mtime: Timestamp) -> Vec<u8> {
-    let (sign, nanos) = (if mtime.seconds < 0 { "-" } else { "" }, mtime.as_nanos().unsigned_abs());
+    let sign = if mtime.seconds < 0 { "-" } else { "" };
+    let nanos = mtime.as_nanos().unsigned_abs();
     let record = format!(" mtime={sign}{}.{:09}\n", nanos / 1_000_000_000, nanos % 1_000_000_000);
     format!("{}{record}", record.len() + 2).into_bytes()
 }

@@ -62,7 +62,8 @@ impl Interpreter<'_> {
                 ));
             }
         };
-        let (mut tasks, mut ids) = (Vec::new(), HashSet::new());
+        let mut tasks = Vec::new();
+        let mut ids = HashSet::new();
         let values = each(Some(list));
         for value in values {
             let task = self.task(value, values.len() == 1)?;
@@ -127,7 +128,8 @@ impl Interpreter<'_> {
 
     /// `visible` holds the task's other roots, in order.
     fn hidden(&mut self, list: Option<&Value>, visible: &[Named]) -> Result<Vec<TaskRoot>> {
-        let (mut hidden, mut named) = (Vec::new(), Vec::new());
+        let mut hidden = Vec::new();
+        let mut named = Vec::new();
         for item in each(list) {
             let is_mapping = matches!(item.shape, Shape::Map(_));
             self.own_fields(is_mapping.then_some(item), HIDDEN, HIDDEN_KEYS)?;
@@ -228,7 +230,9 @@ impl Interpreter<'_> {
             if let Some(index) = keys.iter().position(|known| known == name) {
                 found[index] = Some(value);
             } else if let Some(meant) = keys.iter().find(|known| is_near_miss(name, known)) {
-                let (file, line, name) = (text::brief(self.file), key.line, text::quote(name));
+                let file = text::brief(self.file);
+                let line = key.line;
+                let name = text::quote(name);
                 let warning =
                     format!("{file}:{line}: the key {name} is ignored; did you mean \"{meant}\"?");
                 if self.warnings.len() < text::SCREENFUL && !self.warnings.contains(&warning) {

@@ -63,11 +63,13 @@ pub(super) fn find<'a>(
     let paths = spellings(root);
     let key = (&paths, manifest.roots.iter().map(|root| &root.source).collect::<Vec<_>>());
     let known_clear = store.map(|store| store.searched(&key)).unwrap_or_default();
-    let (mut clear, mut holders) = (HashSet::new(), vec![Vec::new(); paths.len()]);
+    let mut clear = HashSet::new();
+    let mut holders = vec![Vec::new(); paths.len()];
     let first_in = |text: &[u8]| paths.iter().position(|path| mentions(text, path));
 
     let original = Dir::open(root).ok();
-    let (mut in_tree, mut in_original) = (Cursor::new(tree), original.as_ref().map(Cursor::new));
+    let mut in_tree = Cursor::new(tree);
+    let mut in_original = original.as_ref().map(Cursor::new);
     let mut buffer = vec![0; 64 << 10];
     let mut read = |cursor: &mut Cursor, path: &RelPath, search: Extent| {
         let file = cursor.parent_of(path).and_then(|(dir, name)| dir.open_file(name)).ok()?;
@@ -145,7 +147,8 @@ fn spellings(root: &Path) -> Vec<Workdir> {
 
 fn search_for(entry: &Entry) -> Option<Extent> {
     let (file, (parent, name)) = (entry.file()?, entry.path.split_last()?);
-    let (name, folder) = (name.as_bytes(), parent.as_bytes().rsplit(|&byte| byte == b'/').next());
+    let name = name.as_bytes();
+    let folder = parent.as_bytes().rsplit(|&byte| byte == b'/').next();
     let is_import_hook = name.ends_with(b".pth")
         || name.ends_with(b".egg-link")
         || name.starts_with(b"__editable__");

@@ -114,7 +114,8 @@ impl CaptureTasks {
             return Err(Error::new(Code::Usage, "a path can take the snapshot of only one task"));
         }
         let tags = self.options.tags_of(file.tasks())?;
-        let (mut batch, mut tasks) = (Batch::new(self, file, control)?, Vec::new());
+        let mut batch = Batch::new(self, file, control)?;
+        let mut tasks = Vec::new();
         for (task, tags) in file.tasks().iter().zip(tags) {
             control.check()?;
             match batch.capture_and_tag(task, tags) {
@@ -165,13 +166,15 @@ impl<'a> Batch<'a> {
 
     fn capture_and_tag(&mut self, task: &Task, tags: Vec<Tag>) -> Result<CapturedTask> {
         let mut done = self.capture(task)?;
-        let (job, control) = (self.job, self.control);
+        let job = self.job;
+        let control = self.control;
         job.options.set_tags(tags, &mut done.captured, done.hidden.as_mut(), control).map(|()| done)
     }
 
     /// The hidden files come first, so that a task that fails leaves no workspace snapshot.
     fn capture(&mut self, task: &Task) -> Result<CapturedTask> {
-        let (options, root) = (&self.job.options, self.job.root.as_deref());
+        let options = &self.job.options;
+        let root = self.job.root.as_deref();
         let mut source =
             task.source_hiding(root, self.hidden_sources.clone()).with_options_of(&options.source);
         // Without a checkout, tasks that differ only in their `ref` share a capture.
@@ -202,7 +205,8 @@ impl<'a> Batch<'a> {
     }
 
     fn capture_hidden(&mut self, source: Source, workspace: &Source) -> Result<Captured> {
-        let (job, control) = (self.job, self.control);
+        let job = self.job;
+        let control = self.control;
         let assets = self.expanded(workspace)?.all_assets()?.into_iter();
         let mounts = assets.filter(|asset| asset.role == Role::Mount).map(|asset| asset.target);
         let capture = |(source, mounts): &(Source, Vec<RelPath>)| {

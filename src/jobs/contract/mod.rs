@@ -52,7 +52,9 @@ enum Start<'a> {
 impl<'a> Run<'a> {
     /// Checks the directory `sandbox`, as it is, against the file `contract`.
     pub fn new(sandbox: impl Into<PathBuf>, contract: impl Into<PathBuf>) -> Self {
-        let (sandbox, contract, rules) = (sandbox.into(), contract.into(), Rules::default());
+        let sandbox = sandbox.into();
+        let contract = contract.into();
+        let rules = Rules::default();
         let start = Start::AsItIs;
         Self { sandbox, contract, update: false, rules, confine: None, start, limits: None }
     }
@@ -122,7 +124,8 @@ impl<'a> Run<'a> {
             _ => sandbox.scan(),
         }?;
         let ending = direct::execute(command, &sandbox.path, landlock, control)?;
-        let (after, leftovers) = (sandbox.scan()?, Leftovers::new(&rules.leftover)?);
+        let after = sandbox.scan()?;
+        let leftovers = Leftovers::new(&rules.leftover)?;
         let effects = observe::effects(&before, &after, &leftovers, &sandbox.path, control)?;
         let found = Contract { ending, rules, effects };
 

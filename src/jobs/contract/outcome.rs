@@ -56,7 +56,8 @@ impl Serialize for Ran {
             Some(Ending::Signal(signal)) => (None, Some(signal)),
             None => (None, None),
         };
-        let (found, expected) = (halves(Some(self.ending)), halves(self.expected_ending));
+        let found = halves(Some(self.ending));
+        let expected = halves(self.expected_ending);
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("exit_code", &found.0)?;
         map.serialize_entry("signal", &found.1)?;

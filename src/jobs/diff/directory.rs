@@ -41,7 +41,8 @@ pub(super) struct Cache<'a> {
 impl<'a> Cache<'a> {
     /// A comparison makes no store, and writes nothing in a tree that it compares.
     pub(super) fn load(diff: &'a Diff, workspace: &Path, algorithm: Algorithm) -> Option<Self> {
-        let (store, resolved) = (diff.store.as_ref()?, paths::resolve(workspace).ok()?);
+        let store = diff.store.as_ref()?;
+        let resolved = paths::resolve(workspace).ok()?;
         let is_apart = paths::inside(store.path(), sys::inode_at(&resolved).ok()?).is_none();
         (is_apart && store.path().is_dir()).then(|| {
             let known = Arc::new(store.known_files(&resolved, algorithm));

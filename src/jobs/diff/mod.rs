@@ -83,7 +83,8 @@ impl Diff {
     /// Trees that differ are no error here: see [`Compared::check`]. An empty mount
     /// point in a directory stands for the mount that the other side has there.
     pub fn run(&self, before: &Side, after: &Side, control: &Control) -> Result<Compared> {
-        let (sides, mut selection) = ([before, after], self.selection.clone());
+        let sides = [before, after];
+        let mut selection = self.selection.clone();
         let mut listed = sides.into_iter().filter_map(Side::manifest).flat_map(Manifest::content);
         selection.include_git |= listed.any(|entry| entry.path.name() == Some(DOT_GIT));
         Ok(Trees::read(self, sides, &selection, Purpose::List, control)?.compared)

@@ -20,10 +20,12 @@ pub(super) fn convert(
         _ => return Ok(()),
     };
     let same_size = entries.iter().enumerate().filter_map(|(index, entry)| {
-        let (file, other) = (entry.file()?, others[Entry::find(others, &entry.path)?].file()?);
+        let file = entry.file()?;
+        let other = others[Entry::find(others, &entry.path)?].file()?;
         (file.size == other.size).then(|| (index, entry.path.clone(), *file))
     });
-    let (same_size, tree) = (same_size.collect::<Vec<_>>(), snapshot.tree()?);
+    let same_size = same_size.collect::<Vec<_>>();
+    let tree = snapshot.tree()?;
     let workers = pool::each(
         control.threads(),
         &same_size,

@@ -22,7 +22,8 @@ pub(crate) fn selected(
     }
     let filter = Filter::new(&Selection { tracked: false, gitignore: false, ..selection.clone() })?;
     let scope = filter.scope(&Arc::new(RootPlan::plain(RelPath::root())));
-    let (mut kept, mut left_out) = (Vec::with_capacity(entries.len()), None);
+    let mut kept = Vec::with_capacity(entries.len());
+    let mut left_out = None;
     for entry in entries {
         control.check()?;
         if left_out.is_some_and(|above| entry.path.is_within(above)) {

@@ -56,7 +56,8 @@ impl Side {
 
     /// What the snapshot's manifest says. Neither its signature nor its tree is verified.
     pub fn from_snapshot(snapshot: Snapshot) -> Result<Self> {
-        let (name, manifest) = (snapshot.path().to_owned(), snapshot.manifest()?);
+        let name = snapshot.path().to_owned();
+        let manifest = snapshot.manifest()?;
         Ok(Self { name, contents: Contents::Snapshot(snapshot, manifest) })
     }
 
@@ -125,7 +126,8 @@ pub(super) fn common_algorithm(sides: [&Side; 2]) -> Result<Algorithm> {
 
 fn is_snapshot(path: &Path) -> Result<bool> {
     let dir = paths::open_dir(path)?;
-    let (mut parts, mut others) = (0, 0);
+    let mut parts = 0;
+    let mut others = 0;
     let listed = dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
         Kind::Directory if name == TREE => parts += 1,
         Kind::File if name == MANIFEST => parts += 1,

@@ -168,7 +168,8 @@ impl ImageWriter<'_> {
         &self,
         fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
     ) -> Result<(StagedBlob, T)> {
-        let (name, mode) = (StagingName::random(), 0o666 & self.packer.allowed_mode);
+        let name = StagingName::random();
+        let mode = 0o666 & self.packer.allowed_mode;
         let file =
             self.staging.dir.create_file(name.as_name(), mode).cannot("write", self.layout)?;
         let mut out = Measured::new(BufWriter::with_capacity(256 << 10, &file));
@@ -179,7 +180,8 @@ impl ImageWriter<'_> {
 
     /// Moves the blobs in and tags the image. Warns if the tag was another image's.
     fn publish(&self, blobs: &[StagedBlob], image: Descriptor) -> Result<Vec<String>> {
-        let (output_dir, control) = (self.staging.output_dir, self.packer.control);
+        let output_dir = self.staging.output_dir;
+        let control = self.packer.control;
         fs::lock(&output_dir.dir, self.layout, Lock::Exclusive, LOCK_TIMEOUT, control)?;
         control.check()?;
         let mut index = match read_index(output_dir)? {
@@ -192,7 +194,8 @@ impl ImageWriter<'_> {
         self.move_blobs_in(blobs).cannot("write in", self.layout)?;
         let listed = index.manifests.get_or_insert_default();
         let moved = |old: Descriptor| {
-            let (tag, digest) = (old.tag().unwrap_or_default(), text::escape(&old.digest));
+            let tag = old.tag().unwrap_or_default();
+            let digest = text::escape(&old.digest);
             format!("the tag {tag} was moved from the image {digest}")
         };
         let replaced = listed.extract_if(.., |old| old.tag() == image.tag());
@@ -213,7 +216,8 @@ impl ImageWriter<'_> {
         };
         let folder = enter(&enter(&self.staging.output_dir.dir, BLOBS[0])?, BLOBS[1])?;
         for StagedBlob { name: hidden, measure: (digest, _) } in blobs {
-            let (hidden, digits) = (hidden.as_name(), digest.hash.to_hex());
+            let hidden = hidden.as_name();
+            let digits = digest.hash.to_hex();
             if let Ok(old) = folder.stat_child(Name::literal(&digits)) {
                 let file = self.staging.dir.open_file(hidden)?;
                 let is_file = old.identity.kind() == sys::Kind::File;

@@ -91,13 +91,15 @@ impl Pack {
         control: &Control,
     ) -> Result<Packed> {
         let packer = Packer::new(snapshot, self.base.as_deref(), &self.trust, control)?;
-        let (shown, resolved) = (output.shown(), snapshot.admit_output(&output)?);
+        let shown = output.shown();
+        let resolved = snapshot.admit_output(&output)?;
         output.write_with_mode(Existing::Refuse, 0o666 & packer.allowed_mode, control, |out| {
             compression.encode(out, &shown, control, |out| {
                 packer.write(Metadata::Included, packer.entries(), out, &shown)
             })
         })?;
-        let (delta, summary) = (packer.delta(), packer.trusted.summary);
+        let delta = packer.delta();
+        let summary = packer.trusted.summary;
         Ok(Packed { summary, output: resolved, image: None, delta, warnings: Vec::new() })
     }
 
@@ -116,7 +118,8 @@ impl Pack {
         let warning = image.ambiguity();
         let (image, mut warnings) = image::write(&packer, &layout, tag)?;
         warnings.extend(warning);
-        let (delta, summary) = (packer.delta(), packer.trusted.summary);
+        let delta = packer.delta();
+        let summary = packer.trusted.summary;
         Ok(Packed { summary, output: layout, image: Some(image), delta, warnings })
     }
 }

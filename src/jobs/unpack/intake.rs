@@ -130,8 +130,8 @@ impl<'a> Intake<'a> {
         writer: &mut Writer,
     ) -> Result<()> {
         let mut file = writer.create(path, node.mode)?;
-        let (mut hasher, mut buffer) =
-            (self.manifest.algorithm().hasher(), vec![0; CHUNK as usize]);
+        let mut hasher = self.manifest.algorithm().hasher();
+        let mut buffer = vec![0; CHUNK as usize];
         for offset in (0..node.size).step_by(CHUNK as usize) {
             self.tree.control.check()?;
             let chunk = &mut buffer[..CHUNK.min(node.size - offset) as usize];
@@ -146,7 +146,8 @@ impl<'a> Intake<'a> {
     }
 
     fn write_batch(&mut self, origin: &Path) -> Result<()> {
-        let (tree, algorithm) = (self.tree, self.manifest.algorithm());
+        let tree = self.tree;
+        let algorithm = self.manifest.algorithm();
         pool::each(
             tree.control.threads(),
             &self.batch,

@@ -98,7 +98,8 @@ impl Unpack {
 
     /// Reads an image from an OCI layout.
     pub fn image(&self, image: &Image, control: &Control) -> Result<Unpacked> {
-        let (destination, layers) = (self.resolved()?, Layers::open(image)?);
+        let destination = self.resolved()?;
+        let layers = Layers::open(image)?;
         layers.read_top(control, |top| {
             self.build(top, &destination, image.layout(), control, |intake, root_count| {
                 layers.read_roots(root_count, control, |members| intake.take(members))
@@ -146,7 +147,8 @@ impl Unpack {
             base.as_ref().map(|base| base.find(&manifest, |at| intake.lacks(at), control));
         let from_base = from_base.transpose()?;
         let widest_mode = if intake.finish(from_base.as_ref(), origin)? { 0o777 } else { 0o700 };
-        let (manifest, mode) = (&manifest, widest_mode & (0o700 | !tree.umask));
+        let manifest = &manifest;
+        let mode = widest_mode & (0o700 | !tree.umask);
         let signer = match (&signature, &summary.signer) {
             (Some(signature), Some(_)) => Signer::Trusted(signature),
             (Some(signature), None) => Signer::Unchecked(signature),
@@ -159,7 +161,8 @@ impl Unpack {
                 (draft.publish_at(path, manifest, mode, signer)?.0, false)
             }
             Destination::Store(store) => {
-                let (source, previous) = (None, None);
+                let source = None;
+                let previous = None;
                 let new = NewSnapshot {
                     manifest,
                     signer,

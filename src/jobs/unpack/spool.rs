@@ -61,7 +61,8 @@ impl Signed for Spool {
     }
 
     fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (origin, control) = (MANIFEST.as_ref(), &Control::new());
+        let origin = MANIFEST.as_ref();
+        let control = &Control::new();
         io::copy(&mut Cancellable { input: self.reader(), origin, control }, out).map(drop)
     }
 }

@@ -123,7 +123,8 @@ impl Verify {
         control: &Control,
     ) -> Result<Vec<Piece<'m>>> {
         let top = paths::open_dir(directory)?;
-        let (mut differences, mut unbound) = (Vec::new(), Vec::new());
+        let mut differences = Vec::new();
+        let mut unbound = Vec::new();
         // Git rewrites a `.git` whenever it is used, so a made one is passed over.
         let pieces = pieces.into_iter().flat_map(Piece::with_inner);
         for piece in pieces.filter(|piece| piece.root.role != Role::Git) {

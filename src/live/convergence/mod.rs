@@ -171,7 +171,8 @@ impl Convergence {
 
         self.note_changes(&mut report);
         self.start_over();
-        let (is_refused, is_disturbed) = (!report.refused.is_empty(), report.is_disturbed());
+        let is_refused = !report.refused.is_empty();
+        let is_disturbed = report.is_disturbed();
         // A refusal outranks a busy tree, and a rest takes two passes to judge.
         let owes_a_pass = is_first && (is_refused || self.goal.gap.is_some());
         let expects_changes = match &mut self.writers {

@@ -15,7 +15,8 @@ fn outcome(text: &str) -> (Outcome, Duration) {
         None => (text, Duration::ZERO),
     };
     let (what, path) = text.split_once(' ').unwrap_or((text, "."));
-    let (path, mut report) = (RelPath::exact(path.as_bytes()).unwrap(), Report::default());
+    let path = RelPath::exact(path.as_bytes()).unwrap();
+    let mut report = Report::default();
     let refused = |refusal, stands| vec![Refused { path: path.clone(), refusal, stands }];
     match what {
         "blocked" => return (Outcome::Blocked(Error::new(Code::GitBusy, "")), elapsed),

@@ -53,7 +53,8 @@ impl<'a> Learner<'a> {
         // This comes before the listing, so that any change which it misses gets a later stamp.
         let settled = tick::is_past(identity.ctime);
         let names = Names::list(dir, buffer)?;
-        let (volume, stillness) = (self.volume(&identity, || dir.volume()), Stillness::default());
+        let volume = self.volume(&identity, || dir.volume());
+        let stillness = Stillness::default();
         if Policy::new(volume, &stillness).for_metadata(settled) == Evidence::Stamps {
             let value = Value::Directory(Names(names.0.to_vec().into()));
             self.learned.0.push((path.clone(), identity, value));
@@ -64,7 +65,8 @@ impl<'a> Learner<'a> {
     /// Hashes an open file, as [`Reader::hash`] does, and learns it if there is proof.
     pub(crate) fn hash(&mut self, input: Input, reader: &mut Reader) -> Result<Option<Hash>> {
         let Input { file, path, stat } = input;
-        let (identity, stillness) = (stat.identity, Stillness::default());
+        let identity = stat.identity;
+        let stillness = Stillness::default();
         let policy = Policy::new(self.volume(&identity, || file.volume()), &stillness);
         let inspection =
             policy.inspect(file, &identity, || file.write_back().is_ok(), self.control)?;

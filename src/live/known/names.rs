@@ -14,7 +14,8 @@ pub(crate) struct Names<'a>(pub(super) Cow<'a, [u8]>);
 
 impl Names<'_> {
     pub(crate) fn list(dir: &Dir, buffer: &mut ListBuffer) -> sys::Result<Self> {
-        let (mut bytes, mut spans) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut spans = Vec::new();
         dir.list(buffer, |name, kind, _| {
             let start = bytes.len();
             bytes.extend(KINDS.iter().find(|(_, each)| *each == kind).map(|(letter, _)| letter));

@@ -73,7 +73,8 @@ impl Table {
         let offsets = &self.offsets[..];
         let start = (*near).min(offsets.len().checked_sub(1)?);
         let side = order(&offsets[start]);
-        let (mut window, mut step) = (start..start + 1, 1);
+        let mut window = start..start + 1;
+        let mut step = 1;
         while side.is_lt() && window.end < offsets.len() && order(&offsets[window.end - 1]).is_lt()
         {
             (window, step) = (window.end..offsets.len().min(window.end + step), 2 * step);
@@ -96,7 +97,8 @@ impl Table {
 pub(super) fn encode(mut facts: Vec<Fact>) -> Vec<u8> {
     facts.sort_by(|a, b| path_order(a.path, b.path));
     facts.dedup_by(|later, first| later.path == first.path);
-    let (mut out, mut offsets) = (Vec::new(), Vec::new());
+    let mut out = Vec::new();
+    let mut offsets = Vec::new();
     for Fact { path, identity, value } in &facts {
         let (tag, value) = match value {
             Value::File(KnownFile { hash, basis, is_pristine }) => {
@@ -192,7 +194,8 @@ mod tests {
             let paths: Vec<_> = (0..count).map(|_| random_path(&mut random)).collect();
             let table = Table::parse(table_of(&paths)).unwrap();
             for _ in 0..200 {
-                let (path, near) = (random_path(&mut random), &mut random.usize(..70));
+                let path = random_path(&mut random);
+                let near = &mut random.usize(..70);
                 let found = table.find(&path, near).map(|fact| match fact.value {
                     Value::File(file) => usize::from(file.hash.0[0]),
                     Value::Directory(_) => unreachable!(),

@@ -76,7 +76,8 @@ impl Budget {
     /// limit, since a rename can at most count its entries twice.
     pub(super) fn is_hopeless(&self) -> bool {
         self.overflow.get().is_some() && {
-            let (entries, bytes) = (self.entries.load(Relaxed), self.bytes.load(Relaxed));
+            let entries = self.entries.load(Relaxed);
+            let bytes = self.bytes.load(Relaxed);
             entries >= QUICK_ENTRIES && self.excess(Amount { entries, bytes }, 2).is_some()
         }
     }

@@ -103,7 +103,8 @@ impl<'a> Input<'a> {
         let mut records = Vec::new();
         for _ in 0..self.u64()? {
             let path = RelPath::exact(self.bytes()?)?;
-            let (inode, size) = (Inode { device: self.u64()?, number: self.u64()? }, self.u64()?);
+            let inode = Inode { device: self.u64()?, number: self.u64()? };
+            let size = self.u64()?;
             let identity = Identity {
                 inode,
                 size,
@@ -120,7 +121,8 @@ impl<'a> Input<'a> {
         Some(match self.array()? {
             [b'd'] => {
                 let [settled, left_out_git, left_out_special] = self.array()?.map(|flag| flag != 0);
-                let (ignore_token, group) = (self.u64()?, self.u32()?);
+                let ignore_token = self.u64()?;
+                let group = self.u32()?;
                 Content::Directory(Listing {
                     ignore_token,
                     settled,

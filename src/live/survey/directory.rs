@@ -8,7 +8,7 @@ use std::time::Duration;
 use itertools::EitherOrBoth::{Both, Left, Right};
 use itertools::merge_join_by;
 
-use super::worker::{Claim, Item, ListedDir, Task, Visit, Worker};
+use super::worker::{Claim, Item, ListedDir, Visit, WalkTask, Worker};
 use super::{Cause, Content, Listing, Pass, Record, Refusal, Rules, Sink, Watching};
 use crate::base::pool::BATCH;
 use crate::base::{Context, Name, RelPath, Result, seam};
@@ -24,7 +24,7 @@ use crate::sys::inotify::Writes;
 use crate::sys::{self, Dir, Identity, Kind, OsError, Stat};
 
 /// The task that starts a pass over one root, at the top of the tree.
-pub(super) fn top(pass: &Pass, root: usize, rules: Rules) -> Task {
+pub(super) fn top(pass: &Pass, root: usize, rules: Rules) -> WalkTask {
     let outside = ListedDir {
         root,
         path: RelPath::root(),
@@ -37,7 +37,7 @@ pub(super) fn top(pass: &Pass, root: usize, rules: Rules) -> Task {
     };
     let is_known = !pass.records[root].is_empty();
     let item = if is_known { Item::Known(0) } else { Item::New(RelPath::root()) };
-    Task::Directory(Arc::new(outside), item, None)
+    WalkTask::Directory(Arc::new(outside), item, None)
 }
 
 /// A selected entry and its inode number.
@@ -69,16 +69,16 @@ impl<S: Sink> Worker<'_, S> {
     pub(super) fn run(
         &mut self,
         cursor: &mut Cursor,
-        task: Task,
-        more: &mut Vec<Task>,
+        task: WalkTask,
+        more: &mut Vec<WalkTask>,
     ) -> Result<()> {
         self.pass.plan.control.check()?;
         match task {
             _ if self.pass.budget.is_hopeless() => Ok(()),
-            Task::Directory(parent, item, seen) => {
+            WalkTask::Directory(parent, item, seen) => {
                 self.directory(cursor, Visit::new(self.pass, &parent, &item), seen, more)
             }
-            Task::Entries(parent, items) => self.entries(cursor, &parent, items, more),
+            WalkTask::Entries(parent, items) => self.entries(cursor, &parent, items, more),
         }
     }
 
@@ -87,9 +87,11 @@ impl<S: Sink> Worker<'_, S> {
         cursor: &mut Cursor,
         visit: Visit,
         seen: Option<Identity>,
-        more: &mut Vec<Task>,
+        more: &mut Vec<WalkTask>,
     ) -> Result<()> {
-        let (pass, path, parent) = (self.pass, visit.path, visit.parent);
+        let pass = self.pass;
+        let path = visit.path;
+        let parent = visit.parent;
         seam!(pass.plan.control, Opening, path);
         let opened = cursor.enter(path.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
         let (dir, stat) = match opened {
@@ -148,9 +150,10 @@ impl<S: Sink> Worker<'_, S> {
                 items
             }
         };
-        let (listed, mut items) = (Arc::new(listed), items.into_iter().peekable());
+        let listed = Arc::new(listed);
+        let mut items = items.into_iter().peekable();
         while items.peek().is_some() {
-            more.push(Task::Entries(Arc::clone(&listed), items.by_ref().take(BATCH).collect()));
+            more.push(WalkTask::Entries(Arc::clone(&listed), items.by_ref().take(BATCH).collect()));
         }
         Ok(())
     }
@@ -171,7 +174,8 @@ impl<S: Sink> Worker<'_, S> {
         before: &Before,
         now: &Identity,
     ) -> LastListing {
-        let (then, path) = (&before.identity, visit.path);
+        let then = &before.identity;
+        let path = visit.path;
         if then.inode == now.inode && listed.rules == Rules::Same && !visit.is_covered(self.pass) {
             return LastListing::Holds;
         } else if !then.is_same_directory(now) {
@@ -226,7 +230,8 @@ impl<S: Sink> Worker<'_, S> {
         stat: &Stat,
         mut listing: Listing,
     ) -> Result<Option<Vec<Item>>> {
-        let (path, now) = (visit.path, stat.identity);
+        let path = visit.path;
+        let now = stat.identity;
         listing.group = stat.group;
         let known = self.known.as_mut().and_then(|known| known.names_in(path, &now));
         let mut found = match self.list(dir, path, &listed.scope, &mut listing, known) {
@@ -260,7 +265,8 @@ impl<S: Sink> Worker<'_, S> {
         if let Some(next) = source.below(path).and_then(|rest| rest.names().next()) {
             return Ok(vec![(path.child(next), 0)]);
         }
-        let (filter, mut listed) = (self.pass.filter, Vec::new());
+        let filter = self.pass.filter;
+        let mut listed = Vec::new();
         let control = &self.pass.plan.control;
         let mut add = |name: Name, kind, inode| {
             // Many patterns against a wide directory can take minutes.
@@ -300,7 +306,8 @@ impl<S: Sink> Worker<'_, S> {
             }
             _ => None,
         };
-        let (known, mut items) = (Record::children(records, below), Vec::new());
+        let known = Record::children(records, below);
+        let mut items = Vec::new();
         for pair in merge_join_by(known, paths, |&index, path| records[index].path.cmp(path)) {
             match pair {
                 Both(index, path) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::worker::{Item, ListedDir, Task, Visit, Worker};
+use super::worker::{Item, ListedDir, Visit, WalkTask, Worker};
 use super::{Content, Record, Refusal, Sink};
 use crate::base::{Context, Name, Result, seam};
 use crate::fs::{Cursor, SOLO_FROM};
@@ -27,7 +27,7 @@ impl<S: Sink> Worker<'_, S> {
         cursor: &mut Cursor,
         parent: &Arc<ListedDir>,
         items: Vec<Item>,
-        more: &mut Vec<Task>,
+        more: &mut Vec<WalkTask>,
     ) -> Result<()> {
         // This thread may have to open the path anew, and it may lead elsewhere by now.
         let entered = cursor.enter(parent.path.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
@@ -36,7 +36,8 @@ impl<S: Sink> Worker<'_, S> {
             Err(cause) if cause.is_gone_or_replaced() || cause == OsError::Denied => None,
             Err(cause) => return Err(cause).cannot("open", &parent.path),
         };
-        let (is_alone, mut subdirectories) = (items.len() == 1, Vec::new());
+        let is_alone = items.len() == 1;
+        let mut subdirectories = Vec::new();
         for item in items {
             let visit = Visit::new(self.pass, parent, &item);
             let (Some(dir), Some(name)) = (dir, visit.path.name()) else {
@@ -46,9 +47,9 @@ impl<S: Sink> Worker<'_, S> {
             match self.entry(dir, name, visit, is_alone)? {
                 Next::Nothing => {}
                 Next::List(seen) => {
-                    subdirectories.push(Task::Directory(Arc::clone(parent), item, seen));
+                    subdirectories.push(WalkTask::Directory(Arc::clone(parent), item, seen));
                 }
-                Next::ReadAlone => more.push(Task::Entries(Arc::clone(parent), vec![item])),
+                Next::ReadAlone => more.push(WalkTask::Entries(Arc::clone(parent), vec![item])),
             }
         }
         self.charge(&parent.path);
@@ -60,7 +61,8 @@ impl<S: Sink> Worker<'_, S> {
         if !visit.is_covered(self.pass) {
             return Ok(self.pass_over(visit));
         }
-        let (path, root) = (visit.path, visit.root());
+        let path = visit.path;
+        let root = visit.root();
         seam!(self.pass.plan.control, Looking, path);
         let stat = match dir.stat_child(name) {
             Ok(stat) => stat,
@@ -123,7 +125,9 @@ impl<S: Sink> Worker<'_, S> {
     }
 
     fn objection(&self, dir: &Dir, visit: Visit, stat: &Stat) -> Result<Option<Refusal>> {
-        let (path, root, kind) = (visit.path, visit.root(), stat.identity.kind());
+        let path = visit.path;
+        let root = visit.root();
+        let kind = stat.identity.kind();
         if root.is_new_match(path) {
             return Ok(Some(Refusal::NewMatch));
         }

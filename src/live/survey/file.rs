@@ -35,7 +35,7 @@ enum Read {
     Probe,
 }
 
-enum Outcome {
+enum ReadOutcome {
     Whole { identity: Identity, hash: Option<Hash>, basis: Evidence },
     Skipped,
     Disturbed(Cause),
@@ -83,15 +83,17 @@ impl<S: Sink> Worker<'_, S> {
 
         self.forget(visit, &now)?;
         let outcome = match (fits, self.reads_changes()) {
-            (false, _) => Outcome::Skipped,
+            (false, _) => ReadOutcome::Skipped,
             (true, false) => self.read(dir, name, visit, seen, Read::Probe)?,
             (true, true) => self.read(dir, name, visit, seen, Read::Take)?,
         };
         let (identity, content) = match outcome {
-            Outcome::Whole { identity, hash, basis } => (identity, Content::File { hash, basis }),
-            Outcome::Refused(refusal) => (now, Content::Refused(refusal)),
-            Outcome::Skipped => (now, Content::Pending),
-            Outcome::Disturbed(cause) => {
+            ReadOutcome::Whole { identity, hash, basis } => {
+                (identity, Content::File { hash, basis })
+            }
+            ReadOutcome::Refused(refusal) => (now, Content::Refused(refusal)),
+            ReadOutcome::Skipped => (now, Content::Pending),
+            ReadOutcome::Disturbed(cause) => {
                 self.disturb(visit.path, cause, Some(now.inode));
                 (now, Content::Pending)
             }
@@ -110,7 +112,7 @@ impl<S: Sink> Worker<'_, S> {
         then: &Identity,
         first: Option<Hash>,
     ) -> Result<bool> {
-        let Outcome::Whole { identity, hash, basis } =
+        let ReadOutcome::Whole { identity, hash, basis } =
             self.read(dir, name, visit, seen, Read::Compare(first))?
         else {
             return Ok(false);
@@ -135,27 +137,28 @@ impl<S: Sink> Worker<'_, S> {
         visit: Visit,
         seen: &Stat,
         read: Read,
-    ) -> Result<Outcome> {
-        let (plan, path) = (self.pass.plan, visit.path);
+    ) -> Result<ReadOutcome> {
+        let plan = self.pass.plan;
+        let path = visit.path;
         seam!(plan.control, Opening, path);
         let file = match self.open(dir, name, seen)? {
             Err(cause) if cause.is_gone_or_replaced() => {
-                return Ok(Outcome::Disturbed(Cause::WhileOpening));
+                return Ok(ReadOutcome::Disturbed(Cause::WhileOpening));
             }
-            Err(OsError::WouldBlock) => return Ok(Outcome::Disturbed(Cause::Writer)),
+            Err(OsError::WouldBlock) => return Ok(ReadOutcome::Disturbed(Cause::Writer)),
             Err(OsError::Denied | OsError::NotPermitted) => {
-                return Ok(Outcome::Refused(Refusal::Denied));
+                return Ok(ReadOutcome::Refused(Refusal::Denied));
             }
             opened => opened.cannot("open", path)?,
         };
         let stat = file.stat().cannot("stat", path)?;
         let identity = stat.identity;
         if !identity.is_same_entry(&seen.identity) {
-            return Ok(Outcome::Disturbed(Cause::WhileOpening));
+            return Ok(ReadOutcome::Disturbed(Cause::WhileOpening));
         } else if identity.size > seen.identity.size {
             self.uncharged.add(Amount { entries: 0, bytes: identity.size - seen.identity.size });
             if !self.charge(path) {
-                return Ok(Outcome::Skipped);
+                return Ok(ReadOutcome::Skipped);
             }
         }
 
@@ -163,7 +166,7 @@ impl<S: Sink> Worker<'_, S> {
         let write_back = || read != Read::Probe && self.write_back(dir, &file);
         let basis = match policy.inspect(&file, &identity, write_back, &plan.control)? {
             Inspection::Ready(basis) => basis,
-            Inspection::WriterRefused => return Ok(Outcome::Disturbed(Cause::Writer)),
+            Inspection::WriterRefused => return Ok(ReadOutcome::Disturbed(Cause::Writer)),
             Inspection::WriterAccepted => {
                 self.report.busy.push(path.clone());
                 Evidence::Reread
@@ -176,9 +179,9 @@ impl<S: Sink> Worker<'_, S> {
         }
         let input = Input { file: &file, stat: &stat, path };
         let hash = match (read, visit.root().target_of(path)) {
-            (Read::Probe, _) => return Ok(Outcome::Skipped),
+            (Read::Probe, _) => return Ok(ReadOutcome::Skipped),
             (Read::Take, _) if plan.purpose == Purpose::Rest && basis != Evidence::Reread => {
-                return Ok(Outcome::Whole { identity, hash: None, basis });
+                return Ok(ReadOutcome::Whole { identity, hash: None, basis });
             }
             (Read::Take, Some(target)) => self.sink.take(&target, input, &mut self.reader)?,
             (Read::Compare(Some(first)), Some(target)) if identity.size >= COMPARE_FROM => {
@@ -193,15 +196,15 @@ impl<S: Sink> Worker<'_, S> {
         seam!(plan.control, Closing, path);
         let after = file.stat().cannot("stat", path)?.identity;
         Ok(match hash {
-            Some(_) if after == identity => Outcome::Whole { identity, hash, basis },
+            Some(_) if after == identity => ReadOutcome::Whole { identity, hash, basis },
             // That may have been a hard link, or a write whose mtime was put back.
             Some(_) if after.is_same_but_for_ctime(&identity) => {
-                Outcome::Whole { identity, hash, basis: Evidence::Reread }
+                ReadOutcome::Whole { identity, hash, basis: Evidence::Reread }
             }
             None if after == identity && policy.has_pseudo_files() => {
-                Outcome::Refused(Refusal::PseudoFile)
+                ReadOutcome::Refused(Refusal::PseudoFile)
             }
-            _ => Outcome::Disturbed(Cause::WhileReading),
+            _ => ReadOutcome::Disturbed(Cause::WhileReading),
         })
     }
 

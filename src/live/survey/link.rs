@@ -68,7 +68,8 @@ impl<S: Sink> Worker<'_, S> {
         visit: Visit,
         now: Identity,
     ) -> Result<()> {
-        let (pass, path) = (self.pass, visit.path);
+        let pass = self.pass;
+        let path = visit.path;
         let content = Content::MountPoint {
             settled: tick::wait_out(now.ctime, BRIEF_WAIT, &pass.plan.control)?,
         };

@@ -101,7 +101,9 @@ impl Survey {
         mut report: Report,
         sink: impl Fn() -> S + Sync,
     ) -> Result<Report> {
-        let (plan, records, watches) = (&self.plan, &self.records[..], &self.watches);
+        let plan = &self.plan;
+        let records = &self.records[..];
+        let watches = &self.watches;
         let (is_disturbed, is_refused, slow_write_backs) = Default::default();
         let budget = Budget::new(plan.limits, plan.purpose);
         let pass = Pass {
@@ -126,7 +128,8 @@ impl Survey {
             || (Cursor::new(&plan.top), Worker::new(&pass, sink())),
             |(cursor, worker), task, more| worker.run(cursor, task, more),
         )?;
-        let (mut edits, mut watched) = (Edits::default(), Vec::new());
+        let mut edits = Edits::default();
+        let mut watched = Vec::new();
         for (_, mut worker) in workers {
             watched.append(&mut worker.watched);
             edits.absorb(worker.edits);

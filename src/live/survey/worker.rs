@@ -16,7 +16,7 @@ use crate::model::Placed;
 use crate::select::{RootPlan, Scope};
 use crate::sys::{self, Dir, Identity, Inode, ListBuffer, Volume};
 
-pub(super) enum Task {
+pub(super) enum WalkTask {
     /// List a directory, given the identity that was seen from its parent.
     Directory(Arc<ListedDir>, Item, Option<Identity>),
     Entries(Arc<ListedDir>, Vec<Item>),
@@ -261,7 +261,8 @@ impl<'a, S: Sink> Worker<'a, S> {
     }
 
     pub(super) fn drop_subtree(&mut self, root: usize, index: usize) -> Result<()> {
-        let (records, plan) = (&self.pass.records[root], &self.pass.plan.roots[root]);
+        let records = &self.pass.records[root];
+        let plan = &self.pass.plan.roots[root];
         let range = index..Record::end_of(records, index);
         for record in records[range.clone()].iter().rev() {
             // A directory that holds a nested root stays, with that root's files in it.

@@ -38,7 +38,8 @@ pub(super) fn screen(input: impl Read, origin: &Path, limits: Limits) -> Result<
 /// Whether the name of our format is anywhere in the text, which ends at any NUL.
 pub(super) fn names_format(input: impl Read) -> io::Result<bool> {
     const NAME: &[u8] = b"\"stillframe-manifest";
-    let (mut text, mut window) = (as_utf8(input.take(MAX_MANIFEST_BYTES)), Vec::new());
+    let mut text = as_utf8(input.take(MAX_MANIFEST_BYTES));
+    let mut window = Vec::new();
     while text.by_ref().take(64 << 10).read_to_end(&mut window)? > 0 {
         if memchr::memmem::find(&window, NAME).is_some() {
             return Ok(true);
@@ -92,8 +93,14 @@ impl Reader<'_> {
     }
 
     fn manifest(&mut self, json: &mut Stream) -> Result<(Manifest, Format)> {
-        let (mut format, mut hash, mut digest, mut git) = (None, None, None, None);
-        let (mut workdir, mut undo, mut roots, mut entries) = (None, None, None, None);
+        let mut format = None;
+        let mut hash = None;
+        let mut digest = None;
+        let mut git = None;
+        let mut workdir = None;
+        let mut undo = None;
+        let mut roots = None;
+        let mut entries = None;
         let keys = ["format", "hash", "digest", "git", "workdir", "undo", "roots", "entries"];
         json.object(&keys, |json, key| {
             match key {
@@ -110,7 +117,8 @@ impl Reader<'_> {
         })?;
         let format = json.required(format, "format")?;
         json.required(hash, "hash")?;
-        let (digest, roots) = (json.required(digest, "digest")?, json.required(roots, "roots")?);
+        let digest = json.required(digest, "digest")?;
+        let roots = json.required(roots, "roots")?;
         let entries = json.required(entries, "entries")?;
         json.end().map(|()| (Manifest { digest, git, workdir, undo, roots, entries }, format))
     }
@@ -161,7 +169,10 @@ impl Reader<'_> {
     }
 
     fn root(&mut self, json: &mut Stream) -> Result<Root> {
-        let (mut source, mut target, mut role, mut digest) = (None, None, None, None);
+        let mut source = None;
+        let mut target = None;
+        let mut role = None;
+        let mut digest = None;
         let mut scratch = Vec::new();
         json.object(&["source", "target", "role", "digest", "scratch"], |json, key| {
             match key {
@@ -183,8 +194,11 @@ impl Reader<'_> {
     }
 
     fn undo(&mut self, json: &mut Stream) -> Result<Undo> {
-        let (mut absent, mut kept, mut exclude) = (None, None, None);
-        let (mut gitignore, mut partial) = (None, None);
+        let mut absent = None;
+        let mut kept = None;
+        let mut exclude = None;
+        let mut gitignore = None;
+        let mut partial = None;
         json.object(&["absent", "kept", "exclude", "gitignore", "partial"], |json, key| {
             match key {
                 "absent" => absent = Some(self.paths(json, List::Absent)?),

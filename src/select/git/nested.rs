@@ -50,7 +50,8 @@ impl NestedRepositories {
         };
         let stamp = |file: PathBuf| (file.clone(), sys::identity_at(&file).ok());
         let sources = worktree.deciding_files(Some(selection))?.into_iter().map(stamp).collect();
-        let (rules, mut hasher) = (worktree.repository(selection)?, DefaultHasher::new());
+        let rules = worktree.repository(selection)?;
+        let mut hasher = DefaultHasher::new();
         rules.hash(&mut hasher);
         let token = hasher.finish();
         let found = Arc::new(NestedRepository { top: top.clone(), rules, token, sources });

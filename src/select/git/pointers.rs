@@ -46,7 +46,8 @@ pub(crate) fn points_out(dir: &Dir, path: &RelPath, kind: Kind) -> Result<bool> 
         }
         (Kind::File, b"alternates") if path.as_bytes().ends_with(b"/objects/info/alternates") => {
             // Its lines are relative to `objects`, and may be in quotes.
-            let (from, text) = (path.parent().unwrap_or_default(), text()?);
+            let from = path.parent().unwrap_or_default();
+            let text = text()?;
             let mut lines =
                 text.split(|&byte| byte == b'\n').filter(|line| !line.starts_with(b"#"));
             lines.any(|line| leads_out(&from, line.strip_prefix(b"\"").unwrap_or(line)))

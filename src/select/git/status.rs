@@ -8,7 +8,7 @@ use super::{Worktree, in_temporary_folder};
 use crate::base::{Name, RelPath, Result};
 use crate::fs::StagingName;
 use crate::git::DOT_GIT;
-use crate::git::index::{self, Row};
+use crate::git::index::{self, IndexRow};
 use crate::git::{Git, records};
 
 impl Worktree {
@@ -25,7 +25,7 @@ impl Worktree {
             for (code, path) in status(&git)? {
                 if code == *b"??" { &mut untracked } else { &mut changed }.push(path);
             }
-            for Row { path, .. } in rows.iter().filter(|row| row.is_submodule()) {
+            for IndexRow { path, .. } in rows.iter().filter(|row| row.is_submodule()) {
                 match git.submodule(path)? {
                     Some(inner) => repositories.push((at.join(path.borrowed()), inner)),
                     None => untracked.extend(stray_entries(&git, path)),
@@ -90,12 +90,12 @@ fn stray_entries(git: &Git, submodule: &RelPath) -> Vec<RelPath> {
 
 /// The changed files among those flagged `assume-unchanged` or `skip-worktree`, which
 /// `status` does not look at. They are compared through an index that has no flags.
-fn flagged_changes(git: &Git, rows: &[Row]) -> Result<Vec<RelPath>> {
+fn flagged_changes(git: &Git, rows: &[IndexRow]) -> Result<Vec<RelPath>> {
     let mut flagged: Vec<_> =
         rows.iter().filter(|row| row.skips_worktree() || row.is_assumed_unchanged()).collect();
     if !flagged.is_empty() && git.is_set("core.sparseCheckout")? {
         // A sparse checkout is meant to lack files.
-        let exists = |row: &Row| git.directory.join(&row.path).symlink_metadata().is_ok();
+        let exists = |row: &IndexRow| git.directory.join(&row.path).symlink_metadata().is_ok();
         flagged.retain(|row| !row.skips_worktree() || exists(row));
     }
     if flagged.is_empty() {

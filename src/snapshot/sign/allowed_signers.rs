@@ -80,7 +80,8 @@ pub struct EditedSigners {
 
 impl AllowedSigner {
     fn new(name: &str, options: Option<&str>, key: &PublicKey) -> Self {
-        let (name, options) = (name.to_owned(), options.map(str::to_owned));
+        let name = name.to_owned();
+        let options = options.map(str::to_owned);
         Self { name, signer: key.fingerprint(), public_key: key.line(), options }
     }
 
@@ -110,7 +111,9 @@ impl AllowedSigners {
             true => read_own_list(&self.path)?,
             false => read_key_file(&self.path)?,
         };
-        let (mut signers, mut unread, mut first_unread) = (Vec::new(), 0, None);
+        let mut signers = Vec::new();
+        let mut unread = 0;
+        let mut first_unread = None;
         for line in list::lines(&text_of(&bytes)) {
             match AllowedSigner::of(&line) {
                 Some(signer) => signers.push(signer),
@@ -136,8 +139,10 @@ impl AllowedSigners {
         let keys = PublicKey::read_all(key_file.as_ref())?;
         let file = self.lock(control)?;
         let mut bytes = file.read()?;
-        let (text, length) = (text_of(&bytes).into_owned(), bytes.len());
-        let (mut present, mut warnings) = (HashSet::new(), Vec::new());
+        let text = text_of(&bytes).into_owned();
+        let length = bytes.len();
+        let mut present = HashSet::new();
+        let mut warnings = Vec::new();
         let given: HashSet<_> = keys.iter().map(PublicKey::line).collect();
         for line in list::lines(&text).filter(|line| line.names().any(|listed| listed == name)) {
             let Some((_, key)) = line.options_and_key() else { continue };
@@ -173,7 +178,9 @@ impl AllowedSigners {
     /// Removes `name` from every line, and each line that then names nobody. A name that
     /// is not listed gives a warning.
     pub fn remove(&self, name: &str, control: &Control) -> Result<EditedSigners> {
-        let (path, mut signers, mut changed) = (self.absolute()?, Vec::new(), false);
+        let path = self.absolute()?;
+        let mut signers = Vec::new();
+        let mut changed = false;
         let mut warnings = Vec::new();
         if exists(&self.path).cannot("stat", &self.path)? {
             let file = self.lock(control)?;

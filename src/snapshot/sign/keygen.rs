@@ -45,8 +45,8 @@ pub(super) fn verify(
     signature: &Signature,
     manifest: &dyn Signed,
 ) -> io::Result<Result<(), Option<Objection>>> {
-    let (list, signature) =
-        (MemoryFile::new(list.as_bytes())?, MemoryFile::new(signature.text.as_bytes())?);
+    let list = MemoryFile::new(list.as_bytes())?;
+    let signature = MemoryFile::new(signature.text.as_bytes())?;
     let mut first = None;
     for name in names {
         let mut command = keygen("verify");

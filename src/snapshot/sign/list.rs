@@ -66,7 +66,8 @@ impl<'a> Line<'a> {
 
 /// Splits at the first white space outside double quotes.
 fn split_field(text: &str) -> (&str, &str) {
-    let (mut is_quoted, mut is_escaped) = (false, false);
+    let mut is_quoted = false;
+    let mut is_escaped = false;
     let end = text.find(|character: char| {
         is_quoted ^= character == '"' && !is_escaped;
         is_escaped = character == '\\';

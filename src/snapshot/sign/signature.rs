@@ -44,7 +44,8 @@ impl Signature {
             Some(certificate) => {
                 certificate.verify_signature().map_err(|_| "has a certificate that was altered")?;
                 // The crate verifies only with a bare key. The signed bytes do not include it.
-                let (hash, signature) = (parsed.hash_alg(), parsed.signature().clone());
+                let hash = parsed.hash_alg();
+                let signature = parsed.signature().clone();
                 SshSig::new(key.bare().clone(), NAMESPACE, hash, signature)
                     .map_err(|cause| cause.to_string())?
             }

@@ -138,7 +138,8 @@ impl Insert<'_> {
         if matches!(self.new.signer, Signer::Unchecked(_)) {
             return Ok(false);
         }
-        let (manifest, origin) = (self.new.manifest, self.store.path());
+        let manifest = self.new.manifest;
+        let origin = self.store.path();
         Ok(Trust::default().check(manifest, self.id, self.signature()?, origin).is_ok())
     }
 
@@ -186,7 +187,9 @@ impl Insert<'_> {
     /// reuse, and the tree is either untouched since we wrote it or has the listed hashes.
     /// An unshared folder is damaged too if someone has linked one of its files.
     pub(super) fn check(&self, folder: OwnFolder) -> Result<Found> {
-        let (snapshot, manifest, control) = (&folder.snapshot, self.new.manifest, self.control);
+        let snapshot = &folder.snapshot;
+        let manifest = self.new.manifest;
+        let control = self.control;
         let Some(tree) = snapshot.tree().ok().filter(|_| self.has_our_manifest(snapshot)) else {
             return control.check().map(|()| Found::Damaged(folder));
         };

@@ -113,10 +113,12 @@ impl Store {
         new: NewSnapshot<'a>,
         supplier: Option<Supplier<'a>>,
     ) -> Result<Inserted> {
-        let (control, sync) = (draft.control, draft.sync);
+        let control = draft.control;
+        let sync = draft.sync;
         let rule = ReuseRule::new(draft.stat()?.owner, draft.output_dir());
         let draft = draft.add_manifest(new.manifest)?;
-        let (id, manifest_file) = (draft.id, draft.open_manifest()?);
+        let id = draft.id;
+        let manifest_file = draft.open_manifest()?;
         let signature = OnceCell::new();
         let mut job = Insert {
             store: self,
@@ -157,7 +159,8 @@ impl Store {
                     job.repair_siblings(&snapshot, &name);
                 }
                 let durability = if sync { Durability::Synced } else { Durability::Unknown };
-                let (reused, is_cached) = (has_intact_sibling, false);
+                let reused = has_intact_sibling;
+                let is_cached = false;
                 let inserted = Inserted { snapshot, id, reused, name, durability, seen, is_cached };
                 return Ok(job.finish(inserted));
             }
@@ -212,7 +215,8 @@ impl Insert<'_> {
         if needs_signature && !self.add_signature(&folder)? {
             return Ok(None);
         }
-        let (dir, path) = (&folder.snapshot.dir, folder.snapshot.path());
+        let dir = &folder.snapshot.dir;
+        let path = folder.snapshot.path();
         let mode = dir.stat().cannot("stat", path)?.identity.permissions();
         let allowed = mode & (self.new.widest_mode | 0o700);
         if allowed != mode {
@@ -229,7 +233,9 @@ impl Insert<'_> {
         }
         // This fails in a read-only store, from which `gc` removes nothing anyway.
         let _ = dir.touch();
-        let (snapshot, name, id) = (folder.snapshot, folder.name, self.id);
+        let snapshot = folder.snapshot;
+        let name = folder.name;
+        let id = self.id;
         let is_cached = cached == Some(durability);
         let inserted = Inserted { snapshot, id, reused: true, name, durability, seen, is_cached };
         Ok(Some(self.finish(inserted)))

@@ -26,7 +26,8 @@ impl Insert<'_> {
 
     /// Signs an unsigned folder. Returns false if it has changed since we looked.
     pub(super) fn add_signature(&self, folder: &OwnFolder) -> Result<bool> {
-        let (signature, dir) = (self.signature()?.unwrap_or_default(), &folder.snapshot.dir);
+        let signature = self.signature()?.unwrap_or_default();
+        let dir = &folder.snapshot.dir;
         let staging = Staging::create(self.rule.snapshots, 1)?;
         let Some(_lock) = self.lock_if_unchanged(folder)? else { return Ok(false) };
         let add = || {
@@ -72,7 +73,8 @@ impl Insert<'_> {
             StoredSignature::Absent => None,
             StoredSignature::Damaged => return Ok(()),
         };
-        let (manifest, path) = (self.new.manifest, damaged.snapshot.path());
+        let manifest = self.new.manifest;
+        let path = damaged.snapshot.path();
         let mode = damaged.snapshot.dir.stat().cannot("stat", path)?.identity.permissions();
         let draft = Draft::begin(self.rule.snapshots, path, self.sync, self.control)?;
         let mut seen = vec![None; manifest.entries.len()];

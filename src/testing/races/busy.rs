@@ -8,7 +8,8 @@ fn restless(race: Race, mut action: impl FnMut(&Tree, usize) + Send + Clone + 's
     race.control.seam().skip_sleep();
     for nth in 1..=10 {
         for path in ["z", "e/y"] {
-            let (tree, mut action) = (race.tree(), action.clone());
+            let tree = race.tree();
+            let mut action = action.clone();
             race.control.seam().at(Moment::Looking, path, nth, move || action(&tree, nth));
         }
     }

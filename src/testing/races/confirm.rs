@@ -6,7 +6,8 @@ use super::*;
 fn a_tree_at_rest_is_read_once() {
     let race = Race::new();
     assert_eq!(race.succeeds().evidence, race.best_evidence());
-    let (reads, listings) = (race.reads_of("a"), race.control.seam().count(Moment::Listed, "d"));
+    let reads = race.reads_of("a");
+    let listings = race.control.seam().count(Moment::Listed, "d");
     assert_eq!((reads, listings), (race.with_confirmation(1), 1));
 }
 
@@ -70,7 +71,8 @@ fn a_new_hard_link_costs_only_a_second_reading() {
 #[test]
 fn without_proof_every_file_is_read_twice() {
     let tmpfs = Race::under("/dev/shm");
-    let (mut no_lease, mut reread) = (Race::new(), Race::new());
+    let mut no_lease = Race::new();
+    let mut reread = Race::new();
     (no_lease.stillness.no_lease, reread.stillness.reread) = (true, true);
     for race in [tmpfs, no_lease, reread] {
         assert_eq!((race.succeeds().evidence, race.reads_of("a")), (Evidence::Reread, 2));
@@ -153,7 +155,8 @@ fn a_stamp_in_the_future_is_no_proof_for_a_directory_or_a_link() {
         symlink("a", race.tree().path("l")).unwrap();
         race.paths = vec!["empty", "l"];
         let expected = if lag == 0 { (Evidence::Stamps, 1) } else { (Evidence::Reread, 2) };
-        let (evidence, seam) = (race.succeeds().evidence, race.control.seam());
+        let evidence = race.succeeds().evidence;
+        let seam = race.control.seam();
         assert_eq!((evidence, seam.count(Moment::Listed, "empty")), expected);
         assert_eq!((evidence, seam.count(Moment::Opening, "l")), expected);
     }

@@ -50,10 +50,8 @@ fn a_file_that_is_not_of_its_size_gets_no_hash() {
         for actual in [size.saturating_sub(1), size, size + 1] {
             race.tree().open("a").set_len(actual).unwrap();
             for algorithm in [Algorithm::Sha256, Algorithm::Blake3] {
-                let (input, mut reader) = (
-                    Input { file: &file, stat: &stat, path: &RelPath::root() },
-                    Reader::new(algorithm, &control),
-                );
+                let input = Input { file: &file, stat: &stat, path: &RelPath::root() };
+                let mut reader = Reader::new(algorithm, &control);
                 let expected = (actual == size).then(|| algorithm.hash(&vec![0; size as usize]));
                 assert_eq!(reader.hash(input).unwrap(), expected, "{size} {actual}");
                 assert_eq!(

@@ -155,7 +155,8 @@ impl Race {
     #[track_caller]
     fn succeeds(&self) -> Captured {
         let captured = self.run().unwrap();
-        let (snapshot, control) = (Snapshot::open(&captured.summary.path).unwrap(), Control::new());
+        let snapshot = Snapshot::open(&captured.summary.path).unwrap();
+        let control = Control::new();
         let verify = Verify::new().trust(Trust { allow_unsigned: true, ..Trust::default() });
         verify.run(&snapshot, &control).unwrap();
         verify.tree(self.tree().0, self.selection.clone()).run(&snapshot, &control).unwrap();

@@ -19,7 +19,8 @@ type State = BTreeMap<RelPath, Node>;
 
 /// What the tree holds now, found without any of the code under test.
 fn state_of(tree: &Tree) -> State {
-    let (mut state, mut directories) = (State::new(), vec![tree.0.clone()]);
+    let mut state = State::new();
+    let mut directories = vec![tree.0.clone()];
     while let Some(directory) = directories.pop() {
         let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
         for path in paths.filter(|path| path.extension().is_none()) {
@@ -127,9 +128,11 @@ fn run(seed: u64) -> (Option<usize>, usize) {
     // A few changes keep coming back, as a busy writer's do. Any other may come by chance.
     let habits: Vec<_> =
         (0..random.usize(2..6)).map(|_| Change::any(&mut random, has_logs)).collect();
-    let (tree, odds) = (race.tree(), random.usize(2..25));
+    let tree = race.tree();
+    let odds = random.usize(2..25);
     let history = Arc::new(Mutex::new(vec![state_of(&tree)]));
-    let (states, mut counts) = (Arc::clone(&history), 0..random.usize(5..120));
+    let states = Arc::clone(&history);
+    let mut counts = 0..random.usize(5..120);
     race.control.seam().skip_sleep();
     race.control.seam().always(move || {
         let mut note = || states.lock().unwrap().push(state_of(&tree));

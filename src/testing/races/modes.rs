@@ -42,7 +42,8 @@ fn a_hard_linker_that_never_rests_raises_no_alarm() {
     let files: Vec<_> = (0..20).map(|n| format!("{n}/file")).collect();
     files.iter().for_each(|file| race.tree().write(file, "old"));
     symlink("a", race.tree().path("l")).unwrap();
-    let (tree, mut moments) = (race.tree(), 0);
+    let tree = race.tree();
+    let mut moments = 0;
     race.control.seam().always(move || {
         moments += 1;
         let reached = files.iter().take(moments / 100).map(String::as_str);

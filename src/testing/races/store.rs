@@ -8,7 +8,8 @@ use crate::store::{Retention, Tag};
 /// A store with one unsigned snapshot of `src`, which holds the file `a`.
 fn stored() -> (tempfile::TempDir, Store, Capture, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
-    let (source, store) = (folder.path().join("src"), folder.path().join("store"));
+    let source = folder.path().join("src");
+    let store = folder.path().join("store");
     std::fs::create_dir(&source).unwrap();
     std::fs::write(source.join("a"), "a").unwrap();
     let store = Store::new(store).unwrap();
@@ -32,7 +33,8 @@ fn set_tag(store: &Store, path: &Path) {
 #[test]
 fn a_snapshot_tagged_during_a_collection_stays() {
     let (_folder, store, _, path) = stored();
-    let (control, rival) = (Control::new(), store.clone());
+    let control = Control::new();
+    let rival = store.clone();
     control.seam().at(Moment::Looking, ".", 1, move || set_tag(&rival, &path));
     assert_eq!(store.gc(&keep_none(), &control).unwrap().kept, 1);
     assert!(control.seam().is_spent());
@@ -44,7 +46,8 @@ fn a_tag_that_moves_during_a_collection_stays() {
     set_tag(&store, &path);
     std::fs::write(folder.path().join("src/b"), "b").unwrap();
     let newer = capture.run(&Control::new()).unwrap().summary;
-    let (control, rival) = (Control::new(), store.clone());
+    let control = Control::new();
+    let rival = store.clone();
     control.seam().at(Moment::Opening, ".", 1, move || set_tag(&rival, &newer.path));
     store.gc_tagged(&"*".parse().unwrap(), &keep_none(), &control).unwrap();
     assert_eq!(store.id_of_tag(&"t".parse().unwrap()).unwrap(), Some(newer.id));
@@ -54,7 +57,8 @@ fn a_tag_that_moves_during_a_collection_stays() {
 fn a_folder_that_a_rival_has_just_repaired_is_not_replaced_again() {
     let (_folder, _, capture, path) = stored();
     File::open(path.join("tree/a")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
-    let (control, rival) = (Control::new(), capture.clone());
+    let control = Control::new();
+    let rival = capture.clone();
     let repair = move || assert!(!rival.run(&Control::new()).unwrap().reused);
     control.seam().at(Moment::Opening, "manifest.json.sig", 1, repair);
     assert!(capture.run(&control).unwrap().reused && control.seam().is_spent());
@@ -78,7 +82,9 @@ fn a_new_snapshot_is_safe_from_a_collection_until_it_has_its_tags() {
     for has_tasks in [false, true] {
         let (folder, store, capture, _) = stored();
         std::fs::write(folder.path().join("src/b"), "b").unwrap();
-        let (control, rival, capture) = (Control::new(), store.clone(), capture.tag("t"));
+        let control = Control::new();
+        let rival = store.clone();
+        let capture = capture.tag("t");
         let collect = move || drop(rival.gc(&keep_none(), &Control::new()).unwrap());
         control.seam().at(Moment::Tagging, ".", 1, collect);
         if has_tasks {

@@ -28,7 +28,8 @@ impl<'a> Blobs<'a> {
             let contents = Contents::new(snapshot, top, manifest, control);
             return Self::Snapshot { contents, manifest };
         }
-        let (cursor, reader) = (Cursor::new(top), Reader::new(algorithm, control));
+        let cursor = Cursor::new(top);
+        let reader = Reader::new(algorithm, control);
         Self::Directory { cursor, reader, kept, control }
     }
 

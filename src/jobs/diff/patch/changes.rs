@@ -49,7 +49,8 @@ impl<'a> Change<'a> {
             (None, None) => None,
             (Some(Leaf::Link(old)), Some(Leaf::Link(new))) if old == new => None,
             (Some(Leaf::File(old)), Some(Leaf::File(new))) if old.hash == new.hash => {
-                let (old, new) = (Mode::of_file(old.mode), Mode::of_file(new.mode));
+                let old = Mode::of_file(old.mode);
+                let new = Mode::of_file(new.mode);
                 (old != new).then_some(Self::Mode { path, old, new })
             }
             _ => Some(Self::Content { path, old, new }),
@@ -65,7 +66,9 @@ impl<'a> Change<'a> {
 
 impl<'a> Changes<'a> {
     pub(super) fn between(before: &'a [Entry], after: &'a [Entry]) -> Self {
-        let (mut changes, mut forbidden, mut modes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut changes = Vec::new();
+        let mut forbidden = Vec::new();
+        let mut modes = Vec::new();
         for pair in merge_join_by(before, after, |old, new| old.path.cmp(&new.path)) {
             let (path, old, new) = match pair {
                 Left(old) => (&old.path, Leaf::of(&old.node), None),

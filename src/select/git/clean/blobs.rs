@@ -50,7 +50,8 @@ fn is_blob_of(node: &Node, blob: Hash, algorithm: Algorithm) -> bool {
 /// A Git LFS pointer names its content by SHA-256. Where the capture has that
 /// hash, a large file need not be copied and put through the filter.
 fn is_lfs_pointer_to(file: &FileNode, blob: Hash, algorithm: Algorithm) -> bool {
-    let (hash, size) = (file.hash.to_hex(), file.size);
+    let hash = file.hash.to_hex();
+    let size = file.size;
     let pointer =
         format!("version https://git-lfs.github.com/spec/v1\noid sha256:{hash}\nsize {size}\n");
     algorithm == Algorithm::Sha256 && algorithm.hash(pointer.as_bytes()) == blob

@@ -50,9 +50,11 @@ impl Checkout {
         dir: &Dir,
     ) -> Result<Vec<RelPath>> {
         let top = paths::open_dir(&self.git.directory)?;
-        let (mut live, mut copies) = (Cursor::new(&top), Cursor::creating(dir, 0o777));
+        let mut live = Cursor::new(&top);
+        let mut copies = Cursor::creating(dir, 0o777);
         let mut reader = Reader::new(self.algorithm, &self.git.control);
-        let (mut copied, mut unequal) = (Vec::new(), Vec::new());
+        let mut copied = Vec::new();
+        let mut unequal = Vec::new();
         for &(captured, row) in files {
             let path = &row.path;
             let copy = create(&mut copies, path).cannot("write in", folder)?;

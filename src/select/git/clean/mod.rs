@@ -87,7 +87,7 @@ impl Checkout {
         let mut missing: Vec<_> = missing.map(|row| row.path.clone()).collect();
         if !missing.is_empty() && self.git.is_set("core.sparseCheckout")? {
             let listing = index::list(&self.git)?;
-            let sparse = index::rows(&listing).filter(index::Row::skips_worktree);
+            let sparse = index::rows(&listing).filter(index::IndexRow::skips_worktree);
             let mut sparse: Vec<_> = sparse.map(|row| row.path).collect();
             sparse.sort_unstable();
             missing.retain(|path| RelPath::find(&sparse, path).is_none());
@@ -126,7 +126,8 @@ impl Checkout {
 
     /// The tracked entries whose kind, execute bit or content is not the commit's.
     fn modified(&self) -> Result<Vec<RelPath>> {
-        let (mut modified, mut alike) = (Vec::new(), Vec::new());
+        let mut modified = Vec::new();
+        let mut alike = Vec::new();
         for entry in &self.entries {
             match self.committed_at(&entry.path) {
                 Some(row) if row.mode != Mode::of(&entry.node) => modified.push(entry.path.clone()),

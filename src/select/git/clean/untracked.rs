@@ -23,8 +23,10 @@ impl Checkout {
             ignores.add(directory, &text)?;
         }
         let top = paths::open_dir(&self.git.directory)?;
-        let (mut cursor, mut visited) = (Cursor::new(&top), HashSet::new());
-        let (mut untracked, mut ignored) = (Vec::new(), None);
+        let mut cursor = Cursor::new(&top);
+        let mut visited = HashSet::new();
+        let mut untracked = Vec::new();
+        let mut ignored = None;
         for path in new {
             self.git.control.check()?;
             if ignored.as_ref().is_some_and(|above| path.is_within(above)) {
