@@ -22,6 +22,7 @@ class Log(Protocol):
 class Common(TypedDict, total=False):
     store: PathArg | None
     threads: int | None
+    no_sync: bool
 
 
 class Select(Common, total=False):
@@ -73,7 +74,6 @@ class CaptureOptions(ScanOptions, total=False):
     key: PathArg | None
     unsigned: bool
     no_times: bool
-    no_sync: bool
     no_share: bool
     checkout: bool
     ref: str | None

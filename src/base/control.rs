@@ -20,7 +20,10 @@ pub(crate) static PROMPTS: AtomicU64 = AtomicU64::new(0);
 
 /// Threads, progress and cancellation. Clones share all three.
 #[derive(Clone, Debug, Default)]
-pub struct Control(Arc<Shared>);
+pub struct Control {
+    shared: Arc<Shared>,
+    pub(crate) skips_sync: bool,
+}
 
 #[derive(Debug, Default)]
 struct Shared {
@@ -54,19 +57,25 @@ impl Control {
 
     /// Uses at most `threads` workers.
     pub fn with_threads(threads: NonZeroUsize) -> Self {
-        Self(Arc::new(Shared { wanted_threads: Some(threads), ..Shared::default() }))
+        let shared = Arc::new(Shared { wanted_threads: Some(threads), ..Shared::default() });
+        Self { shared, skips_sync: false }
+    }
+
+    /// With `false`, no job waits for the disk, so a power cut may lose what it has reported.
+    pub fn sync(self, sync: bool) -> Self {
+        Self { skips_sync: !sync, ..self }
     }
 
     /// Makes the job clean up and return [`Code::Interrupted`].
     pub fn cancel(&self) {
-        self.0.cancelled.store(true, Relaxed);
+        self.shared.cancelled.store(true, Relaxed);
     }
 
     /// A reading that any thread may take while the job runs.
     pub fn progress(&self) -> Progress {
-        let total_bytes = Some(self.0.total_bytes.load(Relaxed)).filter(|&total| total > 0);
+        let total_bytes = Some(self.shared.total_bytes.load(Relaxed)).filter(|&total| total > 0);
         Progress {
-            bytes: self.0.bytes.load(Relaxed),
+            bytes: self.shared.bytes.load(Relaxed),
             total_bytes,
             prompting: PROMPTS.load(Relaxed) > 0,
         }
@@ -75,9 +84,9 @@ impl Control {
     /// The workers to use on a warm cache and on a cold one, given the most that the
     /// system allows. That is asked once.
     pub(crate) fn threads_within(&self, allowed: impl FnOnce() -> usize) -> (usize, usize) {
-        *self.0.threads.get_or_init(|| {
+        *self.shared.threads.get_or_init(|| {
             let cpus = || thread::available_parallelism().map_or(1, NonZeroUsize::get);
-            let wanted = self.0.wanted_threads.map(NonZeroUsize::get);
+            let wanted = self.shared.wanted_threads.map(NonZeroUsize::get);
             let warm = wanted.unwrap_or_else(cpus);
             let cold = wanted.unwrap_or(warm.max(THREADS_ON_A_COLD_CACHE));
             let most = allowed().clamp(1, MAX_THREADS);
@@ -86,7 +95,7 @@ impl Control {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.0.cancelled.load(Relaxed) || CAUGHT_SIGNAL.load(Relaxed) != 0 {
+        if self.shared.cancelled.load(Relaxed) || CAUGHT_SIGNAL.load(Relaxed) != 0 {
             return Err(Error::new(Code::Interrupted, "interrupted"));
         }
         Ok(())
@@ -105,16 +114,16 @@ impl Control {
     }
 
     pub(crate) fn add_bytes(&self, bytes: u64) {
-        self.0.bytes.fetch_add(bytes, Relaxed);
+        self.shared.bytes.fetch_add(bytes, Relaxed);
     }
 
     pub(crate) fn expect_bytes(&self, bytes: u64) {
-        self.0.total_bytes.fetch_add(bytes, Relaxed);
+        self.shared.total_bytes.fetch_add(bytes, Relaxed);
     }
 
     #[cfg(test)]
     pub(crate) fn seam(&self) -> &crate::base::seam::Seam {
-        &self.0.seam
+        &self.shared.seam
     }
 }
 

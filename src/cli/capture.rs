@@ -72,9 +72,6 @@ pub struct Args {
     /// Record no mtimes, so that two checkouts give the same manifest
     #[arg(long)]
     no_times: bool,
-    /// Do not wait for the disk
-    #[arg(long)]
-    no_sync: bool,
     /// Share no file with another stored snapshot, now or later
     #[arg(long)]
     no_share: bool,
@@ -114,7 +111,7 @@ impl Args {
             (None, false) => Signing::Default,
         };
         let mut capture = Capture::new(source.limits(self.limits.limits()));
-        capture = capture.signing(signing).times(!self.no_times).sync(!self.no_sync);
+        capture = capture.signing(signing).times(!self.no_times);
         if let Some(destination) = context.destination(self.out.clone())? {
             capture = capture.destination(destination);
         }

@@ -26,6 +26,9 @@ pub struct Globals {
     /// The store [default: $STILLFRAME_STORE, or $XDG_DATA_HOME/stillframe]
     #[arg(long, global = true, value_name = "DIR")]
     store: Option<PathBuf>,
+    /// Do not wait for the disk: a power cut may lose what was reported
+    #[arg(long, global = true)]
+    no_sync: bool,
     /// When to use colour
     #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
     color: ColorChoice,
@@ -48,6 +51,7 @@ pub enum Reference<'a> {
 impl Context {
     pub fn new(globals: Globals) -> Self {
         let control = globals.threads.map_or_else(Control::new, Control::with_threads);
+        let control = control.sync(!globals.no_sync);
         let console = Console::new(globals.json, globals.quiet, globals.color);
         Self { control, console, store: globals.store }
     }

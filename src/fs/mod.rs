@@ -9,6 +9,7 @@
 //! says which mount made it, and only users of that mount sweep it.
 
 mod cursor;
+mod durability;
 mod flusher;
 mod frozen;
 mod lock;
@@ -24,6 +25,7 @@ mod tree;
 mod writable;
 
 pub(crate) use cursor::Cursor;
+pub(crate) use durability::Durability;
 pub(crate) use flusher::Flusher;
 pub(crate) use frozen::{inside_snapshot, is_frozen_snapshot, refuse_frozen};
 pub(crate) use lock::{lock, refuse_other_hosts};

@@ -91,7 +91,7 @@ fn publish<T>(
     let staging = Staging::create(&output_dir, 1)?;
     let file = staging.dir.create_file(DRAFT, mode).cannot("write", path)?;
     let value = fill(&mut &file)?;
-    file.sync().cannot("write", path)?;
+    control.durability().sync_file(&file).cannot("write", path)?;
     control.check()?;
     let renamed = match existing {
         Existing::Refuse => staging.dir.rename_new(DRAFT, &output_dir.dir, name),
@@ -99,6 +99,9 @@ fn publish<T>(
     };
     match renamed {
         Err(OsError::AlreadyExists) => Err(OutputDir::output_exists(path)),
-        renamed => renamed.cannot("write", path).and_then(|()| output_dir.sync()).map(|()| value),
+        renamed => renamed
+            .cannot("write", path)
+            .and_then(|()| output_dir.sync(control.durability()))
+            .map(|()| value),
     }
 }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::Durability;
 use crate::base::{Code, Context, Error, Result};
 use crate::fs::paths;
 use crate::sys::Dir;
@@ -28,9 +29,13 @@ impl OutputDir {
         Self { dir, path, created: CreatedDirs(Vec::new()) }
     }
 
-    /// Keeps the directories that were made, even if they are empty.
-    pub(crate) fn keep(mut self) {
+    /// Keeps the directories that were made, even if they are empty, and syncs the way to them.
+    pub(crate) fn keep(mut self, durability: Durability) -> Result<Dir> {
+        if !self.created.0.is_empty() {
+            self.sync(durability)?;
+        }
         self.created.0.clear();
+        Ok(self.dir)
     }
 
     /// Refuses a resolved output path at which there is anything, even a dangling link.
@@ -44,11 +49,11 @@ impl OutputDir {
     }
 
     /// Makes the names in this directory durable, and the way to it.
-    pub(crate) fn sync(&self) -> Result<()> {
+    pub(crate) fn sync(&self, durability: Durability) -> Result<()> {
         for parent in self.created.0.iter().filter_map(|dir| dir.parent()) {
-            Dir::open(parent).and_then(|dir| dir.sync()).cannot("sync", parent)?;
+            Dir::open(parent).and_then(|dir| durability.sync_names(&dir)).cannot("sync", parent)?;
         }
-        self.dir.sync().cannot("sync", &self.path)
+        durability.sync_names(&self.dir).cannot("sync", &self.path)
     }
 }
 

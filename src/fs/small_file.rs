@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use super::StagingName;
+use super::{Durability, StagingName};
 use crate::base::Name;
 use crate::sys::Dir;
 
@@ -11,7 +11,7 @@ pub(crate) fn replace_file(
     dir: &Dir,
     name: Name,
     mode: u32,
-    sync: bool,
+    durability: Durability,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
     let hidden = StagingName::random();
@@ -21,14 +21,9 @@ pub(crate) fn replace_file(
         let mut out = BufWriter::with_capacity(64 << 10, &file);
         fill(&mut out)?;
         out.flush()?;
-        if sync {
-            file.sync()?;
-        }
+        durability.sync_file(&file)?;
         dir.rename_over(hidden.as_name(), dir, name)?;
-        if sync {
-            dir.sync()?;
-        }
-        Ok(())
+        Ok(durability.sync_names(dir)?)
     };
     write().inspect_err(|_| _ = dir.remove_file(hidden.as_name()))
 }

@@ -255,11 +255,11 @@ impl Exec {
             None => manifest.workdir().unwrap_or(&dir).to_owned(),
         };
         // Only what exists can be masked.
-        store.create()?;
+        store.create(control.durability())?;
         let host = Host::new(&machine, &self.sandbox, &store, template, &dir, &workdir)?;
 
         guard::refuse_dangerous(&dir, snapshot, Some(&store))?;
-        let mut workspace = Workspace::claim(&dir, &store, control)?;
+        let mut workspace = Workspace::claim(&dir, &store, self.reset, control)?;
         let restored = self.reset || workspace.is_unfilled(template.id)?;
         let wanted = self.sandbox.mount_mode();
         let mut why_copied = match wanted {
@@ -295,6 +295,8 @@ impl Exec {
             }
         };
         workspace.empty_scratch(&manifest);
+        // An attempt that had lost its last edits would be graded without them.
+        workspace.dir.sync(control.durability())?;
         Ok(Executed {
             summary,
             hidden_id: snapshot.named_by.as_ref().and_then(|named_by| named_by.hidden),

@@ -157,7 +157,7 @@ impl Restore {
                     true,
                     &mut report,
                 )?;
-                created.keep();
+                created.keep(control.durability())?;
             }
         }
         report.warnings.extend(bindings::workdir_warning(&manifest, &dest));

@@ -7,6 +7,7 @@ use crate::base::{Name, RelPath, text};
 use crate::fs::Cursor;
 use crate::git::DOT_GIT;
 use crate::live::survey::{Content, Record};
+use crate::model::Placed;
 use crate::model::{Git, Totals};
 use crate::sys::{Kind, ListBuffer};
 
@@ -21,6 +22,15 @@ pub(crate) struct Confirmed<'a> {
 impl Confirmed<'_> {
     pub(super) fn records(&self) -> &[Vec<Record>] {
         &self.live.survey.records
+    }
+
+    /// Whether any root has a record of this source path.
+    pub(crate) fn has(&self, path: &RelPath) -> bool {
+        self.records().iter().any(|records| Record::find(records, path).is_some())
+    }
+
+    pub(crate) fn record_count(&self) -> usize {
+        self.records().iter().map(Vec::len).sum()
     }
 
     /// For how many milliseconds processes were paused, if any were named.

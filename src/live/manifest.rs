@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Sink;
 use super::survey::{Content, Record};
 use super::{Confirmed, Live};
 use crate::base::{RelPath, Result};
@@ -13,6 +14,19 @@ impl Live {
     pub(super) fn taken(&self) -> impl Iterator<Item = (&RootPlan, &Record)> {
         let roots = self.survey.plan.roots.iter().zip(&self.survey.records);
         roots.flat_map(|(root, records)| taken(root, records).iter().map(|each| (&**root, each)))
+    }
+
+    /// Settles a source that is one whole tree, shows that to `inspect`, and turns the records
+    /// into entries without times. A large tree's records and entries do not fit side by side.
+    pub(crate) fn into_entries<S: Sink, T>(
+        mut self,
+        sink: impl Fn() -> S + Sync,
+        inspect: impl FnOnce(&Confirmed) -> T,
+    ) -> Result<(Vec<Entry>, T)> {
+        let seen = inspect(&self.settle(sink)?);
+        let records = self.survey.records.pop().unwrap_or_default().into_iter().skip(1);
+        let entry = |record: Record| Entry { node: node(&record, false), path: record.path };
+        Ok((records.map(entry).collect(), seen))
     }
 
     /// The source paths of the links that lead out of the tree, with their roots.

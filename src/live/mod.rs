@@ -43,7 +43,7 @@ mod writers;
 pub(crate) use baseline::Baseline;
 pub(crate) use confirmed::Confirmed;
 pub use evidence::Evidence;
-pub(crate) use known::{KnownFiles, Learned, Learner, Lookup, Names, Update};
+pub(crate) use known::{Fact, KnownFiles, Learned, Learner, Lookup, Names};
 pub use source::Source;
 pub(crate) use source::{Asset, Hidden, Revision};
 pub use stillness::Stillness;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::{Signer, Snapshot};
 use crate::base::{Context, Control, Name, Result, seam};
+use crate::fs::Durability;
 use crate::fs::{Flusher, OutputDir, Staging, StagingName, Tree, paths, sweep};
 use crate::model::{Algorithm, Hasher, Id, Manifest, Modes};
 use crate::sys::{Dir, File, Inode, OsError, Stat};
@@ -29,7 +30,6 @@ pub(crate) struct Draft<'a> {
     tree: Dir,
     shown: PathBuf,
     umask: u32,
-    pub(crate) sync: bool,
     flusher: Flusher,
     pub(crate) control: &'a Control,
 }
@@ -52,7 +52,6 @@ impl<'a> Draft<'a> {
     pub(crate) fn begin(
         output_dir: &'a OutputDir,
         shown: &Path,
-        sync: bool,
         control: &'a Control,
     ) -> Result<Self> {
         if is_sweep_due(&output_dir.dir) {
@@ -66,7 +65,6 @@ impl<'a> Draft<'a> {
             tree,
             shown: shown.join(TREE),
             umask,
-            sync,
             flusher: Flusher::default(),
             control,
         })
@@ -88,7 +86,7 @@ impl<'a> Draft<'a> {
         let Self { umask, control, .. } = *self;
         let dir = &self.tree;
         let shown = &*self.shown;
-        let flusher = self.sync.then_some(&self.flusher);
+        let flusher = (control.durability() == Durability::Synced).then_some(&self.flusher);
         Tree {
             dir,
             shown,
@@ -165,7 +163,9 @@ impl<'a> Described<'a> {
         let Self { manifest_file, mut draft, manifest, .. } = self;
         let tree = draft.tree();
         let output_dir = &draft.staging.output_dir.path;
-        let sync_each = draft.sync && manifest.entries.len() <= SYNC_EACH_UP_TO;
+        let durability = draft.control.durability();
+        let sync_each =
+            durability == Durability::Synced && manifest.entries.len() <= SYNC_EACH_UP_TO;
         let close = |file: File| {
             if sync_each {
                 file.sync()?;
@@ -186,11 +186,11 @@ impl<'a> Described<'a> {
         if sync_each {
             tree.sync_each(&manifest.entries)?;
             draft.tree.sync().and_then(|()| draft.folder().sync()).cannot("sync", output_dir)?;
-        } else if draft.sync {
+        } else {
             draft.flusher = Flusher::default();
             // `syncfs` reports only errors since its handle was opened, and this one is
             // older than our writes.
-            draft.folder().sync_volume().cannot("sync", output_dir)?;
+            durability.sync_volume(draft.folder()).cannot("sync", output_dir)?;
         }
         Ok(Sealed { draft })
     }
@@ -220,12 +220,10 @@ impl Sealed<'_> {
             Err(OsError::AlreadyExists) => return Ok(None),
             renamed => renamed.cannot("publish", output_dir.path.join(name))?,
         }
-        if self.draft.sync {
-            // A failed job leaves no output.
-            output_dir
-                .sync()
-                .inspect_err(|_| _ = output_dir.dir.rename_new(name, &output_dir.dir, hidden))?;
-        }
+        // A failed job leaves no output.
+        output_dir
+            .sync(self.draft.control.durability())
+            .inspect_err(|_| _ = output_dir.dir.rename_new(name, &output_dir.dir, hidden))?;
         Ok(Some(Snapshot::held(output_dir.path.join(name), folder)))
     }
 
@@ -237,9 +235,7 @@ impl Sealed<'_> {
         let exchanged = StagingName::random_in(&output_dir.dir)
             .and_then(|spare| output_dir.dir.exchange(hidden, name, spare.as_name()));
         exchanged.cannot("replace", output_dir.path.join(name))?;
-        if self.draft.sync {
-            output_dir.sync()?;
-        }
+        output_dir.sync(self.draft.control.durability())?;
         Ok(Snapshot::held(output_dir.path.join(name), folder))
     }
 

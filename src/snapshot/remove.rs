@@ -70,6 +70,8 @@ impl<'a> Removal<'a> {
             parent.rename_new(trash.as_name(), &parent, name).cannot("restore", path)?;
             return Err(gone(path));
         }
+        // Otherwise a power cut could bring the name back, on a folder that lacks files.
+        control.durability().sync_names(&parent).cannot("remove", path)?;
         fs::remove(&parent, trash.as_name(), control.threads())?;
         Ok(Removed { path: path.to_owned() })
     }

@@ -8,15 +8,17 @@
 
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash as _, Hasher as _};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::Store;
+use super::cache_file::CacheFile;
 use super::folders::FolderName;
 use crate::base::{MAX_KERNEL_PATH, Name};
-use crate::fs::{self, paths};
+use crate::fs::Durability;
+use crate::fs::paths;
 use crate::live::{Baseline, Confirmed, Live};
 use crate::sys::{Dir, ListBuffer, process};
 
@@ -25,12 +27,6 @@ const LAYOUT: u32 = 3;
 
 /// A hidden file that is this old was left by a process that died while writing it.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
-
-/// Room for the default limit on entries. A larger file is a miss.
-const MAX_FILE_BYTES: u64 = 2 << 30;
-
-/// Each cache file ends with the length and the checksum of what comes before.
-const TRAILER_BYTES: usize = 8 + blake3::OUT_LEN;
 
 /// More than the name of a folder takes.
 const MAX_NAME_BYTES: usize = 128;
@@ -42,16 +38,7 @@ pub(super) const RECENT: Name = Name::literal("recent");
 pub(super) const ABOUT_DIRECTORY: &str = "files-";
 
 /// The cache file of one source.
-pub(crate) struct Cache<'a> {
-    pub(super) store: &'a Store,
-    key: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Durability {
-    Unknown,
-    Synced,
-}
+pub(crate) struct Cache<'a>(pub(super) CacheFile<'a>);
 
 /// What the cache knows of a snapshot.
 pub(super) struct Cached {
@@ -61,16 +48,16 @@ pub(super) struct Cached {
 }
 
 impl<'a> Cache<'a> {
-    /// `what` is everything that decides which records a capture makes.
-    pub(crate) fn new(store: &'a Store, what: impl std::hash::Hash) -> Self {
-        Self { store, key: key_of(what) }
+    /// `what` is everything that decides which records a capture of the resolved `source` makes.
+    pub(crate) fn new(store: &'a Store, source: &Path, what: impl std::hash::Hash) -> Self {
+        Self(CacheFile::new(store, key_of(what), Some(source)))
     }
 
     pub(super) fn load(&self, live: &Live) -> Option<(Cached, Baseline)> {
-        let body = live.can_resume().then(|| self.store.read_cache(&self.key))??;
+        let body = live.can_resume().then(|| self.0.read())??;
         let (name, rest) = split_name(&body)?;
         let (is_synced, rest) = rest.split_first()?;
-        let durability = if *is_synced == 1 { Durability::Synced } else { Durability::Unknown };
+        let durability = if *is_synced == 1 { Durability::Synced } else { Durability::Unsynced };
         let (count, rest) = rest.split_first_chunk()?;
         let length = usize::try_from(u64::from_le_bytes(*count)).ok()?.checked_mul(8)?;
         let (numbers, rest) = rest.split_at_checked(length)?;
@@ -80,7 +67,7 @@ impl<'a> Cache<'a> {
 
     /// Records that a snapshot was made from `confirmed`. A failure only slows the next capture.
     pub(super) fn save(&self, cached: &Cached, confirmed: &Confirmed) {
-        self.store.write_cache(&self.key, |out| {
+        self.0.write(|out| {
             let mut head = [cached.name.as_name().as_bytes(), b"\n"].concat();
             head.push((cached.durability == Durability::Synced).into());
             head.extend((cached.fingerprints.len() as u64).to_le_bytes());
@@ -130,34 +117,6 @@ impl Store {
         self.cache_dir().or_else(|| Self::cache_names().iter().find_map(create))
     }
 
-    /// What [`Self::write_cache`] wrote under `key`, if it is whole.
-    pub(super) fn read_cache(&self, key: &str) -> Option<Vec<u8>> {
-        let file = self.cache_dir()?.open_file(Name::literal(key)).ok()?;
-        // The length comes first, so that a large file which is not ours costs no memory.
-        let length = file.stat().ok()?.identity.size.checked_sub(TRAILER_BYTES as u64)?;
-        let mut trailer = [0; TRAILER_BYTES];
-        file.fill_at(&mut trailer, length).ok()?;
-        let checksum = trailer.strip_prefix(&length.to_le_bytes())?;
-        let mut bytes = file.read_whole(MAX_FILE_BYTES).ok()?;
-        bytes.truncate(length.try_into().ok()?);
-        (blake3::hash(&bytes) == *checksum).then_some(bytes)
-    }
-
-    /// Replaces a cache file, and ends it with a trailer. A failure only costs time.
-    pub(super) fn write_cache(
-        &self,
-        key: &str,
-        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) {
-        let Some(folder) = self.create_cache_dir() else { return };
-        let _ = fs::replace_file(&folder, Name::literal(key), 0o600, false, |out| {
-            let mut summed = Checksummed { out, hasher: blake3::Hasher::new() };
-            fill(&mut summed)?;
-            summed.out.write_all(&summed.hasher.count().to_le_bytes())?;
-            summed.out.write_all(summed.hasher.finalize().as_bytes())
-        });
-    }
-
     /// Removes the cache files whose snapshot or directory is gone. A file that names neither,
     /// such as the list of recent snapshots, goes too.
     pub(super) fn prune_cache(&self) {
@@ -182,20 +141,5 @@ impl Store {
                 let _ = folder.remove_file(name);
             }
         });
-    }
-}
-
-struct Checksummed<'a> {
-    out: &'a mut dyn Write,
-    hasher: blake3::Hasher,
-}
-
-impl Write for Checksummed<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.out.write(bytes).inspect(|&count| _ = self.hasher.update(&bytes[..count]))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
     }
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Store;
+use crate::base::Control;
 use crate::base::Result;
 use crate::fs::{OutputDir, paths};
 
@@ -33,10 +34,10 @@ impl Destination {
     }
 
     /// Opens the directory to stage in, making it if need be.
-    pub(crate) fn output_dir(&self) -> Result<OutputDir> {
+    pub(crate) fn output_dir(&self, control: &Control) -> Result<OutputDir> {
         match self {
             Self::Path(path) => OutputDir::create(path.parent().unwrap_or(path)),
-            Self::Store(store) => store.output_dir(),
+            Self::Store(store) => store.output_dir(control),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Store;
 use crate::base::{Code, Context, Error, Name, Result, Timestamp, text};
+use crate::fs::{Durability, OutputDir};
 use crate::fs::{StagingName, paths};
 use crate::model::{Algorithm, Hash, Id};
 use crate::snapshot::Snapshot;
@@ -146,8 +147,8 @@ impl Store {
     }
 
     /// Makes the store's folder if it is missing.
-    pub(crate) fn create(&self) -> Result<Dir> {
-        paths::create_dirs(&self.path, 0o777, &mut Vec::new())
+    pub(crate) fn create(&self, durability: Durability) -> Result<Dir> {
+        OutputDir::create(&self.path)?.keep(durability)
     }
 
     /// Opens a folder without its lock, which `gc` would take for use.
@@ -206,8 +207,8 @@ impl Store {
 
     /// Opens one of the store's own folders, making it if need be. In a store that
     /// several users can write, it gets the store's group and mode, whatever the umask.
-    pub(super) fn create_subfolder(&self, name: Name) -> Result<Dir> {
-        let top = self.create()?;
+    pub(super) fn create_subfolder(&self, name: Name, durability: Durability) -> Result<Dir> {
+        let top = self.create(durability)?;
         let stat = top.stat().cannot("stat", &self.path)?;
         let path = self.path.join(name);
         if stat.identity.mode & 0o022 != 0 && top.stat_child(name).is_err() {
@@ -218,14 +219,15 @@ impl Store {
             let _ = chown(self.path.join(hidden.as_name()), None, Some(stat.group));
             let publish = || -> sys::Result<()> {
                 top.open_dir(hidden.as_name())?.set_mode(stat.identity.mode & 0o3777)?;
-                top.rename_new(hidden.as_name(), &top, name)
+                top.rename_new(hidden.as_name(), &top, name)?;
+                durability.sync_names(&top)
             };
             match publish().inspect_err(|_| _ = top.remove_dir(hidden.as_name())) {
                 Err(OsError::AlreadyExists) => {}
                 published => published.cannot("create", &path)?,
             }
         }
-        paths::create_dirs(&path, 0o777, &mut Vec::new())
+        OutputDir::create(&path)?.keep(durability)
     }
 }
 

@@ -8,49 +8,49 @@ use std::path::Path;
 
 use super::Store;
 use super::cache::{ABOUT_DIRECTORY, key_of};
-use crate::base::{Name, RelPath};
-use crate::live::{KnownFiles, Learned, Update};
+use super::cache_file::CacheFile;
+use crate::base::RelPath;
+use crate::live::{Fact, KnownFiles};
 use crate::model::Algorithm;
 
-impl Store {
-    /// What is known of the files in the directory at a resolved path. That may be nothing.
-    pub(crate) fn known_files(&self, directory: &Path, algorithm: Algorithm) -> KnownFiles {
-        let [main, recent] = keys(directory, algorithm)
-            .map(|key| self.read_cache(&key).filter(|bytes| bytes.starts_with(&head(directory))));
-        KnownFiles::parse(algorithm, main.unwrap_or_default(), recent.unwrap_or_default())
+/// The two cache files of one directory.
+pub(crate) struct KnownCache<'a> {
+    main: CacheFile<'a>,
+    recent: CacheFile<'a>,
+    head: Vec<u8>,
+    algorithm: Algorithm,
+}
+
+impl<'a> KnownCache<'a> {
+    /// `directory` is resolved.
+    pub(crate) fn new(store: &'a Store, directory: &Path, algorithm: Algorithm) -> Self {
+        let key = key_of((KnownFiles::LAYOUT, directory, algorithm));
+        let main = CacheFile::new(store, format!("{ABOUT_DIRECTORY}{key}"), Some(directory));
+        let head = [directory.as_os_str().as_bytes(), &[0]].concat();
+        Self { recent: main.with_suffix("-recent"), main, head, algorithm }
     }
 
-    /// Keeps what is new in `learned` for the next job on `directory`. The facts about paths
-    /// that `keep` refuses may be dropped, and it accepts about `entries`. This makes the store.
-    pub(crate) fn add_known_files(
+    /// What is known of the directory's files. That may be nothing.
+    pub(crate) fn load(&self) -> KnownFiles {
+        let read = |file: &CacheFile| file.read().filter(|bytes| bytes.starts_with(&self.head));
+        let [main, recent] = [&self.main, &self.recent].map(|file| read(file).unwrap_or_default());
+        KnownFiles::parse(self.algorithm, main, recent)
+    }
+
+    /// Keeps what is new in `learned` for the next job. The facts about paths that `keep`
+    /// refuses may be dropped, and it accepts about `entries`. This makes the store.
+    pub(crate) fn add<'f>(
         &self,
-        directory: &Path,
-        known: &KnownFiles,
-        learned: Vec<Learned>,
+        known: &'f KnownFiles,
+        learned: impl Iterator<Item = Fact<'f>> + 'f,
         entries: usize,
-        keep: impl Fn(&RelPath) -> bool,
+        keep: &'f dyn Fn(&RelPath) -> bool,
     ) {
-        let [main, recent] = keys(directory, known.algorithm());
-        let (key, table) = match known.update(learned, entries, keep) {
-            None => return,
-            Some(Update::Recent(table)) => (recent, table),
-            Some(Update::Main(table)) => {
-                let _ = self.cache_dir().map(|dir| dir.remove_file(Name::literal(&recent)));
-                (main, table)
-            }
-        };
-        self.write_cache(&key, |out| {
-            out.write_all(&head(directory)).and_then(|()| out.write_all(&table))
-        });
+        let Some(update) = known.update(learned, entries, keep) else { return };
+        if update.is_whole {
+            self.recent.remove();
+        }
+        let file = if update.is_whole { &self.main } else { &self.recent };
+        file.write(|out| out.write_all(&self.head).and_then(|()| update.write_to(out)));
     }
-}
-
-fn head(directory: &Path) -> Vec<u8> {
-    [directory.as_os_str().as_bytes(), &[0]].concat()
-}
-
-/// The names of the main table and of the recent one.
-fn keys(directory: &Path, algorithm: Algorithm) -> [String; 2] {
-    let key = key_of((KnownFiles::LAYOUT, directory, algorithm));
-    ["", "-recent"].map(|suffix| format!("{ABOUT_DIRECTORY}{key}{suffix}"))
 }

@@ -18,6 +18,7 @@ use std::time::Duration;
 use super::Store;
 use super::folders::may_remove;
 use crate::base::{Context, Control, Name, RelPath, Result};
+use crate::fs::Durability;
 use crate::fs::{self, OutputDir, Staging, StagingName};
 use crate::model::{Manifest, Node, Root};
 use crate::snapshot::{Snapshot, TREE};
@@ -44,7 +45,7 @@ impl Store {
         // A collection may take the folder at any moment until we hold its lock.
         loop {
             control.check()?;
-            let layers = self.create_subfolder(LAYERS)?;
+            let layers = self.create_subfolder(LAYERS, Durability::Unsynced)?;
             let dir = match open_or_create(&layers, name) {
                 Err(OsError::NotFound) => continue,
                 opened => opened.cannot("create", &path)?,

@@ -17,11 +17,11 @@ use std::path::PathBuf;
 
 use super::Store;
 use super::sources::note_mode;
-use crate::base::{Code, Context, Error, Name, RelPath, Result};
+use crate::base::{Code, Context, Control, Error, Name, RelPath, Result};
 use crate::fs;
 use crate::model::Id;
 use crate::snapshot::Snapshot;
-use crate::sys::{Dir, OsError, process};
+use crate::sys::{Dir, File, OsError, process};
 
 const MASKS: Name = Name::literal("masks");
 const LIST: &str = "list-";
@@ -90,7 +90,14 @@ impl<'a> Marker<'a> {
 
 impl Store {
     /// Adds to the masks of a snapshot that has just been captured.
-    pub(crate) fn add_masks(&self, snapshot: &Snapshot, id: Id, list: &MaskList) -> Result<()> {
+    pub(crate) fn add_masks(
+        &self,
+        snapshot: &Snapshot,
+        id: Id,
+        list: &MaskList,
+        control: &Control,
+    ) -> Result<()> {
+        let durability = control.durability();
         let mode = note_mode(snapshot.dir.stat().cannot("stat", snapshot.path())?.identity.mode);
         // Each user and mode gets a file of its own, since one may be unable to read another's.
         let key = format!("{}-{}-{mode:o}", list.digits(), process::user());
@@ -98,17 +105,20 @@ impl Store {
         let marker = format!("{}.{key}{suffix}", id.0.to_hex());
         let list_name = format!("{LIST}{key}");
         // The lock keeps `gc` from the list until the marker names it.
-        let folder = self.lock_notes(MASKS)?;
+        let folder = self.lock_notes(MASKS, durability)?;
         let write = || -> std::io::Result<()> {
             let list_name = Name::literal(&list_name);
-            let size = folder.stat_child(list_name).map(|stat| stat.identity.size);
-            if size != Ok(list.bytes.len() as u64) {
-                fs::replace_file(&folder, list_name, mode, false, |out| {
+            let holds_list = |file: &File| {
+                file.read_whole(list.bytes.len() as u64).is_ok_and(|bytes| bytes == list.bytes)
+            };
+            match folder.open_file(list_name).ok().filter(holds_list) {
+                Some(file) => durability.sync_file(&file)?,
+                None => fs::replace_file(&folder, list_name, mode, durability, |out| {
                     out.write_all(&list.bytes)
-                })?;
+                })?,
             }
             match folder.create_file(Name::literal(&marker), 0o444) {
-                Ok(_) | Err(OsError::AlreadyExists) => Ok(()),
+                Ok(_) | Err(OsError::AlreadyExists) => Ok(durability.sync_names(&folder)?),
                 Err(cause) => Err(cause.into()),
             }
         };
@@ -126,7 +136,12 @@ impl Store {
                 masks.extend(self.read_list(&folder, marker.list)?);
             }
         }
+        // An earlier release kept the masks in `sources/` alone.
+        let has_lists = !masks.is_empty();
         for name in self.folder_names()?.iter().filter(|name| name.id == id) {
+            if !has_lists {
+                self.refuse_damaged_origins(name)?;
+            }
             let mut origins = self.read_origins(name).into_iter().flatten();
             masks.extend(origins.next().map(|path| Mask { kind: MaskKind::Source, path }));
             masks.extend(origins.map(|path| Mask { kind: MaskKind::HiddenFiles, path }));
@@ -142,7 +157,7 @@ impl Store {
         let path = self.path.join(MASKS).join(&name);
         let damaged = || {
             Error::about(Code::Io, &path, "is missing or damaged, and tells what to mask")
-                .with_hint("delete the files in that folder whose names hold its digits, and capture again")
+                .with_hint("capture the snapshot again")
         };
         let file = match folder.open_file(Name::literal(&name)) {
             // This is the list of another user's private capture.

@@ -35,6 +35,7 @@
 //!   for no other lock. Adding a folder needs none, as that rename replaces nothing.
 
 mod cache;
+mod cache_file;
 mod delta;
 mod destination;
 mod folders;
@@ -69,6 +70,7 @@ pub use destination::Destination;
 pub use gc::{Collected, Retention};
 pub(crate) use hold::Hold;
 pub(crate) use insert::NewSnapshot;
+pub(crate) use known::KnownCache;
 pub(crate) use layers::Layer;
 pub use list::Stored;
 pub(crate) use masks::{Mask, MaskKind, MaskList};
@@ -82,6 +84,7 @@ pub(crate) use workspaces::{HiddenFiles, Maker, TopInode, WorkspaceRecord};
 
 use self::folders::{FolderName, SNAPSHOTS};
 use crate::base::{Code, Control, Error, Result, text};
+use crate::fs::Durability;
 use crate::fs::{self, OutputDir, paths};
 use crate::model::Id;
 use crate::snapshot::Snapshot;
@@ -99,7 +102,11 @@ pub struct Store {
 }
 
 /// The folder of snapshots, under the store lock.
-struct StoreLock(OutputDir);
+struct StoreLock {
+    snapshots: OutputDir,
+    /// That of the holder's job.
+    durability: Durability,
+}
 
 impl Store {
     /// The store at `path`, which the first capture into it makes.
@@ -163,14 +170,17 @@ impl Store {
     }
 
     /// Opens the folder of snapshots, making it if need be.
-    fn output_dir(&self) -> Result<OutputDir> {
-        Ok(OutputDir::existing(self.create_subfolder(SNAPSHOTS)?, self.path.join(SNAPSHOTS)))
+    fn output_dir(&self, control: &Control) -> Result<OutputDir> {
+        Ok(OutputDir::existing(
+            self.create_subfolder(SNAPSHOTS, control.durability())?,
+            self.path.join(SNAPSHOTS),
+        ))
     }
 
     fn lock(&self, control: &Control) -> Result<StoreLock> {
-        let snapshots = self.output_dir()?;
+        let snapshots = self.output_dir(control)?;
         fs::lock(&snapshots.dir, &snapshots.path, Lock::Exclusive, STORE_LOCK_PATIENCE, control)?;
-        Ok(StoreLock(snapshots))
+        Ok(StoreLock { snapshots, durability: control.durability() })
     }
 
     fn find(&self, prefix: &str) -> Result<Id> {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::Store;
 use crate::base::{Context, Control, Name, RelPath, Result};
+use crate::fs::Durability;
 use crate::fs::{self, StagingName};
 use crate::sys::{Dir, Lock};
 
@@ -17,15 +18,17 @@ impl Store {
         folder: Name,
         name: Name,
         mode: u32,
+        durability: Durability,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<()> {
-        let dir = self.lock_notes(folder)?;
-        fs::replace_file(&dir, name, mode, false, fill).cannot("write in", self.path.join(folder))
+        let dir = self.lock_notes(folder, durability)?;
+        fs::replace_file(&dir, name, mode, durability, fill)
+            .cannot("write in", self.path.join(folder))
     }
 
     /// Opens the folder under a writer's lock, and makes it if it is missing.
-    pub(super) fn lock_notes(&self, folder: Name) -> Result<Dir> {
-        let dir = self.create_subfolder(folder)?;
+    pub(super) fn lock_notes(&self, folder: Name, durability: Durability) -> Result<Dir> {
+        let dir = self.create_subfolder(folder, durability)?;
         fs::lock(&dir, &self.path.join(folder), Lock::Shared, Duration::MAX, &Control::new())?;
         Ok(dir)
     }

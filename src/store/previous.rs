@@ -7,10 +7,11 @@
 //! Each entry gets at most one stat in a capture. Those of the baseline get it
 //! before the source is read, so that a file which was touched is copied afresh.
 
-use super::cache::{Cache, Cached, Durability};
+use super::cache::{Cache, Cached};
 use super::folders::{FolderName, is_unshared};
 use super::reuse::{Observed, ReuseRule, observe_missing};
 use crate::base::{Control, Error, Name, RelPath, Result, pool};
+use crate::fs::Durability;
 use crate::fs::{Cursor, Tree};
 use crate::live::Live;
 use crate::model::{Entry, Manifest};
@@ -33,7 +34,7 @@ impl PreviousSnapshot {
     /// The files that `live` then leaves unread are those that this can supply.
     pub(crate) fn resume(cache: &Cache, live: &mut Live, control: &Control) -> Option<Self> {
         let (Cached { name, durability, fingerprints }, mut baseline) = cache.load(live)?;
-        let snapshot = cache.store.open_folder(&name).ok()?;
+        let snapshot = cache.0.store.open_folder(&name).ok()?;
         let tree = snapshot.tree().ok()?;
         let targets = baseline.targets();
         let mut seen = vec![None; targets.len()];

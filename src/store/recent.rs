@@ -12,6 +12,7 @@ use super::cache::RECENT;
 use super::folders::{FolderName, Folders};
 use crate::base::{Control, Result};
 use crate::fs;
+use crate::fs::Durability;
 use crate::sys::{Dir, Lock};
 
 const MAX_FOLDERS: usize = 64;
@@ -42,7 +43,7 @@ impl Store {
         }
         let Some(names) = listed.or_else(|| self.recent(owner).ok()) else { return };
         let names = [name].into_iter().chain(names.iter().filter(|other| *other != name));
-        let _ = fs::replace_file(&cache, RECENT, 0o600, false, |out| {
+        let _ = fs::replace_file(&cache, RECENT, 0o600, Durability::Unsynced, |out| {
             let mut lines = names.take(MAX_FOLDERS).map(|name| name.as_name().as_bytes());
             lines.try_for_each(|line| out.write_all(&[line, b"\n"].concat()))
         });

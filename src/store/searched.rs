@@ -6,6 +6,7 @@ use std::hash::Hash as StdHash;
 
 use super::Store;
 use super::cache::key_of;
+use super::cache_file::CacheFile;
 use crate::model::Hash;
 
 impl Store {
@@ -21,10 +22,14 @@ impl Store {
 
     /// What [`Self::remember`] was last given for the same `question`.
     pub(crate) fn recall(&self, question: impl StdHash) -> Option<Vec<u8>> {
-        self.read_cache(&key_of(("searched", question)))
+        self.answer_to(question).read()
     }
 
     pub(crate) fn remember(&self, question: impl StdHash, answer: &[u8]) {
-        self.write_cache(&key_of(("searched", question)), |out| out.write_all(answer));
+        self.answer_to(question).write(|out| out.write_all(answer));
+    }
+
+    fn answer_to(&self, question: impl StdHash) -> CacheFile<'_> {
+        CacheFile::new(self, key_of(("searched", question)), None)
     }
 }

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 
 use super::Store;
 use super::folders::FolderName;
+use crate::base::{Code, Error, Result};
 use crate::base::{MAX_KERNEL_PATH, Name};
+use crate::fs::Durability;
 use crate::sys::Kind;
 
 const SOURCES: Name = Name::literal("sources");
@@ -23,7 +25,13 @@ impl Store {
     }
 
     /// `folder_mode` keeps the path as private as the snapshot is. A failure fails no job.
-    pub(super) fn set_source(&self, name: &FolderName, source: &Path, folder_mode: u32) {
+    pub(super) fn set_source(
+        &self,
+        name: &FolderName,
+        source: &Path,
+        folder_mode: u32,
+        durability: Durability,
+    ) {
         let mut origins = self.read_origins(name).unwrap_or_default();
         if origins.first().is_some_and(|noted| noted == source) {
             return;
@@ -31,10 +39,11 @@ impl Store {
         // The earlier paths stay, since this file may be all that masks them.
         origins.retain(|noted| noted != source);
         origins.insert(0, source.to_owned());
-        let _ = self.write_note(SOURCES, name.as_name(), note_mode(folder_mode), |out| {
-            let mut paths = origins.iter().map(|path| path.as_os_str().as_bytes());
-            paths.try_for_each(|path| out.write_all(&[path, b"\0"].concat()))
-        });
+        let _ =
+            self.write_note(SOURCES, name.as_name(), note_mode(folder_mode), durability, |out| {
+                let mut paths = origins.iter().map(|path| path.as_os_str().as_bytes());
+                paths.try_for_each(|path| out.write_all(&[path, b"\0"].concat()))
+            });
     }
 
     /// Every path in the folder's file, the source first.
@@ -43,6 +52,18 @@ impl Store {
         let identity = file.stat().ok()?.identity;
         let is_plausible = identity.kind() == Kind::File && identity.size <= MAX_BYTES;
         is_plausible.then(|| decode(BufReader::new((&file).take(MAX_BYTES))))?
+    }
+
+    /// Refuses a file that is ours to read, and names no source.
+    pub(super) fn refuse_damaged_origins(&self, name: &FolderName) -> Result<()> {
+        let folder = self.open_subfolder(SOURCES)?;
+        let is_there = folder.is_some_and(|folder| folder.open_file(name.as_name()).is_ok());
+        if !is_there || self.source_of(name).is_some() {
+            return Ok(());
+        }
+        let path = self.path.join(SOURCES).join(name.as_name());
+        Err(Error::about(Code::Io, path, "is damaged, and tells what to mask")
+            .with_hint("capture the snapshot again"))
     }
 
     pub(super) fn forget_source(&self, name: &FolderName) {

@@ -21,6 +21,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::folders::SNAPSHOTS;
 use super::folders::{belongs_to_another, may_remove};
 use super::{Store, StoreLock, Tag};
 use crate::base::{Code, Context, Control, Error, Name, Result, Timestamp, text};
@@ -151,12 +152,8 @@ impl Store {
     /// Makes `tag` name `snapshot`, which must be in this store. If the tag named
     /// another snapshot, its twin belonged to that one, and is deleted.
     pub fn tag(&self, tag: &Tag, snapshot: &Snapshot, control: &Control) -> Result<Tagged> {
-        let id = self.id_of_member(snapshot)?;
-        self.set_tag(tag, id, control, |old| match old.visible {
-            _ if tag.is_hidden() => Targets { hidden: Some(id), ..old },
-            Some(other) if other != id => Targets { visible: Some(id), hidden: None },
-            _ => Targets { visible: Some(id), ..old },
-        })
+        self.sync_snapshots(control)?;
+        self.tag_synced(tag, snapshot, None, control)
     }
 
     /// Makes `tag` name `snapshot` and its twin name `hidden`, in one step.
@@ -167,13 +164,35 @@ impl Store {
         hidden: &Snapshot,
         control: &Control,
     ) -> Result<Tagged> {
-        if tag.is_hidden() {
+        self.sync_snapshots(control)?;
+        self.tag_synced(tag, snapshot, Some(hidden), control)
+    }
+
+    /// Sets a tag for snapshots that the caller has already synced, if it was to.
+    pub(crate) fn tag_synced(
+        &self,
+        tag: &Tag,
+        snapshot: &Snapshot,
+        hidden: Option<&Snapshot>,
+        control: &Control,
+    ) -> Result<Tagged> {
+        if tag.is_hidden() && hidden.is_some() {
             let problem = "ends in .hidden, so it cannot have a twin";
             return Err(Error::about(Code::Usage, tag.as_str(), problem));
         }
         let id = self.id_of_member(snapshot)?;
-        let hidden = self.id_of_member(hidden)?;
-        self.set_tag(tag, id, control, |_| Targets { visible: Some(id), hidden: Some(hidden) })
+        let hidden = hidden.map(|hidden| self.id_of_member(hidden)).transpose()?;
+        self.set_tag(tag, id, control, |old| match old.visible {
+            _ if tag.is_hidden() => Targets { hidden: Some(id), ..old },
+            Some(other) if other != id => Targets { visible: Some(id), hidden },
+            _ => Targets { visible: Some(id), hidden: hidden.or(old.hidden) },
+        })
+    }
+
+    /// Whoever made a snapshot may not have waited for the disk.
+    fn sync_snapshots(&self, control: &Control) -> Result<()> {
+        let Some(snapshots) = self.open_subfolder(SNAPSHOTS)? else { return Ok(()) };
+        control.durability().sync_volume(&snapshots).cannot("sync", &self.path)
     }
 
     /// Makes `to` name what `from` names. Unless either is a twin, the twin is copied too.
@@ -264,7 +283,7 @@ impl Store {
 
     /// Replaces the file of `tag`, or removes it if `targets` is empty.
     fn write_tag(&self, tag: &Tag, targets: Targets, lock: &StoreLock) -> Result<()> {
-        let folder = self.create_subfolder(TAGS)?;
+        let folder = self.create_subfolder(TAGS, lock.durability)?;
         let file_name = tag.file_name();
         let name = Name::literal(&file_name);
         let path = self.path_of_tag(tag);
@@ -275,17 +294,19 @@ impl Store {
                 OsError::IsADirectory => folder.remove_dir(name),
                 _ => Err(cause),
             });
-            return removed.and_then(|()| folder.sync()).cannot("remove", path);
+            return removed
+                .and_then(|()| lock.durability.sync_names(&folder))
+                .cannot("remove", path);
         }
         // What a crash leaves among the snapshots is swept, so the file is written there.
-        let staging = Staging::create(&lock.0, 1)?;
+        let staging = Staging::create(&lock.snapshots, 1)?;
         let write = || {
             let file = staging.dir.create_file(name, 0o444)?;
             (&file).write_all(targets.encode().as_bytes())?;
             // Every user's `gc` must be able to read it, whatever our umask.
-            file.set_mode(0o444).and_then(|()| file.sync())?;
+            file.set_mode(0o444).and_then(|()| lock.durability.sync_file(&file))?;
             staging.dir.rename_over(name, &folder, name)?;
-            std::io::Result::Ok(folder.sync()?)
+            std::io::Result::Ok(lock.durability.sync_names(&folder)?)
         };
         write().cannot("write", path)
     }

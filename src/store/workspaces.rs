@@ -2,7 +2,11 @@
 //!
 //! A record is filed by its directory's path, and holds what tells that directory from a
 //! later one at the same path. It is no cache: without it, `exec` refuses the directory.
+//!
+//! A record that was not synced can be empty after a power cut. So a workspace of `exec`'s
+//! also has a *claim*: a symbolic link whose text names the directory. A link is whole or absent.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -11,10 +15,12 @@ use serde::{Deserialize, Serialize};
 use super::Store;
 use super::folders::may_remove;
 use crate::base::{Context, Name, RelPath, Result, Timestamp, json};
+use crate::fs::{self, Durability};
 use crate::model::{Id, MountMode};
 use crate::sys::{Dir, OsError, process};
 
 const WORKSPACES: Name = Name::literal("workspaces");
+const CLAIM: &str = ".claim";
 const MAX_BYTES: u64 = 64 << 20;
 const FILE_MODE: u32 = 0o600;
 /// On a record's file, this mode bit means that a reset has begun. Unlike a new file,
@@ -46,6 +52,9 @@ pub(crate) struct WorkspaceRecord {
     #[serde(default)]
     pub(crate) mount_points: Vec<RelPath>,
     pub(crate) workdir: Option<json::OwnedPath>,
+    /// Its file cannot be read, so nothing but `maker` is known.
+    #[serde(skip)]
+    pub(crate) is_damaged: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +97,12 @@ impl WorkspaceRecord {
             top: None,
             mount_points: Vec::new(),
             workdir: None,
+            is_damaged: false,
         }
+    }
+
+    fn damaged(maker: Maker) -> Self {
+        Self { is_damaged: true, ..Self::new(maker) }
     }
 }
 
@@ -101,7 +115,7 @@ struct RecordFile {
 }
 
 impl RecordFile {
-    /// A file that is missing or damaged gives `None`.
+    /// Gives `None` if the file is missing, or is damaged and has no claim.
     fn read(folder: &Dir, name: Name) -> Result<Option<Self>, OsError> {
         let read = || {
             let file = folder.open_file(name)?;
@@ -113,17 +127,48 @@ impl RecordFile {
             }
             read => read?,
         };
-        let Ok(mut file) = serde_json::from_slice::<Self>(&bytes) else { return Ok(None) };
+        let Ok(mut file) = serde_json::from_slice::<Self>(&bytes) else {
+            return Ok(Self::from_claim(folder, name));
+        };
         if mode & 0o7777 == FILE_MODE | RESET_BEGUN {
             file.record.snapshot = None;
         }
         Ok(Some(file))
     }
 
+    fn from_claim(folder: &Dir, name: Name) -> Option<Self> {
+        let claim = claim_of(name);
+        let claim = Name::new(&claim)?;
+        let owner = |name| folder.stat_child(name).map(|stat| stat.owner);
+        let text = folder.read_link(claim).ok().filter(|_| owner(claim) == owner(name))?;
+        let (directory, path) = text.split_at(text.iter().position(|&byte| byte == b'/')?);
+        Some(Self {
+            path: json::OwnedPath(OsStr::from_bytes(path).into()),
+            directory: String::from_utf8(directory.into()).ok(),
+            record: WorkspaceRecord::damaged(Maker::Exec),
+        })
+    }
+
+    /// A failure only means that a damaged record could not be reset.
+    fn update_claim(&self, folder: &Dir, name: Name) {
+        let claim = claim_of(name);
+        let Some(claim) = Name::new(&claim) else { return };
+        let directory = self.directory.as_ref().filter(|_| self.record.maker == Maker::Exec);
+        let text = directory.map(|id| [id.as_bytes(), self.path.0.as_os_str().as_bytes()].concat());
+        if folder.read_link(claim).ok().as_deref() != text.as_deref() {
+            let _ = folder.remove_file(claim);
+            text.inspect(|text| _ = folder.create_symlink(claim, text));
+        }
+    }
+
     fn is_about(&self, dir: &Dir) -> Result<bool, OsError> {
         let stored = self.directory.as_ref().and_then(|hex| const_hex::decode(hex).ok());
         Ok(dir.lasting_id()?.matches(&stored.unwrap_or_default()))
     }
+}
+
+fn claim_of(record: Name) -> Vec<u8> {
+    [record.as_bytes(), CLAIM.as_bytes()].concat()
 }
 
 fn file_name(path: &Path) -> String {
@@ -142,7 +187,7 @@ impl Store {
         }
         let shown = self.path.join(WORKSPACES).join(name);
         let Some(file) = RecordFile::read(&folder, name).cannot("read", shown)? else {
-            return Ok(None);
+            return Ok(folder.stat_child(name).ok().map(|_| WorkspaceRecord::damaged(Maker::User)));
         };
         let is_same = file.path.0 == path && file.is_about(dir).cannot("stat", path)?;
         Ok(is_same.then_some(file.record))
@@ -164,6 +209,7 @@ impl Store {
         dir: &Dir,
         path: &Path,
         record: &WorkspaceRecord,
+        durability: Durability,
     ) -> Result<()> {
         let id = dir.lasting_id().cannot("stat", path)?;
         let file = RecordFile {
@@ -171,25 +217,39 @@ impl Store {
             directory: id.to_bytes().map(const_hex::encode),
             record: record.clone(),
         };
-        self.write_note(WORKSPACES, Name::literal(&file_name(path)), FILE_MODE, |out| {
+        let name = file_name(path);
+        let name = Name::literal(&name);
+        let folder = self.lock_notes(WORKSPACES, durability)?;
+        file.update_claim(&folder, name);
+        fs::replace_file(&folder, name, FILE_MODE, durability, |out| {
             Ok(serde_json::to_writer(out, &file)?)
         })
+        .cannot("write in", self.path.join(WORKSPACES))
     }
 
     /// Unsets the snapshot in an existing record, and takes no space to do so.
-    pub(crate) fn mark_reset_begun(&self, path: &Path) -> Result<()> {
+    pub(crate) fn mark_reset_begun(&self, path: &Path, durability: Durability) -> Result<()> {
         let name = file_name(path);
-        let record = self.create_subfolder(WORKSPACES)?.open_file(Name::literal(&name));
-        let marked = record.and_then(|record| record.set_mode(FILE_MODE | RESET_BEGUN));
+        let record = self.create_subfolder(WORKSPACES, durability)?.open_file(Name::literal(&name));
+        let marked = record.and_then(|record| {
+            record.set_mode(FILE_MODE | RESET_BEGUN).and_then(|()| durability.sync_file(&record))
+        });
         marked.cannot("write", self.path.join(WORKSPACES).join(name))
     }
 
-    /// Removes the records whose directory is gone.
+    /// Removes the records whose directory is gone or unknown, and their claims.
     pub(super) fn prune_workspaces(&self) {
+        // A record comes before its claim.
         self.prune_notes(WORKSPACES, |folder, name| {
             let is_ours = folder.stat_child(name).is_ok_and(|stat| may_remove(stat.owner));
-            let file = RecordFile::read(folder, name).ok().flatten();
-            is_ours && file.is_some_and(|file| matches!(file.path.0.try_exists(), Ok(false)))
+            let is_gone = |file: RecordFile| matches!(file.path.0.try_exists(), Ok(false));
+            is_ours
+                && match name.as_bytes().strip_suffix(CLAIM.as_bytes()).and_then(Name::new) {
+                    Some(record) => folder.stat_child(record).is_err(),
+                    None => {
+                        RecordFile::read(folder, name).is_ok_and(|file| file.is_none_or(is_gone))
+                    }
+                }
         });
     }
 }

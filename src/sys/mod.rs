@@ -25,6 +25,7 @@ mod landlock;
 mod lock_scope;
 mod memory;
 mod memory_file;
+pub(crate) mod mounts;
 pub(crate) mod process;
 pub(crate) mod procfs;
 pub(crate) mod program;

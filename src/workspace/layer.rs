@@ -4,8 +4,10 @@ use std::path::Path;
 
 use crate::base::{Code, Control, Error, RelPath, Result, pool};
 use crate::fs::Tree;
+use crate::live::Learned;
 use crate::model::{Difference, Modes, Root};
 use crate::snapshot::{Comparison, Contents, Template};
+use crate::store::KnownCache;
 use crate::store::{Layer, Store};
 use crate::sys::Dir;
 
@@ -44,13 +46,14 @@ impl MountFiles<'_> {
             filter: None,
             control: self.control,
         };
-        let known = self.store.known_files(path, manifest.algorithm());
+        let cache = KnownCache::new(self.store, path, manifest.algorithm());
+        let known = cache.load();
         let mut learned = Vec::new();
         for root in self.roots {
             differences.extend(comparison.run_knowing(&root.target, &known, &mut learned)?);
         }
         let is_listed = |path: &RelPath| path.is_root() || manifest.entry(path).is_some();
-        self.store.add_known_files(path, &known, learned, manifest.entries.len(), is_listed);
+        cache.add(&known, Learned::merge(&learned), manifest.entries.len(), &is_listed);
         Ok(differences)
     }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::base::{Code, Context, Control, Error, RelPath, Result};
+use crate::fs::Durability;
 use crate::fs::{self, paths};
 use crate::store::TopInode;
 use crate::sys::{self, Dir, Lock, OsError};
@@ -17,6 +18,11 @@ pub(crate) struct LockedDir {
 }
 
 impl LockedDir {
+    /// Syncs all that anyone has written in the directory.
+    pub(crate) fn sync(&self, durability: Durability) -> Result<()> {
+        durability.sync_volume(&self.dir).cannot("sync", &self.path)
+    }
+
     /// Locks the directory at a resolved path, without waiting. Returns `None` if it is missing.
     pub(crate) fn open(path: &Path, control: &Control) -> Result<Option<Self>> {
         let mut dir = match Dir::open(path) {

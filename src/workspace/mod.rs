@@ -22,6 +22,7 @@ pub(crate) use self::locked::LockedDir;
 pub(crate) use self::mount_point::{MountPoint, inspect as inspect_mount_point};
 pub(crate) use self::mounts::why_no_overlay;
 pub(crate) use self::opened::Opened;
+use self::record::refuse_damaged;
 pub(crate) use self::record::{record_at, refuse_delivered, refuse_moved_tag, refuse_unfinished};
 use crate::base::{Code, Context, Control, Error, Result, Timestamp, json};
 use crate::model::{Id, Manifest, MountMode, Role};
@@ -48,16 +49,37 @@ impl<'a> Workspace<'a> {
         control: &'a Control,
     ) -> Result<Self> {
         let record = store.map(|store| store.workspace(&dir.dir, &dir.path)).transpose()?.flatten();
+        record.iter().try_for_each(|record| refuse_damaged(record, &dir.path))?;
+        Ok(Self::with_record(dir, store, record, control))
+    }
+
+    fn with_record(
+        dir: LockedDir,
+        store: Option<&'a Store>,
+        record: Option<WorkspaceRecord>,
+        control: &'a Control,
+    ) -> Self {
         let is_recorded = record.is_some();
         let record = record.unwrap_or_else(|| WorkspaceRecord::new(Maker::User));
-        Ok(Self { dir, store, record, is_recorded, control })
+        Self { dir, store, record, is_recorded, control }
     }
 
     /// Takes the directory at a resolved path for `exec`, and makes it if it is missing.
     /// Only a directory that was empty when `exec` first saw it is accepted.
-    pub(crate) fn claim(path: &Path, store: &'a Store, control: &'a Control) -> Result<Self> {
-        let mut workspace = Self::new(LockedDir::create(path, control)?, Some(store), control)?;
+    pub(crate) fn claim(
+        path: &Path,
+        store: &'a Store,
+        will_reset: bool,
+        control: &'a Control,
+    ) -> Result<Self> {
+        let dir = LockedDir::create(path, control)?;
+        let record = store.workspace(&dir.dir, path)?;
+        let mut workspace = Self::with_record(dir, Some(store), record, control);
         if workspace.is_disposable() {
+            if !will_reset {
+                refuse_damaged(&workspace.record, path)?;
+            }
+            workspace.record.is_damaged = false;
             return Ok(workspace);
         }
         if workspace.dir.dir.is_empty().cannot("list", path)? {
@@ -66,6 +88,7 @@ impl<'a> Workspace<'a> {
             return Ok(workspace);
         }
         workspace.dir.close_again();
+        refuse_damaged(&workspace.record, path)?;
         let problem = "is not empty, and is not a workspace that exec made with this store";
         Err(Error::about(Code::NotAWorkspace, path, problem)
             .with_hint("name a new or empty directory"))
@@ -108,7 +131,7 @@ impl<'a> Workspace<'a> {
         match (self.save(), self.store) {
             // The last attempt may have filled the disk, and the reset will make room.
             (Err(error), Some(store)) if error.code() == Code::NoSpace && self.is_recorded => {
-                store.mark_reset_begun(&self.dir.path)?;
+                store.mark_reset_begun(&self.dir.path, self.control.durability())?;
             }
             (saved, _) => saved?,
         }
@@ -220,7 +243,12 @@ impl<'a> Workspace<'a> {
 
     fn save(&mut self) -> Result<()> {
         let Some(store) = self.store else { return Ok(()) };
-        store.set_workspace(&self.dir.dir, &self.dir.path, &self.record)?;
+        store.set_workspace(
+            &self.dir.dir,
+            &self.dir.path,
+            &self.record,
+            self.control.durability(),
+        )?;
         self.is_recorded = true;
         Ok(())
     }

@@ -13,7 +13,20 @@ use crate::sys::Dir;
 pub(crate) fn record_at(path: &Path, store: &Store) -> Result<Option<WorkspaceRecord>> {
     let resolved = paths::resolve(path)?;
     // Whoever reads the directory reports why it cannot be opened.
-    Dir::open(&resolved).map_or(Ok(None), |dir| store.workspace(&dir, &resolved))
+    let record = Dir::open(&resolved).map_or(Ok(None), |dir| store.workspace(&dir, &resolved))?;
+    record.iter().try_for_each(|record| refuse_damaged(record, path)).map(|()| record)
+}
+
+/// Without its record, nothing tells whether an attempt is whole, or has had the hidden files.
+pub(super) fn refuse_damaged(record: &WorkspaceRecord, dir: &Path) -> Result<()> {
+    if !record.is_damaged {
+        return Ok(());
+    }
+    let hint = match record.maker {
+        Maker::Exec => RESET_HINT,
+        Maker::User => "run `stillframe gc`, which forgets that record",
+    };
+    Err(Error::about(Code::NotAWorkspace, dir, "has a damaged record in the store").with_hint(hint))
 }
 
 /// Refuses `snapshot` if it was named by the tag that the attempt began from, and that

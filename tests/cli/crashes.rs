@@ -204,6 +204,8 @@ fn syncs(world: &World, line: &str) -> [Vec<String>; 2] {
 fn data_is_synced_before_the_rename_and_the_parent_after() {
     let Some(world) = world() else { return };
     let [mut before, after] = syncs(&world, CAPTURE);
+    let (after, notes) = after.split_at(2);
+    assert!(notes.last().unwrap().contains("/stillframe/masks"), "{notes:?}");
     before.sort();
     let all = ["", "/manifest.json", "/manifest.json.sig", "/tree", "/tree/bin", "/tree/bin/run"];
     let all = all.iter().chain(&["/tree/data.txt"]).map(|path| format!("fsync out/STAGING{path}"));
@@ -214,7 +216,8 @@ fn data_is_synced_before_the_rename_and_the_parent_after() {
     for number in 0..100 {
         world.write(format!("src/{number}"), "");
     }
-    assert_eq!(syncs(&world, "capture src -o out/many"), [["syncfs out/STAGING"], ["fsync out"]]);
+    let [before, after] = syncs(&world, "capture src -o out/many");
+    assert_eq!([&before[..], &after[..1]], [["syncfs out/STAGING"], ["fsync out"]]);
     assert_eq!(syncs(&world, "capture src -o out/quick --no-sync"), [[""; 0]; 2]);
 }
 

@@ -25,6 +25,7 @@ mod oci;
 mod outputs;
 mod own_files;
 mod patch;
+mod power;
 mod remove;
 mod restore;
 mod scan;

@@ -113,9 +113,12 @@ fn anything_in_the_place_of_a_source_is_a_missing_one() {
 fn anything_in_the_place_of_a_workspace_record_is_a_missing_one() {
     let Some(world) = has("bwrap").then(stored) else { return };
     world.run("exec t work -- /bin/true").ok();
-    with_each_impostor(&world, &format!("{STORE}/workspaces/*"), |_| {
+    // The claim would let a reset mend a damaged record.
+    let record = world.sh(&format!("rm {STORE}/workspaces/*.claim; echo {STORE}/workspaces/*"));
+    with_each_impostor(&world, record.trim(), |_| {
         run(&world, "exec t work --reset -- /bin/true").fails(125, "not_a_workspace");
         run(&world, "gc --keep 1").ok();
+        world.sh(&format!("rm -rf {0}; touch {0}", record.trim()));
     });
 }
 

@@ -22,15 +22,20 @@ pub(super) struct Enclosing {
 
 impl Enclosing {
     /// `root` is resolved.
-    pub(super) fn find(root: &Path, mut stores: impl Iterator<Item = Store>) -> Option<Self> {
-        stores.find_map(|store| {
-            let (top, record) = root.ancestors().find_map(|above| {
-                let record = workspace::record_at(above, &store).ok()??;
-                (record.maker == Maker::Exec).then_some((above, record))
-            })?;
-            let root = RelPath::parse(&Path::new(".").join(root.strip_prefix(top).ok()?)).ok()?;
-            Some(Self { store, record, root })
-        })
+    pub(super) fn find(root: &Path, stores: impl Iterator<Item = Store>) -> Result<Option<Self>> {
+        for store in stores {
+            for top in root.ancestors() {
+                let record = match workspace::record_at(top, &store) {
+                    Err(error) if error.code() == Code::NotAWorkspace => return Err(error),
+                    Ok(Some(record)) if record.maker == Maker::Exec => record,
+                    // A plain copy needs no store that can be read.
+                    _ => continue,
+                };
+                let below = Path::new(".").join(root.strip_prefix(top).unwrap_or(root));
+                return Ok(RelPath::parse(&below).ok().map(|root| Self { store, record, root }));
+            }
+        }
+        Ok(None)
     }
 
     /// Commands saw the files at this path, and may have written it into them.
@@ -73,7 +78,7 @@ impl CaptureContext<'_> {
         let own = self.masks(held)?;
         let id = held.captured.summary.id;
         let mut lists = [&own, &*self.hidden.folders].into_iter().filter(|list| !list.is_empty());
-        match lists.try_for_each(|list| store.add_masks(&held.lock, id, list)) {
+        match lists.try_for_each(|list| store.add_masks(&held.lock, id, list, self.control)) {
             // A plain copy is whole without the note, and its maker may have no use for a store.
             Err(error) if matches!(self.destination, Destination::Path(_)) => {
                 held.captured

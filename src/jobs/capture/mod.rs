@@ -177,7 +177,7 @@ impl Capture {
     }
 
     /// With `false`, does not wait for the disk: a power cut may then leave a
-    /// snapshot that fails to verify.
+    /// snapshot that fails to verify. [`Control::sync`] does the same for any job.
     pub fn sync(self, sync: bool) -> Self {
         Self { sync, ..self }
     }
@@ -222,9 +222,14 @@ impl Capture {
     /// On any failure nothing is published and nothing is left behind, except that
     /// a snapshot stays in the store if a tag then cannot be set.
     pub fn run(&self, control: &Control) -> Result<Captured> {
+        let control = &self.control(control);
         let tags = self.plain_tags()?;
         let Held { mut captured, lock: _lock } = self.run_untagged(control)?;
         self.set_tags(tags, &mut captured, None, control).map(|()| captured)
+    }
+
+    fn control(&self, given: &Control) -> Control {
+        given.clone().sync(self.sync && !given.skips_sync)
     }
 
     fn run_untagged(&self, control: &Control) -> Result<Held> {
@@ -261,8 +266,8 @@ impl Capture {
             secrets::refuse_places(live, &self.signing)?;
         }
         let key = self.signing.load()?;
-        let output_dir = &destination.output_dir()?;
-        let enclosing = Enclosing::find(&trees.own.path, self.stores(&destination));
+        let output_dir = &destination.output_dir(control)?;
+        let enclosing = Enclosing::find(&trees.own.path, self.stores(&destination))?;
         let inherited = enclosing.as_ref().and_then(Enclosing::workdir);
         let context = CaptureContext {
             options: self,
@@ -281,7 +286,7 @@ impl Capture {
             control,
         };
 
-        let draft = Draft::begin(output_dir, context.destination.path(), self.sync, control)?;
+        let draft = Draft::begin(output_dir, context.destination.path(), control)?;
         let staging = draft.stat()?.identity.inode;
         trees.each().for_each(|live| live.refuse_staging(staging));
         let mut held = match &context.destination {

@@ -7,7 +7,8 @@ use crate::store::{Cache, NewSnapshot, PreviousSnapshot, Store};
 
 impl CaptureContext<'_> {
     pub(super) fn store(&self, store: &Store, trees: &mut Trees, draft: Draft) -> Result<Held> {
-        let cache = Cache::new(store, (trees.own.baseline_key(), self.options.times));
+        let cache =
+            Cache::new(store, &trees.own.path, (trees.own.baseline_key(), self.options.times));
         let previous = PreviousSnapshot::resume(&cache, &mut trees.own, self.control);
         let root = trees.own.path.clone();
         let copied = self.copy(trees, &draft)?;

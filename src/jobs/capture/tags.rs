@@ -77,10 +77,7 @@ impl Capture {
         let snapshot = Snapshot::open(&captured.summary.path)?;
         let twin = hidden.as_ref().map(|twin| Snapshot::open(&twin.summary.path)).transpose()?;
         for tag in tags {
-            let tagged = match &twin {
-                Some(twin) => store.tag_with_twin(&tag, &snapshot, twin, control),
-                None => store.tag(&tag, &snapshot, control),
-            }?;
+            let tagged = store.tag_synced(&tag, &snapshot, twin.as_ref(), control)?;
             captured.warnings.extend(tagged.warnings);
             hidden.iter_mut().for_each(|hidden| hidden.tags.push(tag.hidden()));
             captured.tags.push(tag);

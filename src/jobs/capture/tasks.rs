@@ -102,6 +102,7 @@ impl CaptureTasks {
     pub fn run_one(&self, file: &TaskFile, id: &str, control: &Control) -> Result<CapturedTask> {
         let task = file.task(id)?;
         let tags = self.options.tags_of(std::slice::from_ref(task))?.concat();
+        let control = &self.options.control(control);
         let mut done = Batch::new(self, file, control)?.capture_and_tag(task, tags)?;
         done.captured.warnings.extend_from_slice(file.warnings());
         Ok(done)
@@ -114,6 +115,7 @@ impl CaptureTasks {
             return Err(Error::new(Code::Usage, "a path can take the snapshot of only one task"));
         }
         let tags = self.options.tags_of(file.tasks())?;
+        let control = &self.options.control(control);
         let mut batch = Batch::new(self, file, control)?;
         let mut tasks = Vec::new();
         for (task, tags) in file.tasks().iter().zip(tags) {
@@ -240,7 +242,6 @@ impl Capture {
             algorithm: self.algorithm,
             signing: self.signing.clone(),
             times: self.times,
-            sync: self.sync,
             share: self.share,
             purpose: Purpose::Hidden { mounts },
             ..Self::new(source)

@@ -80,7 +80,7 @@ impl<'a> Sandbox<'a> {
         self.ignore(file)?;
         let entries =
             select::selected(&manifest.entries, &self.source.selection, None, self.control);
-        Ok(self.without_ignored(entries?))
+        Ok(self.without_ignored(entries?.into_owned()))
     }
 
     fn without_ignored(&self, mut entries: Vec<Entry>) -> Vec<Entry> {

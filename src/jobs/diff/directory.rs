@@ -1,15 +1,15 @@
 //! Scans a side that is a directory, and reads only the files that are not known.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Diff;
-use crate::base::{Control, RelPath, Result, pool, text};
+use crate::base::{Control, RelPath, Result, text};
 use crate::fs::paths;
-use crate::live::{Asset, KnownFiles, Sink, Source};
+use crate::live::{Asset, Confirmed, KnownFiles, Sink, Source};
 use crate::model::{Algorithm, Entry, Limits, Manifest, Placed, Role};
 use crate::select::{Selection, Symlinks};
-use crate::store::Store;
+use crate::store::KnownCache;
 use crate::sys;
 
 pub(super) struct DirectoryScan<'a> {
@@ -33,8 +33,7 @@ pub(super) struct Scanned {
 
 /// What a store knows of a workspace.
 pub(super) struct Cache<'a> {
-    store: &'a Store,
-    resolved: PathBuf,
+    files: KnownCache<'a>,
     known: Arc<KnownFiles>,
 }
 
@@ -45,8 +44,8 @@ impl<'a> Cache<'a> {
         let resolved = paths::resolve(workspace).ok()?;
         let is_apart = paths::inside(store.path(), sys::inode_at(&resolved).ok()?).is_none();
         (is_apart && store.path().is_dir()).then(|| {
-            let known = Arc::new(store.known_files(&resolved, algorithm));
-            Self { store, resolved, known }
+            let files = KnownCache::new(store, &resolved, algorithm);
+            Self { known: Arc::new(files.load()), files }
         })
     }
 }
@@ -57,24 +56,19 @@ impl DirectoryScan<'_> {
         if let Some(cache) = self.cache {
             live.knowing(Arc::clone(&cache.known));
         }
-        let confirmed = live.settle(sink)?;
+        let (entries, (paused_ms, warnings)) = live.into_entries(sink, |confirmed| {
+            self.cache.inspect(|cache| self.remember(cache, confirmed));
+            (confirmed.paused_ms(), self.relevant(confirmed.warnings()))
+        })?;
+        Ok(Scanned { entries, paused_ms, warnings })
+    }
+
+    fn remember(&self, cache: &Cache, confirmed: &Confirmed) {
+        // This scan may have left out a listed file that another job will ask about.
         let listed = self.manifest.map_or(&[][..], |manifest| &manifest.entries);
-        let describe = || {
-            let entries = confirmed.parts(false).pop().map(|part| part.entries);
-            (entries.unwrap_or_default(), self.relevant(confirmed.warnings()))
-        };
-        let learn = || self.cache.map(|cache| (cache, confirmed.learned(&cache.known)));
-        let ((entries, warnings), learned) =
-            pool::join(self.control.threads(), listed.len(), describe, learn);
-        if let Some((Cache { store, resolved, known }, learned)) = learned {
-            // This scan may have left out a listed file that another job will ask about.
-            let count = entries.len() + listed.len();
-            store.add_known_files(resolved, known, vec![learned], count, |path| {
-                path.is_root()
-                    || Entry::find(&entries, path).or(Entry::find(listed, path)).is_some()
-            });
-        }
-        Ok(Scanned { entries, paused_ms: confirmed.paused_ms(), warnings })
+        let keep = |path: &RelPath| confirmed.has(path) || Entry::find(listed, path).is_some();
+        let count = confirmed.record_count() + listed.len();
+        cache.files.add(&cache.known, confirmed.facts(), count, &keep);
     }
 
     fn source(&self) -> Source {

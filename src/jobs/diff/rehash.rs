@@ -1,5 +1,7 @@
 //! Brings a snapshot's entries to the other side's hash, by reading its files.
 
+use std::borrow::Cow;
+
 use super::side::{self, Side};
 use crate::base::{Control, Result, pool};
 use crate::model::{Algorithm, Entry, Node, Placed};
@@ -8,7 +10,7 @@ use crate::snapshot::Contents;
 /// Reads only the files that `others` has at the same size: the rest differ anyway.
 pub(super) fn convert(
     side: &Side,
-    entries: &mut [Entry],
+    entries: &mut Cow<[Entry]>,
     others: &[Entry],
     algorithm: Algorithm,
     control: &Control,
@@ -36,7 +38,7 @@ pub(super) fn convert(
         },
     )?;
     for (index, hash) in workers.into_iter().flat_map(|(.., hashes)| hashes) {
-        if let Node::File(file) = &mut entries[index].node {
+        if let Node::File(file) = &mut entries.to_mut()[index].node {
             file.hash = hash;
         }
     }

@@ -1,5 +1,6 @@
 //! Lists both sides of a comparison, under one selection and one hash.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use super::directory::{Cache, DirectoryScan};
@@ -23,18 +24,18 @@ pub(super) enum Purpose<'a> {
 }
 
 /// The entries of both sides, and how they differ.
-pub(super) struct Trees {
-    pub(super) entries: [Vec<Entry>; 2],
+pub(super) struct Trees<'a> {
+    pub(super) entries: [Cow<'a, [Entry]>; 2],
     pub(super) algorithm: Algorithm,
     pub(super) compared: Compared,
     /// Keeps a workspace readable for as long as its files may be read again.
     pub(super) opened: Option<Opened>,
 }
 
-impl Trees {
+impl<'a> Trees<'a> {
     pub(super) fn read(
         diff: &Diff,
-        sides: [&Side; 2],
+        sides: [&'a Side; 2],
         selection: &Selection,
         purpose: Purpose,
         control: &Control,
@@ -73,14 +74,14 @@ impl Trees {
     /// The scan of the side `scanned` saw the modes that we had set. So its differences
     /// are found again with the command's.
     fn put_back_modes(&mut self, scanned: usize, opened: Opened) {
-        opened.correct(&mut self.entries[scanned]);
+        opened.correct(self.entries[scanned].to_mut());
         let differences = &mut self.compared.differences;
         // The changes to an upper layer are in neither list of entries.
         differences.retain(|difference| {
             let path = RelPath::parse(&difference.path).unwrap_or_default();
             self.entries.iter().all(|entries| Entry::find(entries, &path).is_none())
         });
-        differences.extend(model::differences(&self.entries[0], &self.entries[1]));
+        differences.extend(model::differences(&*self.entries[0], &*self.entries[1]));
         differences.sort_by(|a, b| a.path.cmp(&b.path));
         self.opened = Some(opened);
     }
@@ -88,7 +89,7 @@ impl Trees {
     /// As [`Self::read`], for a directory that can be read. `record` is that of the first.
     fn read_open(
         diff: &Diff,
-        sides: [&Side; 2],
+        sides: [&'a Side; 2],
         selection: &Selection,
         purpose: Purpose,
         record: Option<&WorkspaceRecord>,
@@ -167,12 +168,12 @@ impl Trees {
             };
             compared.paused_ms = scanned.paused_ms.map(|ms| ms + compared.paused_ms.unwrap_or(0));
             compared.warnings.extend(scanned.warnings);
-            entries[this] = scanned.entries;
+            entries[this] = scanned.entries.into();
         }
         let [old, new] = entries;
         rehash::convert(sides[0], old, new, algorithm, control)?;
         rehash::convert(sides[1], new, old, algorithm, control)?;
-        compared.differences = model::differences(&*old, &*new);
+        compared.differences = model::differences(&**old, &**new);
         if let Purpose::List = purpose {
             let changed = |target| Difference::modified(target, vec![Field::Content]);
             compared.differences.extend(upper_layers.into_iter().filter_map(changed));
@@ -244,8 +245,11 @@ fn record_of(diff: &Diff, directory: &Side, other: &Side) -> Result<Option<Works
     Ok(None)
 }
 
-fn remove(entries: &mut Vec<Entry>, path: &RelPath) {
-    entries.drain(Entry::span(entries, path));
+fn remove(entries: &mut Cow<[Entry]>, path: &RelPath) {
+    let span = Entry::span(entries, path);
+    if !span.is_empty() {
+        entries.to_mut().drain(span);
+    }
 }
 
 fn owned(path: &RelPath) -> PathBuf {

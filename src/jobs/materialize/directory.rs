@@ -56,11 +56,13 @@ fn create<'a>(
     let mode = SUPPLIED_MODE & (folder.identity.permissions() | 0o700);
     dir.dir.set_mode(mode).cannot("set the mode of", &dest)?;
     options.owner.map_or(Ok(()), |owner| owner.give(&dir.dir, &dest))?;
+    control.durability().sync_names(&dir.dir).cannot("sync", &dest)?;
     control.check()?;
     match parent.dir.rename_new(staging.name.as_name(), &parent.dir, name) {
         Err(OsError::AlreadyExists) => Err(OutputDir::output_exists(&dest)),
-        renamed => renamed.cannot("create", &dest).map(|()| goal),
-    }
+        renamed => renamed.cannot("create", &dest),
+    }?;
+    parent.sync(control.durability()).map(|()| goal)
 }
 
 fn update<'a>(
@@ -157,6 +159,12 @@ fn roll_back(
         Restore::new().trust(trust).store(store.clone()).signing(delivery.options.signing.clone());
     // Another process's write must stay, and the user who interrupts wants no more work done.
     let may_apply = !matches!(error.code(), Code::ChangedAfterCopying | Code::Interrupted);
-    let apply = || restore.run(&store.open(&id.to_string())?, dest, &Control::new());
+    let apply = || {
+        restore.run(
+            &store.open(&id.to_string())?,
+            dest,
+            &Control::new().sync(!delivery.control.skips_sync),
+        )
+    };
     if may_apply && apply().is_ok() { error } else { with_way_back(error, "materialize", undo) }
 }

@@ -19,6 +19,7 @@ use crate::formats::oci::documents::{
 };
 use crate::formats::oci::{BLOBS, INDEX, MARKER, MAX_LAYERS, Measured};
 use crate::formats::tar::Compression;
+use crate::fs::Durability;
 use crate::fs::{self, OutputDir, STAGING_PREFIX, Staging, StagingName};
 use crate::model::{Digest, Entry, Manifest, Placed, Root, Totals};
 use crate::sys::{self, Dir, ListBuffer, Lock, OsError};
@@ -118,6 +119,10 @@ fn roots_by_layer(manifest: &Manifest) -> Vec<Vec<&Root>> {
 }
 
 impl ImageWriter<'_> {
+    fn durability(&self) -> Durability {
+        self.packer.control.durability()
+    }
+
     /// Each layer, with the digest of its tar stream.
     fn layers(&self) -> Result<Vec<(StagedBlob, Digest)>> {
         if self.packer.delta().is_some() {
@@ -174,7 +179,9 @@ impl ImageWriter<'_> {
             self.staging.dir.create_file(name.as_name(), mode).cannot("write", self.layout)?;
         let mut out = Measured::new(BufWriter::with_capacity(256 << 10, &file));
         let value = fill(&mut out)?;
-        out.flush().and_then(|()| Ok(file.sync()?)).cannot("write", self.layout)?;
+        out.flush()
+            .and_then(|()| Ok(self.durability().sync_file(&file)?))
+            .cannot("write", self.layout)?;
         Ok((StagedBlob { name, measure: out.take_measure() }, value))
     }
 
@@ -202,7 +209,7 @@ impl ImageWriter<'_> {
         let warnings = replaced.filter(|old| old.digest != image.digest).map(moved).collect();
         listed.push(image);
         self.replace(INDEX, &index)?;
-        output_dir.sync().map(|()| warnings)
+        output_dir.sync(self.durability()).map(|()| warnings)
     }
 
     /// A blob that is there already may be damaged, so it is replaced. Whoever
@@ -210,7 +217,7 @@ impl ImageWriter<'_> {
     fn move_blobs_in(&self, blobs: &[StagedBlob]) -> sys::Result<()> {
         let enter = |parent: &Dir, name| match parent.create_dir(name, 0o777) {
             Ok(()) | Err(OsError::AlreadyExists) => {
-                parent.sync().and_then(|()| parent.open_dir(name))
+                self.durability().sync_names(parent).and_then(|()| parent.open_dir(name))
             }
             Err(other) => Err(other),
         };
@@ -226,7 +233,7 @@ impl ImageWriter<'_> {
             }
             self.staging.dir.rename_over(hidden, &folder, Name::literal(&digits))?;
         }
-        folder.sync()
+        self.durability().sync_names(&folder)
     }
 
     /// Replaces a file at the top of the layout. It reveals nothing of a private
@@ -235,7 +242,7 @@ impl ImageWriter<'_> {
         let replace = || {
             let file = self.staging.dir.create_file(name, 0o666)?;
             (&file).write_all(&serde_json::to_vec(value)?)?;
-            file.sync()?;
+            self.durability().sync_file(&file)?;
             self.staging.dir.rename_over(name, &self.staging.output_dir.dir, name)?;
             std::io::Result::Ok(())
         };

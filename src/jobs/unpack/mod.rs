@@ -137,8 +137,8 @@ impl Unpack {
         let Head { trusted: Trusted { manifest, mut summary }, signature } =
             self.read_head(members, base.as_ref(), destination, control)?;
         control.expect_bytes(summary.totals.bytes);
-        let output_dir = destination.output_dir()?;
-        let draft = Draft::begin(&output_dir, destination.path(), true, control)?;
+        let output_dir = destination.output_dir(control)?;
+        let draft = Draft::begin(&output_dir, destination.path(), control)?;
         let tree = draft.tree();
         let mut intake = Intake::new(&manifest, &tree);
         intake.take(members)?;
@@ -177,7 +177,8 @@ impl Unpack {
                     None => store.insert(draft, new)?,
                 };
                 for tag in &self.tags {
-                    warnings.extend(store.tag(tag, &stored.snapshot, control)?.warnings);
+                    warnings
+                        .extend(store.tag_synced(tag, &stored.snapshot, None, control)?.warnings);
                 }
                 (stored.snapshot, stored.reused)
             }

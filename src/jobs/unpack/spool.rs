@@ -75,7 +75,7 @@ impl Text {
         }
         let (file, folder) = match &mut self.rest {
             Some(rest) => rest,
-            none => none.insert(unnamed_file(destination.output_dir()?)?),
+            none => none.insert(unnamed_file(destination.output_dir(&Control::new())?)?),
         };
         (&*file).write_all(bytes).cannot("write in", &folder.path)
     }

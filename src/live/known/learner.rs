@@ -1,5 +1,6 @@
 //! Finds out facts while a job reads or writes a workspace.
 
+use super::Fact;
 use super::{KnownFile, Learned, Lookup, Names, Value};
 use crate::base::{Context, Control, Name, RelPath, Result, Timestamp};
 use crate::fs::{Input, Reader};
@@ -56,8 +57,8 @@ impl<'a> Learner<'a> {
         let volume = self.volume(&identity, || dir.volume());
         let stillness = Stillness::default();
         if Policy::new(volume, &stillness).for_metadata(settled) == Evidence::Stamps {
-            let value = Value::Directory(Names(names.0.to_vec().into()));
-            self.learned.0.push((path.clone(), identity, value));
+            let value = Value::Directory(Names((&*names.0).into()));
+            self.learned.0.push(&Fact::new(path.borrowed(), identity, value));
         }
         Ok(names)
     }
@@ -146,14 +147,15 @@ impl<'a> Learner<'a> {
     }
 
     /// Waits until any later write must move the stamps of what was written in private.
-    pub(crate) fn finish(self) -> Result<Learned> {
+    pub(crate) fn finish(mut self) -> Result<Learned> {
+        self.learned.0.sort();
         let is_settled = tick::wait_out(self.latest, BRIEF_WAIT, self.control)?;
         Ok(if is_settled { self.learned } else { Learned::default() })
     }
 
     fn learn(&mut self, path: &RelPath, identity: Identity, file: KnownFile) {
         if file.basis != Evidence::Reread {
-            self.learned.0.push((path.clone(), identity, Value::File(file)));
+            self.learned.0.push(&Fact::new(path.borrowed(), identity, Value::File(file)));
         }
     }
 

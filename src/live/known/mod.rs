@@ -13,12 +13,16 @@ mod learner;
 mod names;
 mod table;
 
+use std::io::{self, Write};
 use std::sync::Arc;
+
+use itertools::Itertools;
 
 pub(crate) use self::learner::Learner;
 pub(crate) use self::names::Names;
-use self::table::{Fact, Table, Value};
-use super::survey::{Content, Record};
+pub(crate) use self::table::Fact;
+use self::table::{Table, Value};
+use super::survey::Content;
 use super::{Confirmed, Evidence, Live};
 use crate::base::RelPath;
 use crate::model::{Algorithm, Hash};
@@ -45,15 +49,31 @@ pub(crate) struct KnownFile {
     pub(crate) is_pristine: bool,
 }
 
-/// What one thread, or one scan, has found out.
+/// What one thread has found out, in path order.
 #[derive(Default)]
-pub(crate) struct Learned(Vec<(RelPath, Identity, Value<'static>)>);
+pub(crate) struct Learned(Table);
 
-/// The bytes to save, once something new has been learned.
-pub(crate) enum Update {
-    Recent(Vec<u8>),
-    /// This holds the recent facts too.
-    Main(Vec<u8>),
+impl Learned {
+    /// All their facts, in path order. A later part is newer, so its facts come first.
+    pub(crate) fn merge(parts: &[Self]) -> impl Iterator<Item = Fact<'_>> {
+        let by_age = parts.iter().rev().enumerate();
+        let numbered = by_age.map(|(age, part)| part.0.facts().map(move |fact| (fact, age)));
+        let merged = numbered.kmerge_by(|a, b| a.0.order(&b.0).then(a.1.cmp(&b.1)).is_lt());
+        merged.map(|(fact, _)| fact)
+    }
+}
+
+/// The table to save, once something new has been learned.
+pub(crate) struct Update<'a> {
+    /// Whether it is the large table, which then holds the recent facts too.
+    pub(crate) is_whole: bool,
+    facts: Box<dyn Iterator<Item = Fact<'a>> + 'a>,
+}
+
+impl Update<'_> {
+    pub(crate) fn write_to(self, out: &mut dyn Write) -> io::Result<()> {
+        table::write(self.facts, out)
+    }
 }
 
 /// One thread's place among the facts. A walk asks about neighbours, so the next answer
@@ -77,43 +97,42 @@ impl KnownFiles {
         Self { algorithm, main, recent }
     }
 
-    pub(crate) fn algorithm(&self) -> Algorithm {
-        self.algorithm
-    }
-
     pub(crate) fn lookup(&self) -> Lookup<'_> {
         Lookup { known: self, near: 0 }
     }
 
-    /// Returns `None` if there is nothing to save. `keep` tells which paths are worth their
-    /// space, and `entries` is about how many of those there are.
-    pub(crate) fn update(
-        &self,
-        learned: Vec<Learned>,
+    /// Returns `None` if there is nothing to save. `learned` is in path order. `keep` tells which
+    /// paths are worth their space, and `entries` is about how many of those there are.
+    pub(crate) fn update<'a>(
+        &'a self,
+        learned: impl Iterator<Item = Fact<'a>> + 'a,
         entries: usize,
-        keep: impl Fn(&RelPath) -> bool,
-    ) -> Option<Update> {
-        let mut lookup = self.lookup();
-        let mut facts = Vec::new();
-        for (path, identity, value) in learned.iter().flat_map(|part| &part.0) {
-            if lookup.value(path, identity).is_none() && keep(path) {
-                facts.push(Fact::new(path.borrowed(), *identity, value.borrowed()));
-            }
-        }
+        keep: &'a dyn Fn(&RelPath) -> bool,
+    ) -> Option<Update<'a>> {
+        let is_kept = move |fact: &Fact| fact.path().is_some_and(|path| keep(&path));
+        let mut near = 0;
+        let mut new = learned.filter(move |fact| {
+            !fact.is_in(&self.main, &mut near) && !fact.is_in(&self.recent, &mut 0) && is_kept(fact)
+        });
+        // Only enough are gathered to choose the table. The rest are streamed.
+        let room = (self.main.len() / MERGE_AT_ONE_IN).saturating_sub(self.recent.len());
+        let first: Vec<_> = new.by_ref().take(room + 1).collect();
         let size = self.main.size() + self.recent.size();
         let is_oversized = size > (entries + 16) * MAX_BYTES_PER_ENTRY;
-        if facts.is_empty() && !is_oversized {
+        if first.is_empty() && !is_oversized {
             return None;
         }
+        let is_whole = first.len() > room || is_oversized;
         // Of the facts about one path the first is kept, so the newest must come first.
-        facts.reverse();
-        facts.extend(self.recent.facts());
-        if facts.len() * MERGE_AT_ONE_IN <= self.main.len() && !is_oversized {
-            return Some(Update::Recent(table::encode(facts)));
-        }
-        facts.extend(self.main.facts());
-        facts.retain(|fact| fact.path().is_some_and(|path| keep(&path)));
-        Some(Update::Main(table::encode(facts)))
+        let is_first = |a: &Fact, b: &Fact| a.order(b).is_le();
+        let new = first.into_iter().chain(new.fuse());
+        let facts: Box<dyn Iterator<Item = _>> = if is_whole {
+            let old = self.recent.facts().merge_by(self.main.facts(), is_first);
+            Box::new(new.merge_by(old.filter(is_kept), is_first))
+        } else {
+            Box::new(new.merge_by(self.recent.facts(), is_first))
+        };
+        Some(Update { is_whole, facts })
     }
 }
 
@@ -141,7 +160,9 @@ impl<'a> Lookup<'a> {
 
     fn value(&mut self, path: &RelPath, now: &Identity) -> Option<Value<'a>> {
         let KnownFiles { main, recent, .. } = self.known;
-        let find = |table: &'a Table, near: &mut usize| table.find(path, near)?.value_under(now);
+        let find = |table: &'a Table, near: &mut usize| {
+            table.find(path.as_bytes(), near)?.value_under(now)
+        };
         find(main, &mut self.near).or_else(|| find(recent, &mut 0))
     }
 }
@@ -156,18 +177,14 @@ impl Live {
 }
 
 impl Confirmed<'_> {
-    /// Every file that was confirmed with proof and is not in `known`, by its path in the source.
-    pub(crate) fn learned(&self, known: &KnownFiles) -> Learned {
-        let mut lookup = known.lookup();
-        let learn = |Record { path, identity, content }: &Record| match *content {
-            Content::File { hash: Some(hash), basis }
-                if basis != Evidence::Reread && lookup.value(path, identity).is_none() =>
-            {
+    /// Every file of a single root that was confirmed with proof, by its path in the source.
+    pub(crate) fn facts(&self) -> impl Iterator<Item = Fact<'_>> {
+        self.records().iter().take(1).flatten().filter_map(|record| match record.content {
+            Content::File { hash: Some(hash), basis } if basis != Evidence::Reread => {
                 let file = KnownFile { hash, basis, is_pristine: false };
-                Some((path.clone(), *identity, Value::File(file)))
+                Some(Fact::new(record.path.borrowed(), record.identity, Value::File(file)))
             }
             _ => None,
-        };
-        Learned(self.records().iter().flatten().filter_map(learn).collect())
+        })
     }
 }

@@ -6,6 +6,9 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::io::{self, Write};
+
+use itertools::Itertools;
 
 use super::{KnownFile, Names};
 use crate::base::{PathRef, RelPath, path_order};
@@ -22,7 +25,7 @@ pub(super) struct Table {
 }
 
 /// What the entry at a path holds while it has an identity.
-pub(super) struct Fact<'a> {
+pub(crate) struct Fact<'a> {
     path: &'a [u8],
     identity: [u8; IDENTITY_BYTES],
     value: Value<'a>,
@@ -52,6 +55,23 @@ impl Table {
         Some(Self { offsets: offsets.collect(), bytes })
     }
 
+    /// Adds a fact at the end. Call [`Self::sort`] before any search.
+    pub(super) fn push(&mut self, fact: &Fact) {
+        if let Ok(offset) = u32::try_from(self.bytes.len()) {
+            self.offsets.push(offset);
+            fact.encode(&mut self.bytes);
+        }
+    }
+
+    /// Of several facts about one path, the last to be pushed comes first.
+    pub(super) fn sort(&mut self) {
+        let path_at = |offset: u32| {
+            Fields::at_start_of(&self.bytes[offset as usize..])
+                .map_or(&[][..], |fields| fields.path)
+        };
+        self.offsets.sort_unstable_by(|a, b| path_order(path_at(*a), path_at(*b)).then(b.cmp(a)));
+    }
+
     pub(super) fn len(&self) -> usize {
         self.offsets.len()
     }
@@ -65,9 +85,9 @@ impl Table {
     }
 
     /// Searches outwards from the index `near`, and leaves it just after `path`.
-    pub(super) fn find(&self, path: &RelPath, near: &mut usize) -> Option<Fact<'_>> {
+    pub(super) fn find(&self, path: &[u8], near: &mut usize) -> Option<Fact<'_>> {
         let order = |&offset: &u32| match self.fields_at(offset) {
-            Some(fields) => path_order(fields.path, path.as_bytes()),
+            Some(fields) => path_order(fields.path, path),
             None => Ordering::Greater,
         };
         let offsets = &self.offsets[..];
@@ -93,31 +113,28 @@ impl Table {
     }
 }
 
-/// The table of `facts`. Of several about one path, it keeps the first.
-pub(super) fn encode(mut facts: Vec<Fact>) -> Vec<u8> {
-    facts.sort_by(|a, b| path_order(a.path, b.path));
-    facts.dedup_by(|later, first| later.path == first.path);
-    let mut out = Vec::new();
+/// Writes the table of `facts`, which are in order. Of several about one path, it keeps the first.
+pub(crate) fn write<'a>(
+    facts: impl Iterator<Item = Fact<'a>>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    const BLOCK: usize = 64 << 10;
+    let mut block = Vec::new();
+    let mut written = 0;
     let mut offsets = Vec::new();
-    for Fact { path, identity, value } in &facts {
-        let (tag, value) = match value {
-            Value::File(KnownFile { hash, basis, is_pristine }) => {
-                let tag = if *basis == Evidence::Stamps { b'f' } else { b'w' };
-                (if *is_pristine { tag.to_ascii_uppercase() } else { tag }, &hash.0[..])
-            }
-            Value::Directory(names) => (b'd', &*names.0),
-        };
-        let numbers = [out.len(), path.len(), 1 + value.len()].map(u32::try_from);
-        let [Ok(offset), Ok(path_length), Ok(length)] = numbers else { continue };
-        offsets.push(offset);
-        let lengths = [path_length, length].map(u32::to_le_bytes);
-        for part in [lengths.as_flattened(), identity, path, &[tag], value] {
-            out.extend_from_slice(part);
+    for fact in facts.dedup_by(|first, later| later.path == first.path) {
+        let Ok(offset) = u32::try_from(written + block.len()) else { break };
+        offsets.push(offset.to_le_bytes());
+        fact.encode(&mut block);
+        if block.len() >= BLOCK {
+            out.write_all(&block)?;
+            written += block.len();
+            block.clear();
         }
     }
-    offsets.push(offsets.len() as u32);
-    out.extend(offsets.into_iter().flat_map(u32::to_le_bytes));
-    out
+    offsets.push((offsets.len() as u32).to_le_bytes());
+    out.write_all(&block)?;
+    out.write_all(offsets.as_flattened())
 }
 
 impl<'a> Fields<'a> {
@@ -150,21 +167,35 @@ impl<'a> Fact<'a> {
         Self { path: path.as_bytes(), identity: encode_identity(&identity), value }
     }
 
+    fn encode(&self, out: &mut Vec<u8>) {
+        let (tag, value) = match &self.value {
+            Value::File(KnownFile { hash, basis, is_pristine }) => {
+                let tag = if *basis == Evidence::Stamps { b'f' } else { b'w' };
+                (if *is_pristine { tag.to_ascii_uppercase() } else { tag }, &hash.0[..])
+            }
+            Value::Directory(names) => (b'd', &*names.0),
+        };
+        let lengths =
+            [self.path.len(), 1 + value.len()].map(|length| (length as u32).to_le_bytes());
+        for part in [lengths.as_flattened(), &self.identity, self.path, &[tag], value] {
+            out.extend_from_slice(part);
+        }
+    }
+
+    pub(super) fn order(&self, other: &Self) -> Ordering {
+        path_order(self.path, other.path)
+    }
+
+    pub(super) fn is_in(&self, table: &Table, near: &mut usize) -> bool {
+        table.find(self.path, near).is_some_and(|known| known.identity == self.identity)
+    }
+
     pub(super) fn path(&self) -> Option<RelPath> {
         if self.path.is_empty() { Some(RelPath::root()) } else { RelPath::exact(self.path) }
     }
 
     pub(super) fn value_under(self, now: &Identity) -> Option<Value<'a>> {
         (self.identity == encode_identity(now)).then_some(self.value)
-    }
-}
-
-impl Value<'_> {
-    pub(super) fn borrowed(&self) -> Value<'_> {
-        match self {
-            Self::File(file) => Value::File(*file),
-            Self::Directory(names) => Value::Directory(Names(Cow::Borrowed(&names.0))),
-        }
     }
 }
 
@@ -179,7 +210,12 @@ mod tests {
                 Value::File(KnownFile { hash, basis: Evidence::Stamps, is_pristine: false });
             Fact::new(RelPath::borrowed(path), Identity::default(), value)
         };
-        [vec![0], encode(paths.iter().enumerate().map(fact).collect())].concat()
+        let mut table = Table::default();
+        paths.iter().enumerate().rev().map(fact).for_each(|fact| table.push(&fact));
+        table.sort();
+        let mut bytes = vec![0];
+        write(table.facts(), &mut bytes).unwrap();
+        bytes
     }
 
     fn random_path(random: &mut fastrand::Rng) -> RelPath {
@@ -196,7 +232,7 @@ mod tests {
             for _ in 0..200 {
                 let path = random_path(&mut random);
                 let near = &mut random.usize(..70);
-                let found = table.find(&path, near).map(|fact| match fact.value {
+                let found = table.find(path.as_bytes(), near).map(|fact| match fact.value {
                     Value::File(file) => usize::from(file.hash.0[0]),
                     Value::Directory(_) => unreachable!(),
                 });
@@ -215,7 +251,11 @@ mod tests {
             bytes[at] = random.u8(..);
             let table = Table::parse(bytes).unwrap_or_default();
             for path in &paths {
-                assert!(table.find(path, &mut 0).is_none_or(|fact| fact.path == path.as_bytes()));
+                assert!(
+                    table
+                        .find(path.as_bytes(), &mut 0)
+                        .is_none_or(|fact| fact.path == path.as_bytes())
+                );
             }
         }
     }

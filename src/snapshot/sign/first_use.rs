@@ -9,6 +9,7 @@ use ssh_key::{LineEnding, PrivateKey};
 use super::list_file::{self, ListFile};
 use super::{ALLOWED_SIGNERS, exists};
 use crate::base::{Context, Control, Name, Result};
+use crate::fs::Durability;
 use crate::fs::{paths, replace_file};
 use crate::sys;
 
@@ -35,9 +36,9 @@ pub(super) fn ensure_key(config: &Path) -> Result<()> {
     list.write(&signers)?;
     let write = || {
         let private = key.to_openssh(LineEnding::LF).map_err(io::Error::other)?;
-        replace_file(&dir, PUBLIC_KEY, 0o644, true, |out| writeln!(out, "{public}"))?;
+        replace_file(&dir, PUBLIC_KEY, 0o644, Durability::Synced, |out| writeln!(out, "{public}"))?;
         // The key is written last, so that it is already trusted when another process finds it.
-        replace_file(&dir, KEY, 0o600, true, |out| out.write_all(private.as_bytes()))
+        replace_file(&dir, KEY, 0o600, Durability::Synced, |out| out.write_all(private.as_bytes()))
     };
     write().cannot("create a key in", config)
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::list::Line;
 use super::{MAX_KEY_FILE_BYTES, is_private_key, masked, read_key_file, text_of};
 use crate::base::{Code, Context, Control, Error, Name, Result, text};
+use crate::fs::Durability;
 use crate::fs::{self, paths};
 use crate::sys::{Dir, Kind, Lock, OsError, Stat};
 
@@ -70,8 +71,10 @@ impl ListFile {
         }
         let old = self.stat()?;
         let mode = old.map_or(0o644, |old| old.identity.permissions());
-        fs::replace_file(&self.dir, self.name(), mode, true, |out| out.write_all(bytes))
-            .cannot("write", &self.path)?;
+        fs::replace_file(&self.dir, self.name(), mode, Durability::Synced, |out| {
+            out.write_all(bytes)
+        })
+        .cannot("write", &self.path)?;
         if let Some(Stat { owner, group, .. }) = old {
             let _ = lchown(&self.path, Some(owner), Some(group))
                 .or_else(|_| lchown(&self.path, None, Some(group)));

@@ -2,9 +2,9 @@
 
 use super::Insert;
 use crate::base::{Code, Context, Error, RelPath, Result};
+use crate::fs::Durability;
 use crate::fs::{Input, Reader};
 use crate::snapshot::{self, Signature, Signer, Snapshot, Trust};
-use crate::store::cache::Durability;
 use crate::store::folders::{FolderName, belongs_to_another};
 use crate::store::reuse::{Observed, fingerprints};
 use crate::sys::{Kind, OsError};

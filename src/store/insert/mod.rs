@@ -12,12 +12,13 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 use self::lookup::{Found, Intact, Lookup};
-use super::cache::{Cache, Cached, Durability};
+use super::cache::{Cache, Cached};
 use super::folders::FolderName;
 use super::reuse::{Observed, ReuseRule, fingerprints};
 use super::share::{FreshFile, Sharing};
 use super::{BaseFiles, PreviousSnapshot, Store, undos};
 use crate::base::{Code, Context, Control, Error, Result};
+use crate::fs::Durability;
 use crate::fs::Tree;
 use crate::live::Confirmed;
 use crate::model::{Id, Manifest};
@@ -77,7 +78,6 @@ struct Insert<'a> {
     rule: ReuseRule<'a>,
     /// Made only if it is needed, since signing may ask for a passphrase.
     signature: OnceCell<Option<Vec<u8>>>,
-    sync: bool,
     control: &'a Control,
 }
 
@@ -114,23 +114,13 @@ impl Store {
         supplier: Option<Supplier<'a>>,
     ) -> Result<Inserted> {
         let control = draft.control;
-        let sync = draft.sync;
         let rule = ReuseRule::new(draft.stat()?.owner, draft.output_dir());
         let draft = draft.add_manifest(new.manifest)?;
         let id = draft.id;
         let manifest_file = draft.open_manifest()?;
         let signature = OnceCell::new();
-        let mut job = Insert {
-            store: self,
-            new,
-            supplier,
-            id,
-            manifest_file,
-            rule,
-            signature,
-            sync,
-            control,
-        };
+        let mut job =
+            Insert { store: self, new, supplier, id, manifest_file, rule, signature, control };
 
         let mut lookup = job.look_up()?;
         if let Found::Intact(intact) = lookup.found {
@@ -158,7 +148,7 @@ impl Store {
                 if has_damage {
                     job.repair_siblings(&snapshot, &name);
                 }
-                let durability = if sync { Durability::Synced } else { Durability::Unknown };
+                let durability = control.durability();
                 let reused = has_intact_sibling;
                 let is_cached = false;
                 let inserted = Inserted { snapshot, id, reused, name, durability, seen, is_cached };
@@ -223,11 +213,13 @@ impl Insert<'_> {
             dir.set_mode(allowed).cannot("set the mode of", path)?;
         }
         // Whoever stored it may not have waited for the disk.
-        let mut durability = cached.unwrap_or(Durability::Unknown);
-        if self.sync && durability != Durability::Synced {
-            dir.sync_volume().cannot("sync", path)?;
-            durability = Durability::Synced;
-        }
+        let durability = match cached {
+            Some(Durability::Synced) => Durability::Synced,
+            _ => {
+                self.control.durability().sync_volume(dir).cannot("sync", path)?;
+                self.control.durability()
+            }
+        };
         if has_damaged_sibling {
             self.repair_siblings(&folder.snapshot, &folder.name);
         }
@@ -244,7 +236,7 @@ impl Insert<'_> {
     fn finish(&self, inserted: Inserted) -> Inserted {
         self.store.add_recent(&inserted.name, self.rule.owner, self.control);
         if let Some(source) = self.new.source {
-            self.store.set_source(&inserted.name, source, self.new.mode);
+            self.store.set_source(&inserted.name, source, self.new.mode, self.control.durability());
         }
         inserted
     }

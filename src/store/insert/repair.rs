@@ -18,7 +18,7 @@ impl Insert<'_> {
         seam!(self.control, Opening, &SIGNATURE.into());
         let lock = self.store.lock(self.control)?;
         let OwnFolder { name, snapshot, signature } = folder;
-        let is_there = lock.0.dir.still_holds(name.as_name(), &snapshot.dir);
+        let is_there = lock.snapshots.dir.still_holds(name.as_name(), &snapshot.dir);
         let is_unchanged =
             is_there.cannot("stat", snapshot.path())? && self.signature_of(snapshot)? == *signature;
         Ok(is_unchanged.then_some(lock))
@@ -30,13 +30,16 @@ impl Insert<'_> {
         let dir = &folder.snapshot.dir;
         let staging = Staging::create(self.rule.snapshots, 1)?;
         let Some(_lock) = self.lock_if_unchanged(folder)? else { return Ok(false) };
+        let durability = self.control.durability();
         let add = || {
-            fs::replace_file(&staging.dir, SIGNATURE, 0o444, true, |out| out.write_all(signature))?;
+            fs::replace_file(&staging.dir, SIGNATURE, 0o444, durability, |out| {
+                out.write_all(signature)
+            })?;
             let mode = dir.stat()?.identity.permissions() & 0o555;
             dir.set_mode(mode | 0o200)?;
             let added = staging.dir.rename_new(SIGNATURE, dir, SIGNATURE);
             dir.set_mode(mode)?;
-            std::io::Result::Ok(added.and_then(|()| dir.sync())?)
+            std::io::Result::Ok(added.and_then(|()| durability.sync_names(dir))?)
         };
         add().cannot("write", folder.snapshot.path().join(SIGNATURE)).map(|()| true)
     }
@@ -76,7 +79,7 @@ impl Insert<'_> {
         let manifest = self.new.manifest;
         let path = damaged.snapshot.path();
         let mode = damaged.snapshot.dir.stat().cannot("stat", path)?.identity.permissions();
-        let draft = Draft::begin(self.rule.snapshots, path, self.sync, self.control)?;
+        let draft = Draft::begin(self.rule.snapshots, path, self.control)?;
         let mut seen = vec![None; manifest.entries.len()];
         observe_missing(&good.tree()?, &mut seen, |at| &manifest.entries[at].path, self.control)?;
         let rule = (!name.is_unshared()).then_some(&self.rule);

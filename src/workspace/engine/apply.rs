@@ -11,6 +11,7 @@ use super::stage::Staged;
 use crate::base::{Context, Name, RelPath, Result, pool};
 use crate::fs::{self, Cursor};
 use crate::live::{Learned, Learner};
+use crate::model::Placed;
 use crate::model::{Field, Node};
 use crate::sys::{self, Dir, Kind, OsError, Times};
 
@@ -211,7 +212,7 @@ impl Changer<'_> {
             matches!(step.wanted.and_then(|row| row.node()), Some(Node::Symlink { .. }))
         };
         let links = self.plan.steps.iter().filter(is_link);
-        self.set_times(&links.map(|step| step.path.clone()).collect::<Vec<_>>())
+        self.set_times(&links.map(|step| step.path().clone()).collect::<Vec<_>>())
     }
 
     /// Covers the new directories and those that changed, but not the top.
@@ -219,7 +220,7 @@ impl Changer<'_> {
         let goal = self.context.goal;
         let is_directory = |step: &&Step| step.wanted.is_some_and(|r| r.directory_mode().is_some());
         let mut paths = self.plan.changed_directories();
-        paths.extend(self.plan.steps.iter().filter(is_directory).map(|step| step.path.clone()));
+        paths.extend(self.plan.steps.iter().filter(is_directory).map(|step| step.path().clone()));
         paths.extend(self.plan.mistimed.iter().cloned());
         paths.extend(goal.git_index.as_ref().and_then(RelPath::parent));
         // A changed directory may since have been removed, or replaced by a file.
@@ -259,7 +260,7 @@ impl Changer<'_> {
             }
             if let Some(owner) = standard.owner()
                 && step.is_in_place()
-                && step.fields.contains(&Field::Attributes)
+                && step.differs_in(Field::Attributes)
             {
                 let dir = cursor.enter(path.borrowed()).map_err(context.failure("open", path))?;
                 owner.give(dir, &context.shown(path))?;

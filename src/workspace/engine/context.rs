@@ -1,5 +1,6 @@
 //! One pass of the engine, in a directory that is locked and from a manifest that is trusted.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::access::DirModes;
@@ -11,12 +12,12 @@ use super::stage::{self, Staged};
 use super::unsaved::{self, Unsaved};
 use super::{survey, undo};
 use crate::base::{Code, Control, Error, RelPath, Result, pool, text};
-use crate::fs::StagingName;
+use crate::fs::{Cursor, StagingName};
 use crate::live::{KnownFiles, Learned, Learner};
 use crate::model::{Difference, Id};
 use crate::select::{Selection, UnlistedRules};
 use crate::snapshot::{Contents, Signing, Template};
-use crate::store::{Hold, Store};
+use crate::store::{Hold, KnownCache, Store};
 use crate::sys::{Dir, OsError};
 use crate::workspace::LockedDir;
 
@@ -86,8 +87,9 @@ impl<'a> RestoreContext<'a> {
     /// After a failure, `report` names the undo if one was saved.
     pub(crate) fn run(&self, report: &mut Report) -> Result<()> {
         let algorithm = self.template.manifest.algorithm();
+        let cache = self.cache.map(|store| KnownCache::new(store, &self.dir.path, algorithm));
         let load_known = || {
-            let cached = self.cache.map(|store| store.known_files(&self.dir.path, algorithm));
+            let cached = cache.as_ref().map(KnownCache::load);
             (cached.unwrap_or_else(|| KnownFiles::new(algorithm)), RowStats::new(self.goal))
         };
         let rows = self.goal.rows.len();
@@ -112,7 +114,7 @@ impl<'a> RestoreContext<'a> {
                 index.map(|index| (index, &stats)),
                 report,
             )?);
-            self.remember(&known, learned, &plan);
+            cache.inspect(|cache| self.remember(cache, &known, &learned, &plan));
         }
         report.unsaved.sort_by(|a, b| a.path.cmp(&b.path));
         report.warnings = self.warnings(&plan, &report.unsaved);
@@ -157,6 +159,11 @@ impl<'a> RestoreContext<'a> {
             report.undo = Some(id);
             report.hold = hold;
         }
+        let sites = staged.sites();
+        if !(matches!(self.old, Old::Disposable) || plan.only_adds()) {
+            // A power cut must not leave an empty file in the place of the user's.
+            self.sync(&sites)?;
+        }
         changer.remove_unreplaced()?;
         let mut learned = std::mem::take(&mut staged.learned);
         learned.extend(changer.move_in(&staged)?);
@@ -165,11 +172,28 @@ impl<'a> RestoreContext<'a> {
         if let Some((index, stats)) = index {
             index.write(plan, stats, modes)?;
         }
-        changer.finish(staged).map(|()| learned)
+        changer.finish(staged)?;
+        self.sync(&sites).map(|()| learned)
     }
 
-    fn remember(&self, known: &KnownFiles, learned: Vec<Learned>, plan: &Plan) {
-        let Some(store) = self.cache else { return };
+    /// Syncs the directory's file system, and each other one that holds one of `sites`.
+    fn sync(&self, sites: &[RelPath]) -> Result<()> {
+        let durability = self.control.durability();
+        let top = &self.dir.dir;
+        let device = |dir: &Dir| dir.stat().map(|stat| stat.identity.inode.device).ok();
+        let mut devices = HashSet::from([device(top)]);
+        let mut cursor = Cursor::new(top);
+        for site in sites {
+            if let Ok(dir) = cursor.enter(site.borrowed())
+                && devices.insert(device(dir))
+            {
+                durability.sync_volume(dir).map_err(self.failure("sync", site))?;
+            }
+        }
+        self.dir.sync(durability)
+    }
+
+    fn remember(&self, cache: &KnownCache, known: &KnownFiles, learned: &[Learned], plan: &Plan) {
         let manifest = self.template.manifest;
         // The old listing of a changed directory is of no more use, and may be huge.
         let changed = plan.changed_directories();
@@ -177,7 +201,7 @@ impl<'a> RestoreContext<'a> {
             (path.is_root() || manifest.entry(path).is_some())
                 && changed.binary_search(path).is_err()
         };
-        store.add_known_files(&self.dir.path, known, learned, manifest.entries.len(), keep);
+        cache.add(known, Learned::merge(learned), manifest.entries.len(), &keep);
     }
 
     fn warnings(&self, plan: &Plan, unsaved: &[Unsaved]) -> Vec<String> {

@@ -1,6 +1,8 @@
 //! What must be at each path of a directory. Nothing here touches a file system.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use super::Standard;
 use crate::base::{Name, RelPath, Timestamp};
@@ -61,22 +63,22 @@ pub(super) enum Want {
     Nothing,
 }
 
-pub(super) struct GoalRow {
-    pub(super) path: RelPath,
+pub(super) struct GoalRow<'a> {
+    pub(super) path: Cow<'a, RelPath>,
     pub(super) want: Want,
     /// It was written from the commit that a made `.git` holds.
     pub(super) is_checked_out: bool,
 }
 
-impl Placed for GoalRow {
+impl Placed for GoalRow<'_> {
     fn path(&self) -> &RelPath {
         &self.path
     }
 }
 
-impl GoalRow {
+impl GoalRow<'_> {
     fn new(path: RelPath, want: Want) -> Self {
-        Self { path, want, is_checked_out: false }
+        Self { path: Cow::Owned(path), want, is_checked_out: false }
     }
 
     /// The entry that must be here, if the path is in the scope.
@@ -106,13 +108,13 @@ impl GoalRow {
     pub(super) fn entry(&self) -> Option<Entry> {
         let directory = self.directory_mode().map(|mode| Node::Directory { mode });
         let node = directory.or_else(|| self.node().cloned())?;
-        Some(Entry { path: self.path.clone(), node })
+        Some(Entry { path: self.path().clone(), node })
     }
 }
 
 pub(crate) struct Goal<'a> {
     /// In manifest order, with a row for each parent. The first is the directory itself.
-    pub(super) rows: Vec<GoalRow>,
+    pub(super) rows: Vec<GoalRow<'a>>,
     /// The roots that get only a mount point.
     pub(crate) mount_points: Vec<&'a Root>,
     pub(super) standard: Standard,
@@ -165,12 +167,12 @@ impl<'a> Goal<'a> {
                 && !mounts.copies(manifest.top_of(root))
                 && !only.iter().any(is_inside)
         };
-        let top = Entry::supplied(RelPath::root());
+        static TOP: LazyLock<Entry> = LazyLock::new(|| Entry::supplied(RelPath::root()));
         let mut ahead = manifest.roots.iter().peekable();
         // The roots that hold the entry, outermost first.
         let mut holding = Vec::<&Root>::new();
         let mut mount_point = None;
-        for Entry { path, node } in [&top].into_iter().chain(&manifest.entries) {
+        for Entry { path, node } in [&*TOP].into_iter().chain(&manifest.entries) {
             if mount_point.is_some_and(|root: &Root| path.is_within(&root.target)) {
                 continue;
             }
@@ -195,7 +197,7 @@ impl<'a> Goal<'a> {
                 _ => Want::Entry(node.clone()),
             };
             let is_checked_out = role == Some(Role::Checkout);
-            self.rows.push(GoalRow { path: path.clone(), want, is_checked_out });
+            self.rows.push(GoalRow { path: Cow::Borrowed(path), want, is_checked_out });
         }
     }
 
@@ -274,7 +276,7 @@ impl<'a> Goal<'a> {
     /// Each `.git` that would be written to.
     pub(crate) fn git_directories(&self) -> impl Iterator<Item = &RelPath> {
         let rows = self.rows.iter().filter(|row| row.path.name() == Some(DOT_GIT));
-        rows.filter(|row| row.entry().is_some()).map(|row| &row.path)
+        rows.filter(|row| row.entry().is_some()).map(|row| row.path())
     }
 
     /// What an empty directory would get, in manifest order.

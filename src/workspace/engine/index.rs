@@ -12,6 +12,7 @@ use super::goal::{Goal, GoalRow, Want, is_within_any};
 use super::plan::Plan;
 use super::{Mtimes, RestoreContext};
 use crate::base::{Context, RelPath, Result, path_order, pool};
+use crate::fs::Durability;
 use crate::fs::{self, Cursor};
 use crate::git::index_file::{self, StatData};
 use crate::git::objects::ObjectFormat;
@@ -168,7 +169,8 @@ impl<'a> MadeIndex<'a> {
         if context.goal.standard.is_pristine() {
             let _ = dir.remove_file(name);
         }
-        fs::replace_file(dir, name, self.mode, false, fill).cannot("write", &shown)?;
+        fs::replace_file(dir, name, self.mode, Durability::Unsynced, fill)
+            .cannot("write", &shown)?;
         context.goal.standard.owner().map_or(Ok(()), |owner| {
             owner.give(&dir.open_mount_point(name).cannot("open", &shown)?, &shown)
         })

@@ -1,5 +1,7 @@
 //! The steps that turn a directory into its goal, as a survey found them.
 
+use std::borrow::Cow;
+
 use super::goal::{GoalRow, Want};
 use crate::base::RelPath;
 use crate::model::{Difference, Field, Placed};
@@ -7,16 +9,17 @@ use crate::sys::{Identity, Kind, Stat};
 
 /// One path at which the directory is not what it must be.
 pub(super) struct Step<'a> {
-    pub(super) path: RelPath,
-    pub(super) found: Option<Found>,
+    pub(super) path: Cow<'a, RelPath>,
+    /// It is boxed because a first fill has a step for every entry, and finds none.
+    pub(super) found: Option<Box<Found>>,
     /// The row of what must be there instead, if anything must.
-    pub(super) wanted: Option<&'a GoalRow>,
-    /// What differs, if there are both.
-    pub(super) fields: Vec<Field>,
+    pub(super) wanted: Option<&'a GoalRow<'a>>,
 }
 
 pub(super) struct Found {
     pub(super) stat: Stat,
+    /// In what it differs from the row, if there is one.
+    pub(super) fields: Vec<Field>,
     /// A link's text.
     pub(super) link: Option<Box<[u8]>>,
     /// It is a directory that the survey did not enter, and that goes with all in it.
@@ -39,6 +42,10 @@ impl Step<'_> {
         self.found_kind() == Some(Kind::Directory)
             && self.found.as_ref().is_some_and(|found| !found.is_unexplored)
             && self.wanted.is_some_and(|row| row.directory_mode().is_some())
+    }
+
+    pub(super) fn differs_in(&self, field: Field) -> bool {
+        self.found.as_ref().is_some_and(|found| found.fields.contains(&field))
     }
 
     /// Whether a new entry is written here.
@@ -139,7 +146,7 @@ impl<'a> Plan<'a> {
         let change = |step: &Step| match (&step.found, step.wanted) {
             (None, _) => Some(Difference::added(&step.path)),
             (Some(_), None) => Some(Difference::removed(&step.path)),
-            (Some(_), Some(_)) => Difference::modified(&step.path, step.fields.clone()),
+            (Some(found), Some(_)) => Difference::modified(&step.path, found.fields.clone()),
         };
         self.topmost().filter_map(change).collect()
     }

@@ -10,10 +10,12 @@ use super::access::{DirModes, Need};
 use super::goal::{GoalRow, Want};
 use super::plan::{Plan, Step};
 use super::{Mtimes, RestoreContext};
+use crate::base::Timestamp;
 use crate::base::{Code, Error, Name, RelPath, Result, pool};
 use crate::fs::{self, Cursor, StagingName, Tree, Writer};
+use crate::fs::{Durability, Flusher};
 use crate::live::{Learned, Learner};
-use crate::model::{Entry, FileNode, Modes, Node, Placed, Totals};
+use crate::model::{Entry, FileNode, Modes, Node, Placed};
 use crate::snapshot::{self, Contents, Template};
 use crate::sys::{self, Dir, clock};
 
@@ -40,20 +42,17 @@ impl<'a> Staged<'a> {
         modes: &DirModes,
     ) -> Result<Self> {
         let topmost: Vec<_> = plan.topmost().filter(|step| step.writes()).collect();
-        let mut sites = BTreeMap::<RelPath, Vec<Entry>>::new();
+        let mut sites = BTreeMap::<RelPath, Vec<&Step>>::new();
         for step in &topmost {
             let steps = &plan.steps[Step::span(&plan.steps, &step.path)];
-            sites
-                .entry(site_of(context, &step.path))
-                .or_default()
-                .extend(new_entries(context, steps));
+            sites.entry(site_of(context, &step.path)).or_default().extend(steps);
         }
-        context.control.expect_bytes(Totals::of(sites.values().flatten()).bytes);
-
-        let topmost: Vec<_> = topmost.iter().map(|step| step.path.clone()).collect();
+        let files = sites.values().flatten().filter_map(|step| step.wanted?.file());
+        context.control.expect_bytes(files.map(|file| file.size).fold(0, u64::saturating_add));
         let mut staged = Self { context, folders: BTreeMap::new(), learned: Vec::new() };
         let mut learners = Vec::new();
-        for (site, entries) in &sites {
+        let flusher = Flusher::default();
+        for (site, steps) in &sites {
             let (dir, umask) =
                 staged.create(site, modes).map_err(context.failure("write in", site))?;
             let tree = Tree {
@@ -63,10 +62,10 @@ impl<'a> Staged<'a> {
                 modes: Modes::Thawed,
                 accessed: context.goal.standard.atime(),
                 umask,
-                flusher: None,
+                flusher: (context.control.durability() == Durability::Synced).then_some(&flusher),
                 control: context.control,
             };
-            let written = write_entries(context, entries, &topmost, &tree);
+            let written = write_entries(context, steps, &topmost, &tree);
             learners.extend(written.map_err(|error| with_all_damage(context, plan, error))?);
         }
         staged.learned = learners.into_iter().map(Learner::finish).collect::<Result<_>>()?;
@@ -85,6 +84,11 @@ impl<'a> Staged<'a> {
         folder.set_mode(mode)?;
         let (tree, umask) = fs::create_private(&folder, NEW)?;
         tree.set_mode(mode).map(|()| (tree, umask))
+    }
+
+    /// The directories in which something was staged. They may be on other file systems.
+    pub(super) fn sites(&self) -> Vec<RelPath> {
+        self.folders.keys().cloned().collect()
     }
 
     /// Where the new entry for `path` is, relative to the directory.
@@ -145,8 +149,8 @@ fn site_of(context: &RestoreContext, path: &RelPath) -> RelPath {
 
 fn write_entries<'a>(
     context: &'a RestoreContext,
-    entries: &[Entry],
-    topmost: &[RelPath],
+    steps: &[&Step],
+    topmost: &[&Step],
     tree: &Tree,
 ) -> Result<Vec<Learner<'a>>> {
     let control = context.control;
@@ -154,11 +158,13 @@ fn write_entries<'a>(
     // A change of owner moves the ctime, which would void what was learned.
     let learns = context.cache.is_some() && owner.is_none();
     let start = || (context.contents(), tree.writer(), context.learner());
-    let workers = pool::each(control.readers(), entries, start, |worker, entry| {
+    let now = clock::now();
+    let workers = pool::each(control.readers(), steps, start, |worker, step| {
         let (contents, writer, learner) = worker;
+        let Some(entry) = new_entry(context, step, now) else { return Ok(()) };
         let Some(file) = entry.file() else { return Ok(()) };
         write_file(&entry.path, file, contents, writer)?;
-        if learns && RelPath::find(topmost, &entry.path).is_none() {
+        if learns && topmost.binary_search_by(|top| top.path().cmp(&entry.path)).is_err() {
             let _ = writer.with_parent(&entry.path, |dir, name| {
                 learner.written_in_private(dir, name, &entry.path, file.hash);
                 Ok(())
@@ -167,8 +173,12 @@ fn write_entries<'a>(
         control.check()
     })?;
     let learners = workers.into_iter().map(|(.., learner)| learner).collect();
-    tree.finish(entries)?;
-    owner.map_or(Ok(()), |owner| owner.give_entries(entries, tree)).map(|()| learners)
+    // Only an owner needs the files again, and a list of them all would be large.
+    let entries = steps.iter().filter_map(|step| new_entry(context, step, now));
+    let entries: Vec<_> =
+        entries.filter(|entry| owner.is_some() || entry.file().is_none()).collect();
+    tree.finish(&entries)?;
+    owner.map_or(Ok(()), |owner| owner.give_entries(&entries, tree)).map(|()| learners)
 }
 
 /// An empty file needs no source, and a mount point has none.
@@ -191,32 +201,32 @@ fn with_all_damage(context: &RestoreContext, plan: &Plan, error: Error) -> Error
     }
     let Template { snapshot, manifest, .. } = context.template;
     let copied = |step: &&Step| step.writes() && manifest.entry(&step.path).is_some();
-    let paths = plan.topmost().filter(copied).map(|step| &step.path);
+    let paths = plan.topmost().filter(copied).map(Step::path);
     snapshot::check_each(snapshot, manifest, paths, false, context.control).err().unwrap_or(error)
 }
 
 /// Checks the bytes that [`Staged::write`] would write, and writes nothing.
 pub(super) fn check_sources(context: &RestoreContext, plan: &Plan) -> Result<()> {
-    let entries: Vec<_> = new_entries(context, &plan.steps).collect();
+    let now = clock::now();
+    let entries: Vec<_> =
+        plan.steps.iter().filter_map(|step| new_entry(context, step, now)).collect();
     pool::each(context.control.threads(), &entries, || context.contents(), Contents::check)
         .map(drop)
 }
 
-fn new_entries(context: &RestoreContext, steps: &[Step]) -> impl Iterator<Item = Entry> {
-    let now = clock::now();
+/// The entry that `step` writes, as it is staged.
+fn new_entry(context: &RestoreContext, step: &Step, now: Timestamp) -> Option<Entry> {
+    let mut entry = step.wanted.filter(|_| step.writes())?.entry()?;
     let mtimes = context.goal.standard.mtimes();
-    let as_staged = move |mut entry: Entry| {
-        match &mut entry.node {
-            Node::File(file) if mtimes == Mtimes::Present || file.mtime.is_none() => {
-                file.mtime = Some(now);
-            }
-            // A directory that its owner cannot write cannot be moved into another.
-            Node::Directory { mode } => *mode = fs::lifted(*mode) | 0o700,
-            _ => {}
+    match &mut entry.node {
+        Node::File(file) if mtimes == Mtimes::Present || file.mtime.is_none() => {
+            file.mtime = Some(now);
         }
-        entry
-    };
-    steps.iter().filter(|step| step.writes()).filter_map(|step| step.wanted?.entry()).map(as_staged)
+        // A directory that its owner cannot write cannot be moved into another.
+        Node::Directory { mode } => *mode = fs::lifted(*mode) | 0o700,
+        _ => {}
+    }
+    Some(entry)
 }
 
 /// Whether a job was killed while it was filling `dir`.

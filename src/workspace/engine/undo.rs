@@ -29,8 +29,8 @@ pub(super) fn save(
     unsaved: &mut Vec<Unsaved>,
 ) -> Result<(Id, Hold)> {
     let key = signing.load()?;
-    let output_dir = Destination::Store(store.clone()).output_dir()?;
-    let draft = Draft::begin(&output_dir, store.path(), true, context.control)?;
+    let output_dir = Destination::Store(store.clone()).output_dir(context.control)?;
+    let draft = Draft::begin(&output_dir, store.path(), context.control)?;
     let mut entries = copy_changed(context, plan, &draft.tree(), unsaved)?;
     entries.extend(unchanged(context, plan, &draft.tree())?);
     Entry::sort(&mut entries);
@@ -51,7 +51,7 @@ pub(super) fn save(
 }
 
 fn found_in<'s, 'a>(steps: &'s [Step<'a>]) -> impl Iterator<Item = (&'s Step<'a>, &'s Found)> {
-    steps.iter().filter_map(|step| Some((step, step.found.as_ref()?)))
+    steps.iter().filter_map(|step| Some((step, step.found.as_deref()?)))
 }
 
 /// The entries that the restore will change or remove, in no order.
@@ -161,7 +161,7 @@ fn unchanged(context: &RestoreContext, plan: &Plan, tree: &Tree) -> Result<Vec<E
         if let Node::File(file) = &mut node {
             file.mtime.take_if(|mtime| *mtime == context.goal.new_time.time);
         }
-        entries.push(Entry { path: row.path.clone(), node });
+        entries.push(Entry { path: row.path().clone(), node });
     }
     Ok(entries)
 }
@@ -204,7 +204,7 @@ fn absent(plan: &Plan, entries: &[Entry]) -> Vec<RelPath> {
         let parent = path.parent().and_then(|parent| Step::find(&plan.steps, &parent));
         parent.map(|index| &plan.steps[index]).is_some_and(|p| p.writes() && !p.makes_parent())
     };
-    let written = plan.steps.iter().filter(|step| step.writes()).map(|step| &step.path);
+    let written = plan.steps.iter().filter(|step| step.writes()).map(Step::path);
     let absent = written.filter(|path| !is_saved(path)).chain(&plan.absent);
     // A file that is saved stands for all that cannot be below it.
     let is_in_saved_leaf = |path: &RelPath| {

@@ -103,7 +103,7 @@ fn reasons(cursor: &mut Cursor, step: &Step, found: &Found) -> sys::Result<Vec<U
         !others.iter().any(|prefix| attribute.starts_with(prefix))
     };
     let has_other_owner = (stat.owner, stat.group) != (process::user(), process::group());
-    let loses_owner = !stays || step.fields.contains(&Field::Attributes);
+    let loses_owner = !stays || step.differs_in(Field::Attributes);
     let lost_bits = if stays { special_bits & !SETGID } else { special_bits };
     let loses_attributes = !stays && parent.attribute_names_of(name).iter().any(is_the_users);
     let verdicts = [

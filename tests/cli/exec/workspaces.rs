@@ -81,7 +81,7 @@ fn another_users_record_counts_for_nothing() {
         return skip("giving a file away needs root");
     }
     sh(&world, "t work", "true");
-    world.sh("chown 65534 home/.local/share/stillframe/workspaces/*");
+    world.sh("chown -h 65534 home/.local/share/stillframe/workspaces/*");
     json(&world, "t work --reset", "true").fails(125, "not_a_workspace");
 }
 

@@ -113,7 +113,7 @@ fn drop_unlisted(trees: &mut Trees, sides: [&Side; 2]) {
     let [old, new] = &mut trees.entries;
     let (listed, found) = if sides[0].snapshot().is_some() { (old, new) } else { (new, old) };
     let mut dropped: Vec<RelPath> = Vec::new();
-    found.retain(|entry| {
+    found.to_mut().retain(|entry| {
         let is_listed = Entry::find(listed, &entry.path).is_some();
         if !is_listed && !dropped.last().is_some_and(|above| entry.path.is_within(above)) {
             dropped.push(entry.path.clone());
@@ -122,7 +122,7 @@ fn drop_unlisted(trees: &mut Trees, sides: [&Side; 2]) {
     });
     let heading = "--tracked leaves out what the snapshot does not list";
     trees.compared.warnings.extend(warning(heading, dropped.iter().map(text::quote)));
-    trees.compared.differences = model::differences(&trees.entries[0], &trees.entries[1]);
+    trees.compared.differences = model::differences(&*trees.entries[0], &*trees.entries[1]);
 }
 
 /// `heading` and a screenful of quoted paths, if there are any.

@@ -5,6 +5,7 @@
 
 mod fields;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use itertools::EitherOrBoth::{Both, Left, Right};
@@ -193,8 +194,9 @@ impl<'a> Surveyor<'a, '_> {
             fields.push(Field::Attributes);
         }
         if !fields.is_empty() {
-            let found = Some(Found { stat, link: None, is_unexplored: is_rejected });
-            self.plan.steps.push(Step { path: path.clone(), found, wanted: Some(row), fields });
+            let found =
+                Some(Box::new(Found { stat, fields, link: None, is_unexplored: is_rejected }));
+            self.plan.steps.push(Step { path: row.path.clone(), found, wanted: Some(row) });
         }
         if is_rejected {
             self.add_missing(below.clone());
@@ -253,7 +255,7 @@ impl<'a> Surveyor<'a, '_> {
     ) -> Result<()> {
         let context = self.context;
         let path = match child {
-            Child::Row(index) => &context.goal.rows[*index].path,
+            Child::Row(index) => context.goal.rows[*index].path(),
             Child::Unlisted(path) => path,
         };
         let Some(name) = path.name() else { return Ok(()) };
@@ -279,9 +281,9 @@ impl<'a> Surveyor<'a, '_> {
             let path = row.path.clone();
             match row.want {
                 Want::Anything => {}
-                Want::Nothing => self.plan.absent.push(path),
+                Want::Nothing => self.plan.absent.push(path.into_owned()),
                 _ => {
-                    let step = Step { path, found: None, wanted: Some(row), fields: Vec::new() };
+                    let step = Step { path, found: None, wanted: Some(row) };
                     self.plan.steps.push(step);
                 }
             }
@@ -429,7 +431,7 @@ impl<'a> Surveyor<'a, '_> {
     fn add_step(
         &mut self,
         seen: &Seen,
-        wanted: Option<&'a GoalRow>,
+        wanted: Option<&'a GoalRow<'a>>,
         fields: Vec<Field>,
     ) -> Result<bool> {
         let is_directory = seen.kind() == Kind::Directory;
@@ -437,8 +439,8 @@ impl<'a> Surveyor<'a, '_> {
             && seen.path.as_bytes().len() > MAX_PATH_BYTES
             && GoalRow::find(&self.context.goal.rows, seen.path).is_none();
         let link = (seen.kind() == Kind::Symlink).then(|| self.read_link(seen)).transpose()?;
-        let found = Some(Found { stat: seen.stat, link, is_unexplored });
-        self.plan.steps.push(Step { path: seen.path.clone(), found, wanted, fields });
+        let found = Some(Box::new(Found { stat: seen.stat, fields, link, is_unexplored }));
+        self.plan.steps.push(Step { path: Cow::Owned(seen.path.clone()), found, wanted });
         Ok(is_directory && !is_unexplored)
     }
 
