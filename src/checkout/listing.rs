@@ -219,7 +219,7 @@ pub(super) fn missing_objects(view: &View, paths: &[RelPath]) -> Error {
     Error::new(Code::MissingContent, text::listing("objects are missing", lines))
         .with_paths(paths)
         .with_hint(format!(
-            "a capture fetches nothing; in a partial clone, `git checkout {}` fetches its files",
+            "a capture fetches nothing; in a partial clone, `git archive {} > /dev/null` fetches its files",
             view.commit
         ))
 }

@@ -202,6 +202,9 @@ impl<'a> CommitPlan<'a> {
             } else {
                 Tips::find(&self.origin, &view, self.git_dir)?
             };
+            if !source.checkout {
+                self.keep_sparse(&view, &remaining, &parts)?;
+            }
             let packs = self.pack(&view, &tips, &remaining, &scope, to)?;
             let output = Output::new(to.tree, to.algorithm);
             let entries = git_dir::write(&view, &rows, &tips, &packs, output, &mut budget)?;
@@ -242,6 +245,20 @@ impl<'a> CommitPlan<'a> {
         Err(Error::new(Code::HiddenContent, text::listing("files could be read with git", lines))
             .with_paths(&taken_out)
             .with_hint("pass --git head, which holds only the files that remain"))
+    }
+
+    /// Marks in the new index what a sparse worktree lacks, or git would show it as deleted.
+    fn keep_sparse(&self, view: &View, rows: &[&CommitEntry], live: &[Part]) -> Result<()> {
+        let mut paths = self.origin.sparse_paths()?;
+        paths.retain(|path| {
+            rows.binary_search_by(|row| row.path.cmp(path)).is_ok()
+                && live.iter().all(|part| Entry::find(&part.entries, path).is_none())
+        });
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let arguments = ["update-index", "--skip-worktree", "-z", "--stdin"];
+        view.run(&arguments, &listing::nul_terminated(paths.iter()))?.records(b'\n').map(drop)
     }
 
     /// Packs the objects of the made `.git`, unless one of them is withheld.

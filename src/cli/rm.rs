@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use itertools::Itertools;
 use serde::Serialize;
 use stillframe::{Result, Store};
 
@@ -25,20 +26,26 @@ struct Removals {
 impl Args {
     /// One failure does not stop the others. The first gives the exit status.
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
-        let mut removed = Vec::new();
-        let mut errors = Vec::new();
-        for argument in &self.snapshots {
-            let outcome =
-                context.resolve_for_removal(argument).and_then(|reference| match reference {
-                    Reference::Path(path) => Store::remove_path(path, &context.control),
-                    Reference::Id(prefix) => context.store()?.remove(prefix, &context.control),
-                    Reference::Tag(tag) => context.store()?.remove_tagged(&tag, &context.control),
-                });
-            match outcome {
-                Ok(snapshot) => removed.push(snapshot),
-                Err(error) => errors.push(error),
-            }
+        let control = &context.control;
+        let references = self.snapshots.iter().map(|name| context.resolve_for_removal(name));
+        let references: Vec<_> = references.collect();
+        let stored = references.iter().flatten().filter_map(|reference| match reference {
+            Reference::Path(_) => None,
+            Reference::Id(prefix) => Some((*prefix).to_owned()),
+            Reference::Tag(tag) => Some(format!("tag:{tag}")),
+        });
+        let stored: Vec<_> = stored.collect();
+        let mut of_stored = match stored.is_empty() {
+            true => Vec::new(),
+            false => context.store()?.remove_each(&stored, control),
         }
+        .into_iter();
+        let outcomes = references.into_iter().filter_map(|reference| match reference {
+            Ok(Reference::Path(path)) => Some(Store::remove_path(path, control)),
+            Ok(_) => of_stored.next(),
+            Err(error) => Some(Err(error)),
+        });
+        let (removed, errors): (Vec<_>, Vec<_>) = outcomes.partition_result();
         errors.iter().skip(1).for_each(|error| context.console.explain(error));
         let summary =
             format!("removed {}", units::counted(removed.len() as u64, "snapshot", "snapshots"));

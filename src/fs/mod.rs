@@ -29,8 +29,8 @@ pub(crate) use durability::Durability;
 pub(crate) use flusher::Flusher;
 pub(crate) use frozen::{inside_snapshot, is_frozen_snapshot, refuse_frozen};
 pub(crate) use lock::{lock, refuse_other_hosts};
-pub(crate) use output::Existing;
 pub use output::Output;
+pub(crate) use output::{Existing, output_mode};
 pub(crate) use output_dir::OutputDir;
 pub(crate) use reader::{Input, Reader, SOLO_FROM};
 pub(crate) use remove::remove;
@@ -39,4 +39,4 @@ pub(crate) use staging::{
     STAGING_PREFIX, Staging, StagingName, create_locked, create_private, sweep,
 };
 pub(crate) use tree::{Tree, Writer};
-pub(crate) use writable::{lifted, unlifted};
+pub(crate) use writable::{lifted, listed_directory_mode, unlifted};

@@ -20,6 +20,11 @@ pub enum Output<'a> {
     Stream(&'a mut (dyn Write + Send)),
 }
 
+/// The mode for a file that holds the bytes of other files. It is private if any of them is.
+pub(crate) fn output_mode(is_private: bool) -> u32 {
+    if is_private { 0o600 } else { 0o666 }
+}
+
 /// What to do about a file that is already there.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Existing {

@@ -8,6 +8,12 @@ pub(crate) fn list(git: &Git) -> Result<Vec<u8>> {
     git.ask(&["ls-files", "-z", "--stage", "-v"])
 }
 
+/// As [`list`], of the paths that match `pathspec`.
+pub(crate) fn list_matching(git: &Git, pathspec: &str) -> Result<Vec<u8>> {
+    let mut command = git.command(&["ls-files", "-z", "--stage", "-v", "--", pathspec]);
+    git.stdout_of(git.output(command.env_remove("GIT_LITERAL_PATHSPECS"), b"")?)
+}
+
 pub(crate) fn rows(listing: &[u8]) -> impl Iterator<Item = IndexRow<'_>> {
     records(listing).filter_map(IndexRow::parse)
 }
@@ -25,6 +31,15 @@ impl<'a> IndexRow<'a> {
         let [tag, b' ', info @ ..] = record else { return None };
         let tab = info.iter().position(|&byte| byte == b'\t')?;
         Some(Self { tag: *tag, info, path: RelPath::exact(&info[tab + 1..])? })
+    }
+
+    pub(crate) fn object(&self) -> &'a str {
+        let field = self.info.split(|&byte| byte == b' ').nth(1);
+        field.and_then(|field| str::from_utf8(field).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        self.info.starts_with(b"100")
     }
 
     pub(crate) fn is_submodule(&self) -> bool {

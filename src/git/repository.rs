@@ -81,6 +81,13 @@ impl Origin {
         Ok(Self { repository, prefix, root: root.to_owned(), git, control: control.clone() })
     }
 
+    /// The paths that the worktree's sparse checkout leaves out.
+    pub(crate) fn sparse_paths(&self) -> Result<Vec<RelPath>> {
+        let listing = super::index::list(&self.git)?;
+        let rows = super::index::rows(&listing);
+        Ok(rows.filter(|row| row.skips_worktree()).map(|row| row.path).collect())
+    }
+
     /// The commit that `revision` names.
     pub(crate) fn commit(&self, revision: &str) -> Result<ObjectId> {
         if let Some(commit) = self.find_commit(revision)? {

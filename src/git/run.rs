@@ -183,9 +183,11 @@ impl Git {
 
     pub(crate) fn failure(&self, problem: &str) -> Error {
         let message = format!("git failed in {}: {problem}", text::quote(&self.directory));
-        Error::new(Code::Io, message)
-            .with_paths([&self.directory])
-            .with_hint("make sure that `git status` works there")
+        let hint = match problem.contains("dubious ownership") {
+            true => "if you trust its owner, run `git config --global --add safe.directory DIR`",
+            false => "make sure that `git status` works there",
+        };
+        Error::new(Code::Io, message).with_paths([&self.directory]).with_hint(hint)
     }
 }
 

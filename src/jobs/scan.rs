@@ -79,13 +79,14 @@ impl Scanned {
     pub(crate) fn of(live: &mut Live) -> Result<Self> {
         let confirmed = live.settle(|| HashOnly)?;
         let manifest = confirmed.manifest(false)?;
+        let dangling = manifest.dangling_links_warning(Some(confirmed.root()));
         Ok(Self {
             digest: manifest.digest(),
             totals: manifest.totals(),
             commit: confirmed.commit(),
             evidence: confirmed.evidence,
             paused_ms: confirmed.paused_ms(),
-            warnings: confirmed.warnings(),
+            warnings: confirmed.warnings().into_iter().chain(dangling).collect(),
             manifest,
         })
     }

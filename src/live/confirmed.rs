@@ -1,5 +1,6 @@
 //! A survey that has been confirmed: the only source of a new manifest.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::{Evidence, Live};
@@ -22,6 +23,11 @@ pub(crate) struct Confirmed<'a> {
 impl Confirmed<'_> {
     pub(super) fn records(&self) -> &[Vec<Record>] {
         &self.live.survey.records
+    }
+
+    /// The source's root, resolved.
+    pub(crate) fn root(&self) -> &Path {
+        &self.live.path
     }
 
     /// Whether any root has a record of this source path.
@@ -111,7 +117,10 @@ impl Confirmed<'_> {
             }
         }
         let escaping = self.live.escaping_links().into_iter();
-        let escaping = escaping.filter_map(|(path, root)| root.warns_of_links.then_some(path));
+        // The manifest's own warning covers the relative links.
+        let is_absolute = |record: &Record| matches!(&record.content, Content::Link { text, .. } if text.starts_with(b"/"));
+        let escaping = escaping.filter(|(record, root)| root.warns_of_links && is_absolute(record));
+        let escaping = escaping.map(|(record, _)| record.path.clone());
         let nothing = &|_: &RelPath| String::new();
         let names = &|at: &RelPath| self.special_files(at);
         warn(escaping.collect(), "is a link that leads out of the tree", nothing);

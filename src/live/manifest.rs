@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::Sink;
 use super::survey::{Content, Record};
 use super::{Confirmed, Live};
-use crate::base::{RelPath, Result};
+use crate::base::Result;
+use crate::fs;
 use crate::model::{Entry, FileNode, Manifest, Node, Part, Placed, links};
 use crate::select::RootPlan;
 
@@ -29,15 +30,15 @@ impl Live {
         Ok((records.map(entry).collect(), seen))
     }
 
-    /// The source paths of the links that lead out of the tree, with their roots.
-    pub(super) fn escaping_links(&self) -> Vec<(RelPath, &RootPlan)> {
+    /// The records of the links that lead out of the tree, with their roots.
+    pub(super) fn escaping_links(&self) -> Vec<(&Record, &RootPlan)> {
         let mut texts = BTreeMap::new();
         let mut origins = BTreeMap::new();
         for (root, record) in self.taken() {
             if let (Content::Link { text, .. }, Some(target)) =
                 (&record.content, root.target_of(&record.path))
             {
-                origins.insert(target.clone().into_owned(), (record.path.clone(), root));
+                origins.insert(target.clone().into_owned(), (record, root));
                 texts.insert(target.into_owned(), &text[..]);
             }
         }
@@ -81,7 +82,9 @@ fn node(record: &Record, times: bool) -> Node {
     let identity = record.identity;
     let mode = record.identity.permissions();
     match &record.content {
-        Content::Directory(_) | Content::MountPoint { .. } => Node::Directory { mode },
+        Content::Directory(_) | Content::MountPoint { .. } => {
+            Node::Directory { mode: fs::listed_directory_mode(identity.mode) }
+        }
         Content::File { hash: Some(hash), .. } => {
             let mtime = times.then_some(identity.mtime);
             Node::File(FileNode { mode, size: identity.size, mtime, hash: *hash })

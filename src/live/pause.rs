@@ -127,6 +127,14 @@ fn pausable(pid: Pid) -> Result<Process> {
         let message = format!("to pause {} would pause this command too", shown(&process));
         return Err(Error::new(Code::Usage, message).with_hint("give --pause the writer's own pid"));
     }
+    if process.pid == 1 {
+        let message = format!(
+            "{} is the first process here, which Linux lets only an outer process stop",
+            shown(&process)
+        );
+        return Err(Error::new(Code::Usage, message)
+            .with_hint("give --pause the writer's own pid, or run this outside the container"));
+    }
     match Stopper::check(process.pid) {
         Ok(()) | Err(OsError::NotFound) => Ok(process),
         Err(cause) => Err(cannot_pause(&process, cause.into())),

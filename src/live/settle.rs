@@ -7,7 +7,7 @@ use super::busy::Coverage;
 use super::convergence::{Convergence, Delay, Goal, Outcome, Step};
 use super::git_state::GitStamps;
 use super::pause::Pause;
-use super::survey::{Purpose, Reading, Refusal, Refused, Report, Round, Rules, Watching};
+use super::survey::{Purpose, Reading, Record, Refusal, Refused, Report, Round, Rules, Watching};
 use super::{Confirmed, Evidence, HashOnly, Live, Sink, failure};
 use crate::base::{RelPath, Result, seam};
 use crate::select::Symlinks;
@@ -200,7 +200,11 @@ impl Live {
         }
         let escaping =
             self.escaping_links().into_iter().filter(|(_, root)| is_contained(root.symlinks));
-        let refused = |(path, _)| Refused { path, refusal: Refusal::EscapingLink, stands: false };
+        let refused = |(record, _): (&Record, _)| Refused {
+            path: record.path.clone(),
+            refusal: Refusal::EscapingLink,
+            stands: false,
+        };
         report.refused.extend(escaping.map(refused));
     }
 }

@@ -27,7 +27,7 @@ pub struct Source {
     scratch: Vec<PathBuf>,
     /// A task's roots, of which there may be none.
     assets: Option<Vec<Asset>>,
-    pub(super) is_of_task: bool,
+    pub(crate) is_of_task: bool,
     pub(crate) selection: Selection,
     pub(crate) stillness: Stillness,
     pub(crate) limits: Limits,

@@ -7,6 +7,8 @@ use crate::base::{RelPath, Timestamp};
 
 /// The mode of a directory that was supplied rather than captured.
 pub(crate) const SUPPLIED_MODE: u32 = 0o755;
+/// On a directory, lets only their owners remove or rename the entries in it.
+pub(crate) const STICKY: u32 = 0o1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -14,7 +16,7 @@ pub(crate) struct Entry {
     pub(crate) node: Node,
 }
 
-/// Modes are the source's nine permission bits.
+/// Modes are the source's nine permission bits, and a directory's [`STICKY`] bit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Node {
     Directory { mode: u32 },
@@ -51,6 +53,19 @@ impl Entry {
 
     pub(crate) fn is_directory(&self) -> bool {
         matches!(self.node, Node::Directory { .. })
+    }
+
+    pub(crate) fn is_sticky(&self) -> bool {
+        matches!(self.node, Node::Directory { mode } if mode & STICKY != 0)
+    }
+
+    /// Whether other users could not read it in its source.
+    pub(crate) fn is_private(&self) -> bool {
+        match &self.node {
+            Node::Directory { mode } => mode & 0o005 != 0o005,
+            Node::File(file) => file.mode & 0o004 == 0,
+            Node::Symlink { .. } => false,
+        }
     }
 
     /// The length of its path, and for a link of its text too.

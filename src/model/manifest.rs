@@ -15,6 +15,7 @@ use crate::base::{Cancellable, Control, RelPath, Result, first_overlap, json, re
 pub(super) enum Format {
     One,
     Two,
+    Three,
 }
 
 impl Format {
@@ -22,11 +23,12 @@ impl Format {
         match self {
             Self::One => "stillframe-manifest/1",
             Self::Two => "stillframe-manifest/2",
+            Self::Three => "stillframe-manifest/3",
         }
     }
 
     pub(super) fn named(name: &str) -> Option<Self> {
-        [Self::One, Self::Two].into_iter().find(|format| format.name() == name)
+        [Self::One, Self::Two, Self::Three].into_iter().find(|format| format.name() == name)
     }
 }
 
@@ -209,7 +211,9 @@ impl Manifest {
         let is_new_role = |root: &Root| !matches!(root.role, Role::Copy | Role::Mount);
         let nests = first_overlap(self.roots.iter().map(|root| &root.target)).is_some();
         let has_new_key = self.workdir.is_some() || self.undo.is_some();
-        if has_new_key || nests || self.roots.iter().any(is_new_role) {
+        if self.entries.iter().any(Entry::is_sticky) {
+            Format::Three
+        } else if has_new_key || nests || self.roots.iter().any(is_new_role) {
             Format::Two
         } else {
             Format::One

@@ -22,7 +22,7 @@ pub(crate) use decode::{Row, as_utf8};
 pub use difference::{Change, Difference, Field};
 pub(crate) use difference::{differences, differing_fields};
 pub(crate) use encode::write_entry;
-pub(crate) use entry::{Entry, FileNode, Modes, Node, Placed, SUPPLIED_MODE};
+pub(crate) use entry::{Entry, FileNode, Modes, Node, Placed, STICKY, SUPPLIED_MODE};
 pub use hash::{Algorithm, Digest, Id};
 pub(crate) use hash::{Hash, Hasher};
 pub use limits::Limits;

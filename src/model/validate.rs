@@ -61,6 +61,8 @@ fn format(manifest: &Manifest, claimed: Format) -> Result<(), String> {
         return Ok(());
     }
     let reason = match first_overlap(manifest.roots.iter().map(|root| &root.target)) {
+        _ if needed == Format::Three => "a directory is sticky".to_owned(),
+        _ if claimed == Format::Three => "it uses nothing of format 3".to_owned(),
         Some((outer, inner)) => format!("the roots at {outer} and {inner} overlap"),
         None if manifest.workdir.is_some() => "it has a workdir".to_owned(),
         None if manifest.undo.is_some() => "it is an undo".to_owned(),

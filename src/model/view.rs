@@ -61,7 +61,8 @@ impl<'a> ManifestEntry<'a> {
         }
     }
 
-    /// The nine permission bits that the source had. A link has none.
+    /// The nine permission bits that the source had, and a directory's sticky bit.
+    /// A link has none.
     pub fn mode(self) -> Option<u32> {
         match self.0.node {
             Node::Directory { mode } => Some(mode),

@@ -1,13 +1,14 @@
 //! Which entries a walk takes. A path that the user named is always taken, and
 //! the rules apply to what lies below it.
 
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::git::{NestedRepositories, NestedRepository};
 use super::{Patterns, RootPlan, Selection};
-use crate::base::{Context, Name, RelPath, Result};
+use crate::base::{Context, Name, PathRef, RelPath, Result};
 use crate::fs::{Cursor, StagingName};
 use crate::git::DOT_GIT;
 use crate::model::Placed;
@@ -26,6 +27,9 @@ pub(crate) struct Repository {
     pub(crate) global_ignores: Patterns,
     /// The other ignore files outside the root, weakest first, each with its directory.
     pub(crate) ignores: Vec<(RelPath, Patterns)>,
+    /// The ignore files that a sparse checkout has only in its index, each with its directory
+    /// from the top of the worktree. Git obeys them as if they were there.
+    pub(crate) indexed_ignores: BTreeMap<RelPath, Patterns>,
     /// Relative to the root, and sorted.
     pub(crate) tracked: Vec<RelPath>,
     pub(crate) fold_case: bool,
@@ -88,6 +92,12 @@ pub(crate) struct Scope {
     device: Option<u64>,
     /// This directory is on another device, so nothing is taken from it.
     is_on_other_device: bool,
+}
+
+impl Scope {
+    fn add_ignores(&mut self, directory: RelPath, rules: Patterns) {
+        self.ignores = self.ignores.iter().cloned().chain([Arc::new((directory, rules))]).collect();
+    }
 }
 
 impl Filter {
@@ -153,16 +163,20 @@ impl Filter {
             }
             Ok((seen, dir.open_file(IGNORE_FILE)?.read_whole(MAX_IGNORE_FILE_BYTES)?))
         };
+        let repository = scope.nested.as_ref().map_or(&*self.repository, |nested| &nested.rules);
         let (seen, text) = match read() {
             Err(OsError::NotFound | OsError::IsALink | OsError::WrongKind | OsError::TooLarge) => {
+                let inside = scope.nested.as_ref().and_then(|nested| path.below(&nested.top));
+                let directory = inside.map_or_else(|| from_top.clone(), PathRef::to_path);
+                if let Some(rules) = repository.indexed_ignores.get(&directory).cloned() {
+                    scope.add_ignores(from_top, rules);
+                }
                 return Ok((scope, token));
             }
             found => found.cannot("read", path.child(IGNORE_FILE))?,
         };
-        let repository = scope.nested.as_ref().map_or(&*self.repository, |nested| &nested.rules);
         let rules = Patterns::from_file(&text, repository.fold_case, path.child(IGNORE_FILE))?;
-        let level = Arc::new((from_top, rules));
-        scope.ignores = scope.ignores.iter().cloned().chain([level]).collect();
+        scope.add_ignores(from_top, rules);
         // The mtime shows a file that was changed and then changed back.
         let hash = blake3::hash(&[&seen.mtime.as_nanos().to_le_bytes(), &text[..]].concat());
         Ok((scope, u64::from_le_bytes(hash.as_bytes().as_chunks().0[0]) ^ token))

@@ -10,7 +10,7 @@ use itertools::merge_join_by;
 use super::{Snapshot, TREE};
 use crate::base::pool::{self, BATCH};
 use crate::base::{Control, Error, Name, RelPath, Result};
-use crate::fs::{Cursor, Input, Reader, SOLO_FROM};
+use crate::fs::{Cursor, Input, Reader, SOLO_FROM, listed_directory_mode};
 use crate::live::{KnownFiles, Learned, Learner, Lookup, Names};
 use crate::model::{
     Algorithm, Difference, Entry, Field, FileNode, Hash, Manifest, Modes, Node, Placed,
@@ -282,7 +282,8 @@ impl Checker<'_> {
                 (dir.read_link(name).map_err(failure)? != *link).then_some(Field::Target),
             ),
             Node::Directory { mode } => {
-                let found = dir.stat_child(name).map_err(failure)?.identity.permissions();
+                let found = dir.stat_child(name).map_err(failure)?.identity.mode;
+                let found = listed_directory_mode(found);
                 let differs = job.modes.is_some_and(|modes| modes.of_directory(*mode) != found);
                 // If a changed mode denies us access, report the mode and not an I/O error.
                 if !differs || found & 0o500 == 0o500 {

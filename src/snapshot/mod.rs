@@ -255,6 +255,13 @@ impl Snapshot {
         }
     }
 
+    /// Whether everyone may enter its folder and its tree.
+    pub(crate) fn is_public(&self) -> Result<bool> {
+        let mode = |folder: &Dir| folder.stat().map(|stat| stat.identity.mode);
+        let both = mode(&self.dir).and_then(|own| Ok(own & mode(&self.dir.open_dir(TREE)?)?));
+        Ok(both.cannot("stat", &self.path)? & 0o005 == 0o005)
+    }
+
     /// The error for a tree that is not what the manifest says.
     pub(crate) fn damaged(&self, differences: Vec<Difference>) -> Error {
         let hint = "do not use it: get a fresh copy, or capture again with --reread";
@@ -291,7 +298,10 @@ impl Snapshot {
 pub(crate) fn differs(path: &Path, differences: Vec<Difference>, hint: &str) -> Error {
     let only_modes = differences.iter().all(|found| found.fields == [crate::model::Field::Mode]);
     let hint = match only_modes {
-        true => "only modes differ; if they were lost in transit, verify with --ignore-modes",
+        true => {
+            "only modes differ; if they were lost in transit, verify with --ignore-modes; \
+             in a store, `stillframe gc` puts those of files right"
+        }
         false => hint,
     };
     let places = if differences.len() == 1 { "place" } else { "places" };

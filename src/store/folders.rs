@@ -61,6 +61,12 @@ impl FolderName {
         Some(Self { id: Id(Hash::from_hex(digits)?), text: text.to_owned() })
     }
 
+    /// Those of the sorted `names` whose id starts with these lowercase hex digits.
+    pub(super) fn starting_with<'a>(names: &'a [Self], digits: &str) -> &'a [Self] {
+        let rest = &names[names.partition_point(|name| *name.text < *digits)..];
+        &rest[..rest.partition_point(|name| name.text.starts_with(digits))]
+    }
+
     pub(super) fn as_name(&self) -> Name<'_> {
         Name::literal(&self.text)
     }
@@ -172,12 +178,17 @@ impl Store {
     }
 
     pub(super) fn folders_of(&self, id: Id) -> Result<Folders> {
-        let mut names = self.folder_names()?;
-        names.retain(|name| name.id == id);
-        self.stat_folders(&names)?.pop().ok_or_else(|| {
-            let problem = format!("is not in the store {}", text::quote(&self.path));
-            Error::about(Code::NotFound, id.to_string(), problem)
-        })
+        self.folders_among(&self.folder_names()?, id)
+    }
+
+    /// As [`Self::folders_of`], given what [`Self::folder_names`] gave.
+    pub(super) fn folders_among(&self, names: &[FolderName], id: Id) -> Result<Folders> {
+        self.stat_folders(FolderName::starting_with(names, &id.0.to_hex()))?.pop().ok_or_else(
+            || {
+                let problem = format!("is not in the store {}", text::quote(&self.path));
+                Error::about(Code::NotFound, id.to_string(), problem)
+            },
+        )
     }
 
     /// The folders of every id, the most recently captured first.

@@ -174,6 +174,7 @@ impl Store {
             }
         }
         if !retention.dry_run {
+            self.refreeze_all(&removable, control)?;
             self.prune_layers(control);
             self.prune_workspaces();
             self.prune_masks();

@@ -49,6 +49,7 @@ mod masks;
 mod notes;
 mod previous;
 mod recent;
+mod refreeze;
 mod remove;
 mod reuse;
 mod searched;
@@ -81,6 +82,8 @@ pub use tags::Tagged;
 #[cfg(any(fuzzing, test))]
 pub(crate) use tags::fuzzing::read_tags;
 pub(crate) use workspaces::{HiddenFiles, Maker, TopInode, WorkspaceRecord};
+
+use itertools::Itertools;
 
 use self::folders::{FolderName, SNAPSHOTS};
 use crate::base::{Code, Control, Error, Result, text};
@@ -138,19 +141,13 @@ impl Store {
 
     /// The ids in the store that start with `prefix`.
     pub fn ids_starting_with(&self, prefix: &str) -> Result<Vec<Id>> {
-        let Some(digits) = digits_of(prefix).filter(|_| !is_blake3(prefix)) else {
-            return Ok(Vec::new());
-        };
-        let mut ids: Vec<_> = self.folder_names()?.iter().map(|name| name.id).collect();
-        ids.retain(|id| id.0.to_hex().starts_with(&digits));
-        ids.dedup();
-        Ok(ids)
+        Ok(ids_among(&self.folder_names()?, prefix))
     }
 
     /// Opens the snapshot whose id starts with `prefix`. Any signature that the
     /// store has for that id can then satisfy a [`Trust`](crate::Trust).
     pub fn open(&self, prefix: &str) -> Result<Snapshot> {
-        self.open_id(self.find(prefix)?)
+        self.open_id(self.find_among(&self.folder_names()?, prefix)?)
     }
 
     fn open_id(&self, id: Id) -> Result<Snapshot> {
@@ -183,10 +180,10 @@ impl Store {
         Ok(StoreLock { snapshots, durability: control.durability() })
     }
 
-    fn find(&self, prefix: &str) -> Result<Id> {
+    fn find_among(&self, names: &[FolderName], prefix: &str) -> Result<Id> {
         let digits =
             digits_of(prefix).ok_or_else(|| Error::about(Code::Usage, prefix, "is not an id"))?;
-        let error = match self.ids_starting_with(prefix)?[..] {
+        let error = match ids_among(names, prefix)[..] {
             [id] => return Ok(id),
             [] => Error::about(Code::NotFound, prefix, self.why_not_found(&digits)?),
             ref ids => {
@@ -214,6 +211,11 @@ impl Store {
 
 fn is_blake3(text: &str) -> bool {
     text.to_ascii_lowercase().starts_with("blake3:")
+}
+
+fn ids_among(names: &[FolderName], prefix: &str) -> Vec<Id> {
+    let Some(digits) = digits_of(prefix).filter(|_| !is_blake3(prefix)) else { return Vec::new() };
+    FolderName::starting_with(names, &digits).iter().map(|name| name.id).dedup().collect()
 }
 
 /// Accepts `blake3:` too, so that the error can say that a digest is not an id.

@@ -17,7 +17,7 @@ pub(super) mod fuzzing;
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -277,7 +277,11 @@ impl Store {
         let lost_twin = (old.hidden.is_some() && new.hidden.is_none()).then(|| {
             format!("{} was deleted, since {tag} names another snapshot now", tag.hidden())
         });
-        let warnings = Vec::from_iter(lost_twin);
+        let is_also_path = Path::new(tag.as_str()).symlink_metadata().is_ok();
+        let ambiguous = is_also_path.then(|| {
+            format!("the tag {tag} is also a path here, so commands need tag:{tag} or ./{tag}")
+        });
+        let warnings = lost_twin.into_iter().chain(ambiguous).collect();
         Ok(Tagged { tag: tag.clone(), id, previous: old.of(tag), warnings })
     }
 

@@ -70,13 +70,18 @@ impl Dir {
     /// Opens for reading. Whatever is there, this neither blocks, follows a
     /// link nor takes a terminal; the caller checks what it got.
     pub(crate) fn open_file(&self, name: Name) -> Result<File> {
+        self.open_file_with(name, OFlags::NOFOLLOW)
+    }
+
+    /// As [`Self::open_file`], but follows a link. This is for input, never for a tree.
+    pub(crate) fn open_linked_file(&self, name: Name) -> Result<File> {
         self.open_file_with(name, OFlags::empty())
     }
 
     /// As [`Self::open_file`], leaving atime alone if the owner is us.
     pub(crate) fn open_file_of(&self, name: Name, owner: u32) -> Result<File> {
         if [0, owner].contains(&super::process::user()) {
-            match self.open_file_with(name, OFlags::NOATIME) {
+            match self.open_file_with(name, OFlags::NOFOLLOW | OFlags::NOATIME) {
                 Err(OsError::NotPermitted) => {}
                 opened => return opened,
             }
@@ -105,7 +110,7 @@ impl Dir {
     }
 
     fn open_file_with(&self, name: Name, extra: OFlags) -> Result<File> {
-        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC | extra;
+        let flags = OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC | extra;
         match retry_on_intr(|| fs::openat(&self.0, name.as_bytes(), flags, Mode::empty())) {
             // The name is a socket, or a device that has no driver.
             Err(Errno::NXIO | Errno::NODEV) => Err(OsError::WrongKind),

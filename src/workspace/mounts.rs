@@ -141,10 +141,10 @@ impl Workspace<'_> {
             }
         }
         let tree = snapshot.path().join(TREE);
-        let differences = files(&roots).differences(&snapshot.tree()?, &tree, Modes::Frozen)?;
-        if !differences.is_empty() {
-            return Err(snapshot.damaged(differences));
-        }
+        Store::check_or_refreeze(snapshot, manifest, self.control, || {
+            let differences = files(&roots).differences(&snapshot.tree()?, &tree, Modes::Frozen)?;
+            if differences.is_empty() { Ok(()) } else { Err(snapshot.damaged(differences)) }
+        })?;
         let mut placed = Vec::new();
         for root in &roots {
             let source = below(&tree, &root.target);

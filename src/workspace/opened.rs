@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use crate::base::{Control, RelPath, Result};
-use crate::fs::{Cursor, paths};
+use crate::fs::{Cursor, listed_directory_mode, paths};
 use crate::model::{Entry, Node, Placed};
 use crate::sys::{self, Dir, Kind};
 
@@ -54,7 +54,7 @@ impl Opened {
     pub(crate) fn correct(&self, entries: &mut [Entry]) {
         for (path, closed) in &self.modes {
             match Entry::find(entries, path).map(|index| &mut entries[index].node) {
-                Some(Node::Directory { mode }) => *mode = closed & 0o777,
+                Some(Node::Directory { mode }) => *mode = listed_directory_mode(*closed),
                 Some(Node::File(file)) => file.mode = closed & 0o777,
                 Some(Node::Symlink { .. }) | None => {}
             }

@@ -194,7 +194,7 @@ fn special_bits_are_dropped_under_any_umask() {
     assert!(
         world
             .read("new022/snap/manifest.json")
-            .contains(r#"{"path":"sticky","kind":"directory","mode":"0777"}"#)
+            .contains(r#"{"path":"sticky","kind":"directory","mode":"1777"}"#)
     );
 }
 
@@ -297,4 +297,24 @@ fn the_thread_count_and_the_file_system_change_nothing() {
     }
     tmpfs.sh(&format!("umask 002; cp -r --no-preserve=all {}/. src", world.path("src").display()));
     assert_eq!(tmpfs.capture()["digest"], digest);
+}
+
+#[test]
+fn links_that_lead_nowhere_get_one_line_with_the_root_that_would_hold_their_targets() {
+    let world = World::new();
+    world.sh("mkdir -p src/blobs src/snapshots/abc; touch src/blobs/{1,2}
+        ln -s ../../blobs/{1,2} src/snapshots/abc");
+    let warning = |line: &str| {
+        let warnings = world.run(line).ok()["warnings"].take();
+        assert_eq!(warnings.as_array().unwrap().len(), 1, "{line}: {warnings}");
+        warnings[0].as_str().unwrap().to_owned()
+    };
+    let root = format!("the ROOT {:?} with --symlinks follow", world.path("src"));
+    assert!(warning("capture src/snapshots/abc -o snap").ends_with(&root));
+    assert!(warning("capture src snapshots/abc").ends_with(&root));
+    world.run("pack snap -o snap.tar").ok();
+    for line in ["verify snap", "unpack snap.tar"] {
+        assert!(warning(line).starts_with("2 links") && warning(line).contains("ROOT/../.. "));
+    }
+    assert_eq!(world.run("capture src").ok()["warnings"], json!([]));
 }

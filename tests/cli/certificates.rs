@@ -155,3 +155,18 @@ fn a_passphrase_is_asked_for_on_the_terminal_although_there_is_a_display() {
     assert!(terminal.wait().unwrap().success(), "{}", String::from_utf8_lossy(&shown));
     world.run("verify snap --signer locked.pub").ok();
 }
+
+#[test]
+fn a_certificate_that_cannot_be_used_is_refused_for_its_real_cause() {
+    let Some(world) = with_keys() else { return };
+    world.sh("ssh-keygen -qt rsa -b 2048 -N '' -f old");
+    for (flags, cause) in [("-s old -t ssh-rsa -I id", "SHA-1"), (r"-s ca -I $'caf\xe9'", "UTF-8")]
+    {
+        world.sh(&format!("ssh-keygen -q {flags} -n a user.pub"));
+        world.run("capture src --key user-cert.pub").fails(2, "invalid_key").saying(cause);
+        world.sh("$STILLFRAME capture src -o snap --unsigned; chmod u+w snap
+            ssh-keygen -qY sign -n stillframe -f user-cert.pub snap/manifest.json");
+        world.run("verify snap --signer user.pub").fails(1, "bad_signature").saying(cause);
+        world.run("rm snap").ok();
+    }
+}

@@ -1,6 +1,7 @@
 //! HEAD, `--commit` and `--clean` against real git, which we must never disturb.
 
 mod clean;
+mod sparse;
 
 use std::process::Command;
 
@@ -284,7 +285,8 @@ fn without_a_working_git_a_plain_capture_warns_and_a_checked_one_fails() {
         assert_eq!(captured["commit"], json!(null));
         assert!(captured["warnings"][0].as_str().unwrap().contains(cause), "{captured}");
         for flag in ["--clean", "--commit=HEAD", "--tracked", "--gitignore"] {
-            run(flag).fails(5, "io").saying(cause);
+            let way_out = if variable == "PATH" { "git" } else { "safe.directory" };
+            run(flag).fails(5, "io").saying(cause).saying(way_out);
         }
     }
 }

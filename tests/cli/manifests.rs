@@ -2,6 +2,7 @@
 
 mod endless;
 mod second;
+mod third;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -133,7 +134,7 @@ fn a_manifest_that_is_not_a_tree_is_refused_before_its_signature_is_looked_at() 
         replace(
             &world,
             "manifest.json",
-            text.replace(r#"manifest/1""#, &format!(r#"manifest/3"{rest}"#)),
+            text.replace(r#"manifest/1""#, &format!(r#"manifest/4"{rest}"#)),
         );
         world.run("verify snap").fails(2, "unsupported_version");
     }

@@ -239,3 +239,14 @@ fn a_layouts_json_and_its_layers_cost_little() {
     unpack().fails(2, "invalid_archive").saying("128 layers");
     world.assert_nothing_at("out");
 }
+
+#[test]
+fn a_layout_made_of_links_is_read() {
+    let world = World::new().with_sample();
+    let id = world.capture()["id"].take();
+    world.run("pack snap --oci image").ok();
+    world.sh("cp -rs $PWD/image linked; mkdir shallow; ln -s $PWD/image/* shallow");
+    for layout in ["linked", "shallow"] {
+        assert_eq!(world.run(&format!("unpack --oci {layout}")).ok()["id"], id);
+    }
+}

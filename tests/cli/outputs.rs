@@ -55,3 +55,19 @@ fn a_folder_that_only_looks_like_a_snapshot_takes_outputs() {
     world.sh("mkdir -p app/{tree,out}; echo {} > app/manifest.json; chmod 555 app");
     world.run("capture src -o app/out/snap --no-sync").ok();
 }
+
+#[test]
+fn an_output_is_private_if_any_entry_in_it_is() {
+    for (make_private, expected) in
+        [("true", "644\n"), ("chmod 600 src/bin/run", "600\n"), ("chmod 750 src/bin", "600\n")]
+    {
+        let world = World::new().with_sample();
+        let modes = world.sh(&format!(
+            "umask 022; chmod 755 src; {make_private}; sf() {{ $STILLFRAME -q \"$@\" > /dev/null; }}
+            sf capture src -o snap; sf pack snap -o packed.tar; sf pack snap --oci image
+            sf materialize snap --tar made.tar; mkdir empty; sf diff empty snap --patch -o patch
+            stat -c %a packed.tar made.tar patch image/blobs/sha256/* | sort -u"
+        ));
+        assert_eq!(modes, expected, "{make_private}");
+    }
+}

@@ -1,6 +1,7 @@
 //! The store: what a second capture reuses, and what it must not.
 
 mod crowd;
+mod refreeze;
 mod retention;
 mod scale;
 mod signers;

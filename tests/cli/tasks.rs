@@ -250,3 +250,27 @@ fn launchers_that_hold_the_roots_path_are_warned_of() {
         assert!(warnings[0].as_str().unwrap().contains(listed), "{warnings}");
     }
 }
+
+#[test]
+fn any_valid_json_is_a_valid_task_file() {
+    let world = World::new();
+    let name = "a\u{7f}\u{85}\u{92}\u{fffe}\"\\";
+    world.write(format!("src/{name}"), "");
+    let task = json!({"id": "t", "repo": "src", "k".repeat(1100): 1, "sandbox_copy": [name]});
+    world.write("tasks.json", task.to_string().replace(r#""repo":"#, "\"repo\"\n:"));
+    world.run("capture --tasks tasks.json --task t -o snap").ok();
+    assert_eq!(world.manifest_paths("snap"), [name]);
+}
+
+#[test]
+fn a_repeated_key_and_a_second_document_are_named_in_plain_words() {
+    let world = World::new();
+    for (text, words) in [
+        ("{\"id\": \"a\",\n\"id\": \"b\"}", "tasks.yaml:2: \"id\" is given twice"),
+        ("id: a\nid: b\n", "tasks.yaml:2: \"id\" is given twice"),
+        ("id: a\n---\nid: b\n", "tasks.yaml:3: a second document"),
+    ] {
+        world.write("tasks.yaml", text);
+        world.run("capture --tasks tasks.yaml").fails(2, "invalid_task").saying(words);
+    }
+}

@@ -99,7 +99,7 @@ pub(crate) fn read_index<T: DeserializeOwned>(layout: &Dir, path: &Path) -> Resu
 }
 
 fn read(layout: &Dir, path: &Path, name: Name) -> Result<Option<Vec<u8>>> {
-    match layout.open_file(name).and_then(|file| file.read_whole(MAX_DOCUMENT_BYTES)) {
+    match layout.open_linked_file(name).and_then(|file| file.read_whole(MAX_DOCUMENT_BYTES)) {
         Err(OsError::NotFound) => Ok(None),
         read => read.map(Some).map_err(|cause| unreadable(&path.join(name), cause)),
     }

@@ -42,7 +42,7 @@ impl Layers {
         if found.media_type.contains(".index.") || found.media_type.contains(".list.") {
             return Err(invalid(path, "holds a list of images there, not a snapshot"));
         }
-        let blobs = Blobs::open(&layout, path)?;
+        let blobs = Blobs::open(path)?;
         let (bytes, origin) = blobs.document(found)?;
         drop(index);
         let ImageManifest { config, mut layers } = documents::parse(&bytes, &origin)?;
@@ -102,9 +102,9 @@ fn find<'a>(listed: &'a [Descriptor], image: &Image) -> Result<&'a Descriptor> {
 }
 
 impl Blobs {
-    fn open(layout: &Dir, path: &Path) -> Result<Self> {
-        let path = path.join(BLOBS[0]).join(BLOBS[1]);
-        let dir = layout.open_dir(BLOBS[0]).and_then(|blobs| blobs.open_dir(BLOBS[1]));
+    fn open(layout: &Path) -> Result<Self> {
+        let path = layout.join(BLOBS[0]).join(BLOBS[1]);
+        let dir = Dir::open(&path);
         Ok(Self { dir: dir.map_err(|cause| unreadable(&path, cause))?, path })
     }
 
@@ -115,7 +115,7 @@ impl Blobs {
         };
         let name = hash.to_hex();
         let path = self.path.join(hash.to_hex());
-        let opened = self.dir.open_file(Name::literal(&name)).and_then(|file| {
+        let opened = self.dir.open_linked_file(Name::literal(&name)).and_then(|file| {
             let found = file.stat()?.identity;
             if found.kind() == Kind::File {
                 Ok((file, found.size))

@@ -5,7 +5,9 @@
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::Spanned;
+use serde_saphyr::{Error, Spanned};
+
+use crate::base::text;
 
 /// With anchors expanded. A thousand tasks of a thousand values each fit.
 const MAX_VALUES: usize = 2_000_000;
@@ -52,6 +54,8 @@ fn options() -> serde_saphyr::Options {
 }
 
 pub(super) fn parse(text: &str) -> Result<Value, SyntaxError> {
+    let respelled = serde_json::from_str::<IgnoredAny>(text).is_ok().then(|| json_as_yaml(text));
+    let text = respelled.as_deref().unwrap_or(text);
     // A first reading keeps nothing, so that a file past a limit is refused in little memory.
     if let Err(error) = serde_saphyr::from_str_with_options::<IgnoredAny>(text, options())
         && let Some(problem) = limit_passed(&error.to_string())
@@ -65,12 +69,50 @@ pub(super) fn parse(text: &str) -> Result<Value, SyntaxError> {
         }
         Err(error) => {
             let line = error.location().map(|location| location.line());
-            let problem = crate::base::text::one_line(error.to_string().as_bytes());
+            let problem = match &error {
+                Error::DuplicateMappingKey { key, .. } => {
+                    let key = key.as_ref().map_or("a key".to_owned(), text::quote);
+                    format!("{key} is given twice; keep one")
+                }
+                Error::MultipleDocuments { .. } => {
+                    "a second document starts here; make the tasks one list".to_owned()
+                }
+                other => text::one_line(other.to_string().as_bytes()),
+            };
             Err(line
                 .and_then(|line| known_cause(text, line))
                 .unwrap_or(SyntaxError { line, problem }))
         }
     }
+}
+
+/// Spells valid JSON so that it is valid YAML too, line for line. YAML forbids some raw
+/// characters in a string, and needs a `?` before a key that is long or ends its line.
+fn json_as_yaml(json: &str) -> String {
+    let mut yaml = String::with_capacity(json.len());
+    let mut rest = json;
+    while let Some((before, inside)) = rest.split_once('"') {
+        let mut is_escaped = false;
+        let ends = |c| {
+            let is_end = c == '"' && !is_escaped;
+            is_escaped = c == '\\' && !is_escaped;
+            is_end
+        };
+        let string;
+        (string, rest) = inside.split_once(ends).unwrap_or((inside, ""));
+        yaml.push_str(before);
+        yaml.push_str(if rest.trim_start().starts_with(':') { "? \"" } else { "\"" });
+        for c in string.chars() {
+            match c {
+                '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                    yaml.push_str(&format!("\\u{:04x}", u32::from(c)));
+                }
+                _ => yaml.push(c),
+            }
+        }
+        yaml.push('"');
+    }
+    yaml + rest
 }
 
 /// Which limit the parser complains of, if any. Below an alias, it gives only words.

@@ -421,6 +421,9 @@ impl CaptureContext<'_> {
         if matches!(self.options.purpose, Purpose::Workspace) {
             warnings.extend(self.workspace_warnings(&snapshot, manifest));
         }
+        if !self.source.is_of_task {
+            warnings.extend(manifest.dangling_links_warning(Some(copied.own.root())));
+        }
         if !self.options.share && matches!(self.destination, Destination::Path(_)) {
             warnings.push(UNSHARED_OUTSIDE_STORE.to_owned());
         }

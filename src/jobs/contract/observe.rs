@@ -9,7 +9,7 @@ use itertools::merge_join_by;
 
 use crate::base::{Control, RelPath, Result};
 use crate::formats::contract::{Action, Effect, Leftovers};
-use crate::model::{Entry, Node, differing_fields};
+use crate::model::{Entry, Node, STICKY, differing_fields};
 
 /// Stands for the sandbox's own path at the start of a link's text.
 const SANDBOX: &[u8] = b"<sandbox>";
@@ -27,7 +27,7 @@ pub(super) fn effects(
     let mut around: Vec<(&RelPath, RelPath)> = Vec::new();
     for pair in merge_join_by(before, after, |old, new| old.path.cmp(&new.path)) {
         let (action, entry) = match pair {
-            Both(old, new) if differing_fields(&old.node, &new.node).is_empty() => continue,
+            Both(old, new) if is_same(&old.node, &new.node) => continue,
             Both(_, new) => (Action::Modified, new),
             Left(old) => (Action::Deleted, old),
             Right(new) => (Action::Created, new),
@@ -57,7 +57,16 @@ pub(super) fn effects(
     Ok(effects)
 }
 
-/// The node without its mtime, and with the sandbox's path taken out of a link.
+fn is_same(old: &Node, new: &Node) -> bool {
+    match (old, new) {
+        (Node::Directory { mode: old }, Node::Directory { mode: new }) => {
+            (old ^ new) & !STICKY == 0
+        }
+        _ => differing_fields(old, new).is_empty(),
+    }
+}
+
+/// The node without its mtime or sticky bit, which no contract lists, and with the sandbox's path taken out of a link.
 fn portable(node: &Node, sandbox: &Path) -> Node {
     let mut node = node.clone();
     match &mut node {
@@ -69,7 +78,7 @@ fn portable(node: &Node, sandbox: &Path) -> Node {
                 *link = [SANDBOX, rest].concat().into();
             }
         }
-        Node::Directory { .. } => {}
+        Node::Directory { mode } => *mode &= !STICKY,
     }
     node
 }

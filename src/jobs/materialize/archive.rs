@@ -3,9 +3,9 @@
 use super::Delivery;
 use crate::base::{Context, Result, pool};
 use crate::formats::tar::TarWriter;
-use crate::fs::{Existing, Output};
+use crate::fs::{Existing, Output, output_mode};
 use crate::jobs::bindings::{self, Mount};
-use crate::model::{Modes, Totals};
+use crate::model::{Entry, Modes, Totals};
 use crate::snapshot::{Contents, Template};
 use crate::workspace;
 
@@ -22,7 +22,8 @@ pub(super) fn write(delivery: &Delivery, output: Output) -> Result<Vec<Mount>> {
         pool::each(control.readers(), &entries, contents, Contents::check)?;
     }
     let shown = output.shown();
-    output.write(Existing::Refuse, control, |out| {
+    let is_private = entries.iter().any(Entry::is_private) || !snapshot.is_public()?;
+    output.write_with_mode(Existing::Refuse, output_mode(is_private), control, |out| {
         let mut tar = TarWriter::new(out);
         if let Some(owner) = delivery.options.owner {
             tar = tar.owned_by(owner.user, owner.group);

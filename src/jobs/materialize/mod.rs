@@ -197,8 +197,11 @@ impl<'a> Delivery<'a> {
         let standard = Standard::Listed { mtimes: Mtimes::Exact, owner: self.options.owner };
         let mut goal = Goal::new(manifest, Scope::Roots { only: &only }, mounts, standard, time);
         goal.clears_the_way = true;
-        let bound = goal.mount_points.iter().map(|root| &root.target);
-        snapshot::check_each(snapshot, manifest, bound, true, self.control).map(|()| goal)
+        Store::check_or_refreeze(snapshot, manifest, self.control, || {
+            let bound = goal.mount_points.iter().map(|root| &root.target);
+            snapshot::check_each(snapshot, manifest, bound, true, self.control)
+        })?;
+        Ok(goal)
     }
 
     fn mount_mode(&self) -> MountMode {

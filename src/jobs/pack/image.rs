@@ -174,7 +174,7 @@ impl ImageWriter<'_> {
         fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
     ) -> Result<(StagedBlob, T)> {
         let name = StagingName::random();
-        let mode = 0o666 & self.packer.allowed_mode;
+        let mode = self.packer.output_mode;
         let file =
             self.staging.dir.create_file(name.as_name(), mode).cannot("write", self.layout)?;
         let mut out = Measured::new(BufWriter::with_capacity(256 << 10, &file));

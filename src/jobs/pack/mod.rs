@@ -93,7 +93,7 @@ impl Pack {
         let packer = Packer::new(snapshot, self.base.as_deref(), &self.trust, control)?;
         let shown = output.shown();
         let resolved = snapshot.admit_output(&output)?;
-        output.write_with_mode(Existing::Refuse, 0o666 & packer.allowed_mode, control, |out| {
+        output.write_with_mode(Existing::Refuse, packer.output_mode, control, |out| {
             compression.encode(out, &shown, control, |out| {
                 packer.write(Metadata::Included, packer.entries(), out, &shown)
             })

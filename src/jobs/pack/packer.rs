@@ -6,7 +6,8 @@ use std::path::Path;
 use super::PackedDelta;
 use crate::base::{Context, Control, Result, Timestamp};
 use crate::formats::delta::{self, HEADER, MANIFEST_DELTA};
-use crate::formats::tar::{PUBLIC, TarWriter};
+use crate::formats::tar::TarWriter;
+use crate::fs;
 use crate::model::{Entry, Id, Modes, Totals};
 use crate::snapshot::{
     Contents, MANIFEST, SIGNATURE, Snapshot, TREE, Trust, Trusted, refuse_unsound,
@@ -20,8 +21,10 @@ pub(super) struct Packer<'a> {
     signature: Option<Vec<u8>>,
     pub(super) trusted: Trusted,
     base: Option<Against>,
-    /// The mode bits that outputs may have. A private snapshot's are for their owner alone.
-    pub(super) allowed_mode: u32,
+    /// The mode bits that the manifest, the signature and `tree/` may have as members.
+    allowed_mode: u32,
+    /// The mode of an archive or a blob.
+    pub(super) output_mode: u32,
     pub(super) control: &'a Control,
 }
 
@@ -51,13 +54,12 @@ impl<'a> Packer<'a> {
         refuse_unsound(signature.as_deref(), &trusted)?;
         let base = base.map(|base| Against::new(base, &trusted, control)).transpose()?;
         let tree = snapshot.tree()?;
-        let mut allowed_mode = 0o777;
-        for folder in [&snapshot.dir, &tree] {
-            if folder.stat().cannot("stat", snapshot.path())?.identity.mode & PUBLIC != PUBLIC {
-                allowed_mode = 0o700;
-            }
-        }
-        let packer = Self { snapshot, tree, signature, trusted, base, allowed_mode, control };
+        let is_public = snapshot.is_public()?;
+        let allowed_mode = if is_public { 0o777 } else { 0o700 };
+        let has_private = trusted.manifest.entries.iter().any(Entry::is_private);
+        let output_mode = fs::output_mode(has_private || !is_public);
+        let packer =
+            Self { snapshot, tree, signature, trusted, base, allowed_mode, output_mode, control };
         control.expect_bytes(Totals::of(packer.entries()).bytes);
         Ok(packer)
     }

@@ -154,7 +154,7 @@ impl Unpack {
             (Some(signature), None) => Signer::Unchecked(signature),
             (None, _) => Signer::Nobody,
         };
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(manifest.dangling_links_warning(None));
         let (snapshot, reused) = match destination {
             Destination::Path(path) => {
                 from_base.iter().try_for_each(|files| files.copy(manifest, &tree))?;

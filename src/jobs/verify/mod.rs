@@ -83,7 +83,7 @@ impl Verify {
             check_each(snapshot, &manifest, checked, !self.ignore_modes, control)
                 .map_err(|error| damaged.explain(error, control))
         };
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(manifest.dangling_links_warning(None));
         match &self.tree {
             None => check_own(&only)?,
             Some((directory, selection)) => {

@@ -257,7 +257,7 @@ fn unknown_format(origin: &Path, format: &str) -> Error {
     if !format.starts_with("stillframe-manifest/") {
         return invalid(origin, format!("its format is {shown}"));
     }
-    let newest = Format::Two.name();
+    let newest = Format::Three.name();
     let problem = format!("has the format {shown}, and this release reads only up to {newest}");
     Error::about(Code::UnsupportedVersion, origin, problem).with_hint("upgrade stillframe")
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer};
 
 use crate::base::{MAX_KERNEL_PATH, RelPath, Timestamp, json};
-use crate::model::{Algorithm, Entry, FileNode, Hash, Node};
+use crate::model::{Algorithm, Entry, FileNode, Hash, Node, STICKY};
 
 /// An entry, and for a file the algorithm that its hash is listed under.
 #[derive(Debug, PartialEq, Eq)]
@@ -80,7 +80,9 @@ impl TryFrom<Keys<'_>> for Row {
         };
         let node = match (kind, mode, size, mtime_ns, hash, link) {
             (Kind::Directory, Some(mode), None, None, None, None) => Node::Directory { mode },
-            (Kind::File, Some(mode), Some(size), mtime, Some((_, hash)), None) => {
+            (Kind::File, Some(mode), Some(size), mtime, Some((_, hash)), None)
+                if mode & STICKY == 0 =>
+            {
                 Node::File(FileNode { mode, size, mtime, hash })
             }
             (Kind::Symlink, None, None, None, None, Some(json::Bytes(link))) => {
@@ -99,10 +101,10 @@ impl TryFrom<Keys<'_>> for Row {
 
 fn mode<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
     let parse = |text: &str| match text.as_bytes() {
-        [b'0', _, _, _] => u32::from_str_radix(text, 8).ok(),
+        [b'0' | b'1', _, _, _] => u32::from_str_radix(text, 8).ok(),
         _ => None,
     };
-    json::parsed(deserializer, "a mode from \"0000\" to \"0777\"", parse).map(Some)
+    json::parsed(deserializer, "a mode from \"0000\" to \"1777\"", parse).map(Some)
 }
 
 fn mtime<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {

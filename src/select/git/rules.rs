@@ -1,6 +1,7 @@
 //! What `--gitignore` and `--tracked` need to know from git: its index, and the
 //! ignore rules that are kept outside the root.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -41,18 +42,37 @@ impl Worktree {
 
     /// The ignore rules from outside the root. The result lists no tracked paths.
     pub(crate) fn ignore_rules(&self) -> Result<Repository> {
-        let rules = repository_rules(&Git::new(&self.top, &self.git.control))?;
-        let mut rules = Repository { prefix: self.prefix.clone(), ..rules };
+        let git = Git::new(&self.top, &self.git.control);
+        let mut rules = Repository { prefix: self.prefix.clone(), ..repository_rules(&git)? };
+        rules.indexed_ignores = indexed_ignores(&git, rules.fold_case)?;
         let above = [RelPath::root()].into_iter().chain(self.prefix.descent());
         for directory in above.filter(|directory| *directory != self.prefix) {
             let file = self.top.join(&directory).join(IGNORE_FILE);
-            // Git follows no link to an ignore file in the worktree.
-            if !file.is_symlink() {
+            if let Some(indexed) = rules.indexed_ignores.remove(&directory) {
+                rules.ignores.push((directory, indexed));
+            } else if !file.is_symlink() {
+                // Git follows no link to an ignore file in the worktree.
                 rules.add_ignore_file(directory, &read(&file)?, &file)?;
             }
         }
         Ok(rules)
     }
+}
+
+/// The ignore files that are only in the index, of the directories that exist. A partial clone
+/// may lack the others. `git` runs at the top of its worktree.
+fn indexed_ignores(git: &Git, fold_case: bool) -> Result<BTreeMap<RelPath, Patterns>> {
+    let listing = index::list_matching(git, ":(glob)**/.gitignore")?;
+    let mut found = BTreeMap::new();
+    for row in index::rows(&listing).filter(|row| row.skips_worktree() && row.is_file()) {
+        let file = git.directory.join(&row.path);
+        let directory = row.path.parent().unwrap_or_default();
+        if git.directory.join(&directory).is_dir() && file.symlink_metadata().is_err() {
+            let text = git.ask(&["cat-file", "blob", row.object()])?;
+            found.insert(directory, Patterns::from_file(&text, fold_case, &file)?);
+        }
+    }
+    Ok(found)
 }
 
 /// The user's own ignore file, whatever any repository's configuration says.

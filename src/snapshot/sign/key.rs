@@ -137,6 +137,7 @@ impl Key {
                 (PublicKey(key.public_key().key_data().clone()), (!needs_keygen).then_some(key))
             }
             Err(_) => {
+                PublicKey::refuse_misnamed(&text, path)?;
                 let public = PublicKey::parse(&text).ok_or_else(|| {
                     Error::about(Code::InvalidKey, path, "is not an OpenSSH key")
                         .with_hint("make one with `ssh-keygen -t ed25519`, or convert a PEM key with `ssh-keygen -p`")
@@ -154,18 +155,15 @@ impl Key {
         };
         let Some(private) = &self.private else {
             let signature = keygen::sign(&self.path, manifest).map_err(failed)?;
-            let is_ours = self.has_signed(&signature, manifest, id);
-            return is_ours
-                .then_some(signature)
-                .ok_or_else(|| failed("ssh-keygen used another key".to_owned()));
+            return match Signature::check(&signature, manifest, id) {
+                Ok(sound) if sound.key == self.public => Ok(signature),
+                Ok(_) => Err(failed("ssh-keygen used another key".to_owned())),
+                Err(problem) => Err(failed(format!("the signature {problem}"))),
+            };
         };
         let signature = private.sign_prehash(NAMESPACE, HashAlg::Sha256, &id.0.0);
         let armoured = signature.and_then(|signature| signature.to_pem(LineEnding::LF));
         armoured.map(String::into_bytes).map_err(|cause| failed(cause.to_string()))
-    }
-
-    fn has_signed(&self, signature: &[u8], manifest: &Manifest, id: Id) -> bool {
-        Signature::check(signature, manifest, id).is_ok_and(|sound| sound.key == self.public)
     }
 }
 

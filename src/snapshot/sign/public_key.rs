@@ -3,10 +3,13 @@
 use std::path::Path;
 
 use ssh_key::public::KeyData;
-use ssh_key::{Certificate, HashAlg};
+use ssh_key::{Certificate, HashAlg, encoding};
 
 use super::{MAX_KEY_BYTES, is_private_key, read_key_file, text_of};
 use crate::base::{Code, Error, Result};
+
+/// OpenSSH allows any bytes in a certificate's names, but the crate that reads them does not.
+pub(super) const NOT_UTF8: &str = "whose key id or principal is not UTF-8";
 
 /// A key, with the certificate that it came in if there was one.
 #[derive(Clone, PartialEq, Eq)]
@@ -24,10 +27,22 @@ impl PublicKey {
         }
     }
 
+    /// The error for the file at `path`, if `text` is a certificate that fails for its names.
+    pub(super) fn refuse_misnamed(text: &str, path: &Path) -> Result<()> {
+        match Certificate::from_openssh(text.trim()) {
+            Err(ssh_key::Error::Encoding(encoding::Error::CharacterEncoding)) => {
+                Err(Error::about(Code::InvalidKey, path, format!("is a certificate {NOT_UTF8}"))
+                    .with_hint("issue it again, with -I and -n in UTF-8"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Every key in a file that holds one on each line.
     pub(super) fn read_all(path: &Path) -> Result<Vec<Self>> {
         let bytes = read_key_file(path)?;
         let text = text_of(&bytes);
+        Self::refuse_misnamed(&text, path)?;
         let lines = text.split(['\n', '\r']).map(str::trim);
         let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
         let keys: Option<Vec<_>> = lines.map(Self::parse).collect();

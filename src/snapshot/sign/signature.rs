@@ -3,14 +3,17 @@
 use std::io;
 
 use sha2::Digest;
-use ssh_key::{HashAlg, SshSig};
+use ssh_key::{Algorithm, Error, HashAlg, SshSig, encoding};
 
-use super::public_key::PublicKey;
+use super::public_key::{NOT_UTF8, PublicKey};
 use super::{NAMESPACE, Signed, tidy};
 use crate::base::text;
 use crate::model::Id;
 
 pub(crate) const MAX_SIGNATURE_BYTES: u64 = 64 << 10;
+
+const SIGNED_WITH_SHA1: &str = "has a certificate that its authority signed with SHA-1 (ssh-rsa), \
+    which can be forged; issue it again with `ssh-keygen -s CA -t rsa-sha2-512`";
 
 pub(crate) struct Signature {
     pub(super) key: PublicKey,
@@ -22,8 +25,13 @@ impl Signature {
     /// On failure, says what is wrong with the signature.
     pub(crate) fn check(bytes: &[u8], manifest: &dyn Signed, id: Id) -> Result<Self, String> {
         let text = tidy(bytes);
-        let problem = if text.is_empty() { "is empty" } else { "is not an OpenSSH signature" };
-        let parsed = SshSig::from_pem(&text).map_err(|_| problem)?;
+        let parsed = SshSig::from_pem(&text).map_err(|cause| match cause {
+            _ if text.is_empty() => "is empty".to_owned(),
+            Error::Encoding(encoding::Error::CharacterEncoding) => {
+                format!("has a certificate {NOT_UTF8}")
+            }
+            _ => "is not an OpenSSH signature".to_owned(),
+        })?;
         if parsed.namespace() != NAMESPACE {
             return Err(format!(
                 "was made for {}, not for {NAMESPACE}",
@@ -42,6 +50,9 @@ impl Signature {
         let parsed = match key.certificate() {
             None => parsed,
             Some(certificate) => {
+                if certificate.signature().algorithm() == (Algorithm::Rsa { hash: None }) {
+                    return Err(SIGNED_WITH_SHA1.to_owned());
+                }
                 certificate.verify_signature().map_err(|_| "has a certificate that was altered")?;
                 // The crate verifies only with a bare key. The signed bytes do not include it.
                 let hash = parsed.hash_alg();

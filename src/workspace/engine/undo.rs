@@ -101,7 +101,9 @@ impl Copier<'_> {
     fn add(&mut self, path: &RelPath, found: &Found) -> Result<()> {
         let identity = found.stat.identity;
         let node = match identity.kind() {
-            Kind::Directory => Some(Node::Directory { mode: identity.permissions() }),
+            Kind::Directory => {
+                Some(Node::Directory { mode: crate::fs::listed_directory_mode(identity.mode) })
+            }
             Kind::File => self.copy(path, found)?.map(Node::File),
             Kind::Symlink | Kind::Special => found.link.clone().map(|link| Node::Symlink { link }),
         };

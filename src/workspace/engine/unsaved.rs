@@ -94,7 +94,8 @@ fn reasons(cursor: &mut Cursor, step: &Step, found: &Found) -> sys::Result<Vec<U
         return Ok(vec![UnsavedReason::SpecialFile]);
     }
     let mode = stat.identity.mode & 0o7777;
-    let special_bits = fs::unlifted(mode).unwrap_or(mode) & 0o7000;
+    let unlisted = if stat.identity.kind() == Kind::Directory { 0o6000 } else { 0o7000 };
+    let special_bits = fs::unlifted(mode).unwrap_or(mode) & unlisted;
     let (parent, name) = cursor.parent_of(&step.path)?;
     let stays = step.is_in_place();
     // The system labels new files itself, and an overlay's marks have a reason of their own.

@@ -180,3 +180,17 @@ fn only_another_living_process_of_ours_can_be_paused() {
     let Some(roots) = Holder::writing(&world) else { return };
     pausing(&World::unprivileged(), &roots.id().to_string()).fails(5, "permission_denied");
 }
+
+#[test]
+fn the_first_process_of_a_container_is_refused_for_that_reason() {
+    let world = World::new().with_sample();
+    if !is_root() {
+        return skip("a new pid namespace needs root");
+    }
+    // As under `docker exec`, the command is no descendant of the first process.
+    let said = world.sh("mkfifo ready; unshare -pfm --mount-proc --kill-child \
+            sh -c 'echo > ready; exec sleep 60' & read < ready
+        nsenter -p -m -t $(cat /proc/$!/task/$!/children) -- \
+            $STILLFRAME quiesce $PWD/src --pause 1 2>&1 || true; kill -9 $!");
+    assert!(said.contains("first process"), "{said}");
+}

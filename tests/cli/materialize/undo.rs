@@ -75,15 +75,10 @@ fn what_an_undo_cannot_bring_back_is_listed() {
             python3 -c 'import os; os.setxattr("marked", "user.note", b"x")'"#,
         );
         let done = world.run(&format!("{command} snap run")).ok();
-        let expected = [
-            ("marked", "attributes"),
-            ("shared", "special_mode"),
-            ("sticky", "special_mode"),
-            ("theirs", "owner"),
-        ];
+        let expected = [("marked", "attributes"), ("shared", "special_mode"), ("theirs", "owner")];
         let expected =
             expected.map(|(name, reason)| json!({"path": format!("z/{name}"), "reason": reason}));
         assert_eq!(done["unsaved"], json!(expected));
-        assert_eq!(done["warnings"].as_array().unwrap().len(), 4);
+        assert_eq!(done["warnings"].as_array().unwrap().len(), 3);
     }
 }

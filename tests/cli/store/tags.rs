@@ -218,3 +218,22 @@ fn unpack_tags_what_it_stores() {
     world.run("unpack a.tar --tag a --tag b/c").ok();
     assert_eq!([id_of(&world, "a"), id_of(&world, "b/c")], [id.clone(), id]);
 }
+
+#[test]
+fn a_tag_that_is_also_a_path_gets_a_warning() {
+    let world = World::new().with_sample();
+    let warnings = world.run("capture src --tag src --tag other").ok()["warnings"].take();
+    assert_eq!(warnings.as_array().unwrap().len(), 1);
+    assert!(warnings[0].as_str().unwrap().contains("tag:src or ./src"), "{warnings}");
+}
+
+#[test]
+fn rm_of_many_tags_reads_each_other_tag_once() {
+    let Some(world) = has("strace").then(World::new) else { return };
+    let reads = world.sh("for n in {1..8}; do
+            echo $n > src/n; $STILLFRAME capture src --tag t$n --no-sync > /dev/null
+        done
+        strace -fo trace -e trace=openat $STILLFRAME rm t{1..7}; grep -c '\"t8\"' trace");
+    assert_eq!(reads, "1\n");
+    assert_eq!(world.run("list").ok()["snapshots"].as_array().unwrap().len(), 1);
+}

@@ -13,7 +13,7 @@ use super::trees::{Purpose, Trees};
 use super::{Compared, Diff, Side};
 use crate::base::{Code, Control, Error, RelPath, Result, text};
 use crate::formats::patch::{MAX_APPLIED_BYTES, PatchWriter};
-use crate::fs::{Existing, Output, paths};
+use crate::fs::{Existing, Output, output_mode, paths};
 use crate::git::objects::ObjectFormat;
 use crate::model::{self, Entry, Placed};
 use crate::select::Selection;
@@ -70,7 +70,8 @@ impl Diff {
 
         let commit = sides.iter().find_map(|side| side.manifest()?.commit());
         let shown = output.shown();
-        let bytes = output.write(Existing::Replace, control, |out| {
+        let mode = output_mode(shows_private(&changes, &old) || shows_private(&changes, &new));
+        let bytes = output.write_with_mode(Existing::Replace, mode, control, |out| {
             let mut patch = PatchWriter::new(out, &shown, ObjectFormat::of_commit(commit), control);
             for change in &changes {
                 match *change {
@@ -106,6 +107,16 @@ impl Diff {
         }
         Ok(())
     }
+}
+
+/// Whether the patch has the content of a private file among `entries`, or of one in a
+/// private directory.
+fn shows_private(changes: &[Change], entries: &[Entry]) -> bool {
+    let is_private = |path| Entry::find(entries, &path).is_some_and(|at| entries[at].is_private());
+    changes.iter().any(|change| match change {
+        Change::Content { path, .. } => path.descent().any(is_private),
+        Change::Mode { .. } => false,
+    })
 }
 
 /// Leaves out what only the directory has. Its own index would say what the run wants tracked.
