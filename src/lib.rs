@@ -25,13 +25,13 @@
 //! | To | Use |
 //! | --- | --- |
 //! | Make a snapshot | [`Capture`] of a [`Source`], or [`CaptureTasks`] of a [`TaskFile`] |
-//! | Check a live tree without a copy | [`Scan`], [`Quiesce`] |
+//! | Check a live tree without a copy | [`ListTree`], [`Scan`], [`Quiesce`] |
 //! | Check a snapshot, or list it | [`Verify`], [`Snapshot::manifest`], [`Manifest::entries`] |
 //! | Fill or reset a directory | [`Materialize`], [`Restore`] |
 //! | Run a command | [`Exec`] in a sandbox, or [`Run`] against a contract |
 //! | See what a run changed | [`Diff::run`], [`Diff::patch`] |
 //! | Name, find and remove snapshots | [`Store::tag`], [`Store::open_tag`], [`Store::gc`] |
-//! | Ship a snapshot | [`Pack`], [`Unpack`], [`Export`] |
+//! | Ship a snapshot | [`Pack`], [`Unpack`], [`Archive`], [`Export`] |
 //!
 //! [`Selection`], [`Stillness`], [`Limits`], [`Trust`] and [`Retention`] hold options. Each
 //! starts from its default, as in `Selection::default().gitignore(true).exclude("*.log")`.
@@ -84,17 +84,18 @@ pub use jobs::contract::{Ran, Run};
 pub use jobs::diff::{Compared, Diff, Patched, Side};
 pub use jobs::exec::{Exec, Executed};
 pub use jobs::export::{Export, ExportFormat, Exported};
+pub use jobs::ls::{LeftOut, ListTree, ListedEntry, TreeListing};
 pub use jobs::materialize::{Materialize, Materialized};
 pub use jobs::pack::{Pack, Packed, PackedDelta, PackedImage};
 pub use jobs::quiesce::{Quiesce, Quiescent};
 pub use jobs::restore::{Restore, Restored};
 pub use jobs::scan::{Scan, Scanned};
-pub use jobs::unpack::{Unpack, Unpacked};
+pub use jobs::unpack::{Archive, Unpack, Unpacked};
 pub use jobs::verify::{Verified, Verify};
 pub use live::{Evidence, Source, Stillness};
 pub use model::{Algorithm, Change, Difference, Digest, Field, Id, Limits, Manifest, Totals};
 pub use model::{EntryKind, ManifestEntry, ManifestRoot, MountMode, Role};
-pub use select::{Selection, Symlinks};
+pub use select::{Omission, Selection, Symlinks};
 pub use snapshot::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use snapshot::{Key, Removed, Signing, Snapshot, Summary, Trust};
 pub use store::SharedDamage;

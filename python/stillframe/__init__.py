@@ -24,6 +24,9 @@ from stillframe._results import (
     Exported,
     Image,
     Key,
+    LeftOut,
+    ListedEntry,
+    Listing,
     Materialized,
     Mount,
     Packed,
@@ -42,8 +45,8 @@ from stillframe._results import (
 from stillframe._shipping import export, pack, unpack
 from stillframe._snapshot import Snapshot, materialize, remove, restore, verify
 from stillframe._store import delete_tags, gc, list_snapshots, tag, temporary_store
-from stillframe._tasks import CapturedTasks, capture_task, capture_tasks
-from stillframe._trees import capture, diff, patch, quiesce, scan
+from stillframe._tasks import CapturedTasks, capture_task, capture_tasks, quiesce_tasks
+from stillframe._trees import capture, diff, ls, patch, quiesce, scan
 from stillframe._workspace import Workspace
 
 # `exec` is left out, or `import *` would hide the built-in function.
@@ -57,6 +60,9 @@ __all__ = [
     "Image",
     "InvalidInput",
     "Key",
+    "LeftOut",
+    "ListedEntry",
+    "Listing",
     "Materialized",
     "Mount",
     "Packed",
@@ -88,10 +94,12 @@ __all__ = [
     "gc",
     "key",
     "list_snapshots",
+    "ls",
     "materialize",
     "pack",
     "patch",
     "quiesce",
+    "quiesce_tasks",
     "remove",
     "restore",
     "run",

@@ -40,7 +40,7 @@ def release(folder: Path) -> None:
 
 def _lock(folder: Path) -> int | None:
     """A locked descriptor, or None if another folder took the name meanwhile."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    descriptor = os.open(folder, os.O_RDONLY | os.O_NONBLOCK)  # It may be an archive.
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_SH)

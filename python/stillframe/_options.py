@@ -31,7 +31,7 @@ class Select(Common, total=False):
     tracked: bool
     include_git: bool
     skip_special: bool
-    symlinks: Literal["keep", "contained", "reject"] | None
+    symlinks: Literal["keep", "contained", "reject", "follow"] | None
     one_file_system: bool
 
 
@@ -52,6 +52,12 @@ class Limits(TypedDict, total=False):
     max_bytes: Size | None
     max_entries: int | None
     max_path_bytes: int | None
+
+
+class ListOptions(Select, Limits, total=False):
+    depth: int | None
+    checkout: bool
+    ref: str | None
 
 
 class DiffOptions(Waiting, Limits, total=False):

@@ -64,6 +64,35 @@ class Scanned(Totals):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ListedEntry:
+    path: Path
+    kind: Literal["file", "directory", "symlink"]
+    size: int
+    """For a directory, that of all the files in it."""
+    mode: int | None = None
+    files: int | None = None
+    """For a directory, how many files it holds at any depth."""
+    link: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeftOut:
+    """An entry that a capture does not take, nor anything below it."""
+
+    path: Path
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing(Totals):
+    """What a snapshot holds, or a capture would take. The totals cover every depth."""
+
+    entries: tuple[ListedEntry, ...]
+    left_out: tuple[LeftOut, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Mount:
     """A root to bind read-only. `target` and `scratch` are relative to the destination."""
 
@@ -280,9 +309,12 @@ def _value(name: str, value: Any) -> Any:
 
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("path", "dest", "source", "target", "scratch", "workdir"), path_from),
-    **dict.fromkeys(("dir", "output", "mounts_changed"), path_from),
+    **dict.fromkeys(("dir", "output", "mounts_changed", "link"), path_from),
     **dict.fromkeys(("removed", "in_use"), lambda row: decode(Stored, row)),
     **dict.fromkeys(("differences", "changes"), lambda row: decode(Difference, row)),
+    "entries": lambda row: decode(ListedEntry, row),
+    "left_out": lambda row: decode(LeftOut, row),
+    "mode": lambda octal: int(octal, 8),
     "unsaved": lambda row: decode(Unsaved, row),
     "signers": lambda row: decode(Signer, row),
     "delta": lambda row: decode(Delta, row),

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from stillframe import _lock
 from stillframe._command import call
+from stillframe._errors import InvalidInput
 from stillframe._options import (
     Common,
     MaterializeOptions,
@@ -62,12 +63,12 @@ class Snapshot(Totals):
     @property
     def tree(self) -> Path:
         """The read-only files."""
-        return self.path / "tree"
+        return self._folder() / "tree"
 
     @cached_property
     def roots(self) -> tuple[Root, ...]:
         """The subtrees that a workspace gets, as the manifest lists them."""
-        file, manifest = self.path / "manifest.json", b""
+        file, manifest = self._folder() / "manifest.json", b""
         with suppress(OSError):
             manifest = file.read_bytes()
         # The id is the hash of the canonical bytes. The command judges any others.
@@ -91,6 +92,12 @@ class Snapshot(Totals):
     def remove(self) -> None:
         """Deletes the snapshot. Raises `TreeBusy` while any `with` block holds it."""
         remove(self)
+
+    def _folder(self) -> Path:
+        if self.path.is_file():
+            message = f"{str(self.path)!r} is an archive"
+            raise InvalidInput("not_a_directory", message, (self.path,), "unpack it first")
+        return self.path
 
     def __enter__(self) -> Snapshot:
         _lock.hold(self.path)

@@ -1,4 +1,4 @@
-"""Captures the tasks of a task file."""
+"""The jobs that take the tasks of a task file."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from stillframe._command import ask, call, checked
 from stillframe._errors import StillframeError, error_in
-from stillframe._options import CaptureOptions, PathArg
-from stillframe._results import Json, decode
+from stillframe._options import CaptureOptions, Duration, PathArg, PathArgs, QuiesceOptions
+from stillframe._results import Json, Quiescent, decode
 from stillframe._snapshot import Snapshot
 from stillframe._steps import Steps, blocking
 from stillframe._words import flags, optional_path, text_of
@@ -59,6 +59,7 @@ def capture_task(
     *,
     root: PathArg | None = None,
     out: PathArg | None = None,
+    scratch: PathArgs | None = (),
     **options: Unpack[CaptureOptions],
 ) -> Steps[Snapshot]:
     """Freezes the assets of one task in the task file `tasks`. `root` overrides its `repo`.
@@ -66,7 +67,7 @@ def capture_task(
     None stands for the task without an id, which a file of one task may have.
     """
     name = "" if task is None else str(task)
-    words = flags(options, CaptureOptions, tasks=text_of(tasks), task=name, output=out)
+    words = flags(options, CaptureOptions, tasks=text_of(tasks), task=name, output=out, scratch=scratch)
     try:
         return _snapshot_of((yield from call("capture", *optional_path(root), *words)))
     except StillframeError as error:
@@ -78,14 +79,34 @@ def capture_task(
 
 @blocking
 def capture_tasks(
-    tasks: PathArg, *, root: PathArg | None = None, **options: Unpack[CaptureOptions]
+    tasks: PathArg,
+    *,
+    root: PathArg | None = None,
+    scratch: PathArgs | None = (),
+    **options: Unpack[CaptureOptions],
 ) -> Steps[CapturedTasks]:
     """Freezes every task in the task file `tasks`. One that fails does not stop the others."""
-    words = flags(options, CaptureOptions, tasks=text_of(tasks))
+    words = flags(options, CaptureOptions, tasks=text_of(tasks), scratch=scratch)
     result = yield from ask(["capture", *optional_path(root), *words])
     rows = result["tasks"] if "tasks" in result else checked(result)["tasks"]
     outcomes = {row["task"]: _snapshot_of(row) if row["ok"] else error_in(row) for row in rows}
     return CapturedTasks(outcomes, tuple(result["warnings"]))
+
+
+@blocking
+def quiesce_tasks(
+    tasks: PathArg,
+    task: str | None = None,
+    *,
+    root: PathArg | None = None,
+    gap: Duration | None = None,
+    **options: Unpack[QuiesceOptions],
+) -> Steps[dict[str, Quiescent]]:
+    """Raises `TreeBusy` unless the roots of every task, or of `task`, stay still for `gap`."""
+    words = flags(options, QuiesceOptions, tasks=text_of(tasks), task=task, gap=gap)
+    result = yield from call("quiesce", *optional_path(root), *words)
+    rows = result["tasks"] if task is None else [{**result, "task": task}]
+    return {row["task"]: decode(Quiescent, row) for row in rows}
 
 
 def _snapshot_of(result: Json) -> Snapshot:

@@ -13,12 +13,13 @@ from stillframe._options import (
     CaptureOptions,
     DiffOptions,
     Duration,
+    ListOptions,
     PathArg,
     PathArgs,
     QuiesceOptions,
     ScanOptions,
 )
-from stillframe._results import Difference, Patch, Quiescent, Scanned, decode
+from stillframe._results import Difference, Listing, Patch, Quiescent, Scanned, decode
 from stillframe._snapshot import Snapshot
 from stillframe._steps import Steps, blocking
 from stillframe._words import flags, snapshot_word, source_words, text_of
@@ -40,6 +41,8 @@ def capture(
     **options: Unpack[CaptureOptions],
 ) -> Steps[Snapshot]:
     """Freezes `paths` in `root`, or all of it, into `out` or else the store.
+
+    An `out` that ends in `.tar`, `.tar.gz` or `.tar.zst` is an archive.
 
     `mounts` are to be bound read-only in each run; a mapping gives each its target. A source
     with a colon in its name needs a task file.
@@ -63,21 +66,46 @@ def quiesce(
 
 
 @blocking
-def scan(
-    root: PathArg,
+def ls(
+    root: PathArg | None = None,
     paths: PathArgs | None = (),
     *,
+    tasks: PathArg | None = None,
+    task: str | None = None,
+    **options: Unpack[ListOptions],
+) -> Steps[Listing]:
+    """Lists a snapshot, an archive, or what a capture of a tree or a task would take."""
+    words = flags(options, ListOptions, tasks=tasks, task=task)
+    named = _tree_words(root if root is None else snapshot_word(root), paths)
+    return decode(Listing, (yield from call("ls", *named, *words)))
+
+
+@blocking
+def scan(
+    root: PathArg | None = None,
+    paths: PathArgs | None = (),
+    *,
+    tasks: PathArg | None = None,
+    task: str | None = None,
     out: PathArg | None = None,
     **options: Unpack[ScanOptions],
 ) -> Steps[Scanned]:
-    """Digests a tree without copying it, and writes its manifest to `out` if that is given."""
-    words = flags(options, ScanOptions, output=os.devnull if out is None else out)
-    return decode(Scanned, (yield from call("scan", *source_words(root, paths), *words)))
+    """Digests a tree or a task without copying it, and writes its manifest to `out` if given."""
+    output = os.devnull if out is None else out
+    words = flags(options, ScanOptions, output=output, tasks=tasks, task=task)
+    return decode(Scanned, (yield from call("scan", *_tree_words(root, paths), *words)))
+
+
+def _tree_words(root: PathArg | None, paths: PathArgs | None) -> list[str]:
+    """With no root, the command reads a task's `repo`, or the current directory."""
+    if root is None and paths in (None, ()):
+        return []
+    return source_words("." if root is None else root, paths)
 
 
 @blocking
 def diff(a: PathArg, b: PathArg, **options: Unpack[DiffOptions]) -> Steps[tuple[Difference, ...]]:
-    """How `b` differs from `a`. Each is a directory, a snapshot or a manifest."""
+    """How `b` differs from `a`. Each is a directory, a snapshot, an archive or a manifest."""
     try:
         yield from call("diff", snapshot_word(a), snapshot_word(b), *flags(options, DiffOptions))
     except VerificationFailed as failure:

@@ -312,3 +312,34 @@ def test_a_command_that_is_killed_is_a_system_failure(app, monkeypatch, children
 def test_python_m_runs_the_command_without_path():
     done = subprocess.run([sys.executable, "-m", "stillframe", "-V"], env={}, capture_output=True)
     assert done.stdout.startswith(b"stillframe ")
+
+
+def test_ls_lists_a_tree_and_its_archive_alike(tmp_path):
+    (tmp_path / "tree/data").mkdir(mode=0o750, parents=True)
+    (tmp_path / "tree/data/rows").write_text("rows")
+    (tmp_path / "tree/link").symlink_to("data/rows")
+    (tmp_path / "tree/a.log").touch()
+    options = {"exclude": "*.log", "symlinks": "follow"}
+    live = stillframe.ls(tmp_path / "tree", **options)
+    assert live.entries[0] == stillframe.ListedEntry(
+        path=Path("data"), kind="directory", size=4, mode=0o750, files=1
+    )
+    assert live.left_out == (stillframe.LeftOut(path=Path("a.log"), reason="excluded"),)
+    archive = stillframe.capture(tmp_path / "tree", out=tmp_path / "a.tar.zst", **options)
+    assert stillframe.ls(archive).entries == live.entries
+    archive.verify()
+    with pytest.raises(stillframe.InvalidInput, match="archive"):
+        _ = archive.tree
+    with archive:
+        assert (archive.materialize(tmp_path / "copy").dest / "link").read_text() == "rows"
+
+
+def test_a_task_can_be_listed_scanned_and_checked_for_rest(tmp_path):
+    (tmp_path / "deps").mkdir()
+    tasks = tmp_path / "tasks.yaml"
+    tasks.write_text("{id: t, repo: ., sandbox_dependencies: [deps]}")
+    assert [entry.path.name for entry in stillframe.ls(tasks=tasks).entries] == ["deps"]
+    assert stillframe.scan(tasks=tasks).digest == stillframe.capture_task(tasks, "t").digest
+    for task in (None, "t"):
+        assert stillframe.quiesce_tasks(tasks, task, gap=0)["t"].directories == 1
+    assert stillframe.capture_task(tasks, "t", scratch="deps/cache").directories == 2

@@ -17,6 +17,7 @@ FUNCTIONS = {
     "capture": ["capture", "capture_task", "capture_tasks"],
     "diff": ["diff", "patch"],
     "list": ["list_snapshots"],
+    "quiesce": ["quiesce", "quiesce_tasks"],
     "rm": ["remove"],
     "tag": ["tag", "delete_tags"],
     "completions": [],  # For a shell.
@@ -38,7 +39,7 @@ UNUSED = {
 def commands(*words):
     """Each command that has none below it, with its flags."""
     usage = subprocess.check_output([stillframe.find_binary(), *words, "--help"], text=True)
-    if below := re.search(r"^Commands:\n((?: .*\n)+)", usage, re.M):
+    if below := re.search(r"^(?:Commands|Copy a tree safely):\n(.*?)^Options", usage, re.M | re.S):
         for name in re.findall(r"^  (?!help )(\S+)", below[1], re.M):
             yield from commands(*words, name)
     else:

@@ -13,7 +13,7 @@ WORKTREE = """
     git -c user.name=bench -c user.email=bench@example.invalid commit -q -m base
     git -c core.compression=0 repack -adq --window 0
     stillframe capture -q . --no-sync --store "$WORK/store" --tag base
-    stillframe restore -q base . --discard --store "$WORK/store"
+    stillframe restore -q --no-sync base . --discard --store "$WORK/store"
 """
 SEVEN_CHANGES = """
     cd "$WORK/tree"; git reset -q --hard; git clean -qfdx
@@ -35,7 +35,7 @@ ATTEMPT = Suite(
     (
         in_worktree(
             "restore --discard",
-            'stillframe restore -q base . --discard --store "$WORK/store"',
+            'stillframe restore -q --no-sync base . --discard --store "$WORK/store"',
             IS_CLEAN,
         ),
         in_worktree("git reset, clean", "git reset -q --hard && git clean -qfdx", IS_CLEAN),
@@ -61,7 +61,7 @@ ATTEMPT = Suite(
     round_share=2,
 )
 
-IN_SANDBOX = 'stillframe exec -q base "$WORK/workspace" --store "$WORK/store" --writable-mounts'
+IN_SANDBOX = 'stillframe exec -q --no-sync base "$WORK/workspace" --store "$WORK/store" --writable-mounts'
 DISK_USED = 'du -sk "$WORK" | cut -f1'
 NEW_DISK = "KiB of new disk for an attempt"
 

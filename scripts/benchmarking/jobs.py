@@ -100,7 +100,7 @@ SUITES = {
             replace(FLOOR_COPY, then=("floor copy, sync -f", 'sync -f "$OUT"')),
             Job(
                 "materialize",
-                'stillframe materialize -q "$WORK/snapshot" "$OUT"',
+                'stillframe materialize -q --no-sync "$WORK/snapshot" "$OUT"',
                 check='stillframe verify -q "$WORK/snapshot" --tree "$OUT"',
             ),
         ),
@@ -156,6 +156,21 @@ SUITES = {
             FLOOR_STAT,
         ),
         setup=f'{TO_STORE} "$WORK/store"',
+    ),
+    "ls": Suite(
+        ("node_modules", "linux"),
+        (reader("ls", 'stillframe ls -q "$SRC" > "$OUT.listing"'), FLOOR_STAT),
+        round_share=4,
+        suffix=", listed",
+    ),
+    "archive": Suite(
+        REAL,
+        (
+            reader("verify of a .tar.zst", 'stillframe verify -q "$WORK/a.tar.zst"'),
+            reader("zstd -dc, sha256sum", 'zstd -dc "$WORK/a.tar.zst" | sha256sum'),
+        ),
+        setup='stillframe capture -q "$SRC" -o "$WORK/a.tar.zst"',
+        warm='floor hash "$WORK"',
     ),
     "checkout": Suite(
         ("linux",),

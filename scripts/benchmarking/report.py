@@ -47,6 +47,8 @@ TARGETS = [
     Target("materialize", "floor copy", rows(ALL, BY_FLOOR), 1.25),
     Target("verify", "floor hash", ALL, 1.1),
     Target("verify, BLAKE3", "parallel b3sum", ALL, 1),
+    Target("verify of a .tar.zst", "zstd -dc, sha256sum", REAL, 1.25),
+    Target("ls", "floor stat", ("node_modules, listed", "linux, listed"), 1.5),
     Target("quiesce", "floor rest", MANY, 1.2),
     Target("store, unchanged", STAT_BOUND, (*LINUX, *MOUNTED), 1),
     Target("--ref, --git head", "git clone --depth 1, capture", LINUX, 1.25),

@@ -20,6 +20,7 @@ DEBIAN_PEERS = {
     "npm": "npm",
     "ostree": "ostree",
     "rsync": "rsync",
+    "zstd": "zstd",
 }
 NPM_PACKAGES = "typescript@5 eslint@9 jest@29 webpack@5 lodash@4 rxjs@7 date-fns@3 core-js@3"
 LINUX_TARBALL = Path("/usr/src/linux-source-6.1.tar.xz")

@@ -14,6 +14,7 @@ from pathlib import Path
 from . import (
     busy,
     converge,
+    follow,
     full_disk,
     fuse,
     inject,
@@ -27,6 +28,7 @@ from . import (
     pause,
     pause_kill,
     peers,
+    power,
     rest,
     restore,
     volumes,
@@ -37,6 +39,7 @@ from .trees import remove
 
 SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "live": live.run,
+    "follow": follow.run,
     "modes": modes.run,
     "fuse": fuse.run,
     "overflow": overflow.run,
@@ -52,6 +55,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "inject": inject.run,
     "materialize": materialize.run,
     "restore": restore.run,
+    "power": power.run,
     "converge": converge.run,
 }
 # These measure rather than check, so a brief run leaves them out.

@@ -84,6 +84,8 @@ class Race:
                     tally.faults.append(f"{what}: torn, with the evidence {evidence}: {torn}")
         elif is_busy(outcome) and not must_succeed and not out.exists():
             tally.counts["busy"] += 1
+        elif outcome.code == "symlink" and self.writer.may_be_refused and not out.exists():
+            tally.counts["busy"] += 1
         else:
             tally.fault(f"{what}: {outcome}")
         if left := trees.staging_in(self.place):

@@ -33,6 +33,8 @@ class Writer(ABC):
     unchanging, pace = UNCHANGING, BURSTS
     # What every capture of the tree is given.
     flags: tuple[str, ...] = ()
+    # Whether the tree is at times one whose links a capture must refuse.
+    may_be_refused = False
 
     def __init__(self, folder: Path) -> None:
         self.root = folder / "source"
@@ -175,9 +177,7 @@ class Swapping(Writer):
         return {name: None, f"{name}/one": b"inside", f"{name}/two": b"inside"}
 
     def step(self, number: int) -> None:
-        a, z = bytes(self.root / "a"), bytes(self.root / "z")
-        if LIBC.renameat2(AT_FDCWD, a, AT_FDCWD, z, RENAME_EXCHANGE) != 0:
-            raise OSError(ctypes.get_errno(), "cannot exchange")
+        exchange(self.root / "a", self.root / "z")
 
     def check_ends(self, ends: Tree, since: int, leased: bool) -> None:
         states = [
@@ -188,6 +188,11 @@ class Swapping(Writer):
 
 
 WRITERS: list[type[Writer]] = [Counting, Writing, Mapping, Backdating, Replacing, Moving, Swapping]
+
+
+def exchange(one: Path, other: Path) -> None:
+    if LIBC.renameat2(AT_FDCWD, bytes(one), AT_FDCWD, bytes(other), RENAME_EXCHANGE) != 0:
+        raise OSError(ctypes.get_errno(), "cannot exchange")
 
 
 @contextmanager

@@ -145,6 +145,11 @@ impl RelPath {
         self.append(name.0)
     }
 
+    /// The neighbour whose name is this one's and then `suffix`, which has no slash.
+    pub(crate) fn with_suffix(&self, suffix: &str) -> Self {
+        Self::exact(&[self.as_bytes(), suffix.as_bytes()].concat()).unwrap_or_default()
+    }
+
     pub(crate) fn join(&self, below: PathRef) -> Self {
         self.append(below.0)
     }

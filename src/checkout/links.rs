@@ -32,6 +32,9 @@ pub(super) fn check(source: &Source, assets: &[Asset], parts: &[Part]) -> Result
     let rejected = texts.keys().filter(|path| policies[path] == Symlinks::Reject);
     refuse(rejected.collect(), "is a link", "pass --symlinks contained or keep")?;
 
+    let unfollowed = texts.keys().filter(|path| policies[path] == Symlinks::Follow);
+    let way_out = "only live roots can follow links: give those `symlinks: follow` in a task file";
+    refuse(unfollowed.collect(), "is a link in the commit", way_out)?;
     const LEADS_OUT: &str = "is a link that leads out of the tree";
     let (mut kept, refused): (Vec<_>, _) =
         links::escaping(&texts).into_iter().partition(|path| policies[path] == Symlinks::Keep);

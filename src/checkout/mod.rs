@@ -13,6 +13,7 @@ mod links;
 mod listing;
 mod output;
 mod packs;
+mod preview;
 mod reduced;
 mod scope;
 mod submodules;

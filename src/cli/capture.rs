@@ -15,6 +15,7 @@ use super::units;
 const EXAMPLES: &str = "\
 Examples:
   stillframe capture app -o snapshot
+  stillframe capture app -o app.tar.zst --gitignore
   stillframe capture app fixtures --mount node_modules --wait 30s
   stillframe capture app --ref v1.4.0 --git history --mount node_modules
   stillframe capture --tasks tasks.yaml --checkout --tag 'suite/{task}'
@@ -26,14 +27,14 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     paths: Paths,
-    /// Where the snapshot goes; it must not exist [default: the store]
+    /// A new folder, or a .tar, .tar.gz or .tar.zst [default: the store]
     #[arg(short, long = "output", value_name = "OUT")]
     out: Option<PathBuf>,
     /// Give the snapshot this name in the store; {task} is the task's id (repeatable)
     #[arg(long = "tag", value_name = "NAME", conflicts_with = "out")]
     tags: Vec<String>,
     /// Capture the assets of the tasks in this YAML or JSON file
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "mount", "scratch"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "mount"])]
     tasks: Option<PathBuf>,
     /// Capture only this task
     #[arg(long, value_name = "ID", requires = "tasks")]

@@ -48,6 +48,21 @@ pub struct Envelope<'a, T> {
     result: T,
 }
 
+/// A result with the task that it is for.
+#[derive(Serialize)]
+pub struct OfTask<'a, T> {
+    pub task: &'a str,
+    #[serde(flatten)]
+    pub outcome: T,
+}
+
+/// The result or the error of each task in a file.
+#[derive(Serialize)]
+pub struct OfTasks<'a, T> {
+    pub tasks: Vec<OfTask<'a, Envelope<'a, Option<&'a T>>>>,
+    pub warnings: &'a [String],
+}
+
 impl<'a, T> Envelope<'a, T> {
     pub fn new(result: T, error: Option<&'a Error>) -> Self {
         Self {

@@ -1,10 +1,11 @@
 //! The options that every command takes, and what follows from them.
 
 use std::num::NonZeroUsize;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use clap::ColorChoice;
-use stillframe::{Code, Control, Destination, Error, Id, Result, Snapshot, Store, Tag};
+use stillframe::{Archive, Code, Control, Destination, Error, Id, Result, Snapshot, Store, Tag};
 
 use super::console::Console;
 
@@ -74,6 +75,16 @@ impl Context {
     /// Opens a SNAPSHOT argument.
     pub fn snapshot(&self, argument: &Path) -> Result<Snapshot> {
         self.open(self.resolve(argument)?)
+    }
+
+    /// The archive that a reference stands for, if it is one, or is stdin or a pipe.
+    pub fn archive(&self, reference: &Reference) -> Result<Option<Archive>> {
+        let Reference::Path(path) = *reference else { return Ok(None) };
+        let is_pipe = path.metadata().is_ok_and(|found| found.file_type().is_fifo());
+        if !(path == Path::new("-") || is_pipe || Archive::is_at(path)) {
+            return Ok(None);
+        }
+        Ok(Some(self.named_store()?.into_iter().fold(Archive::new(path), Archive::base_store)))
     }
 
     pub fn open(&self, reference: Reference) -> Result<Snapshot> {

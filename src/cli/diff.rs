@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde::Serialize;
-use stillframe::{Code, Diff, Error, Limits, Output, Patched, Result, Side};
+use stillframe::{Archive, Code, Diff, Error, Limits, Output, Patched, Result, Side};
 
 use super::console::Text;
 use super::context::{Context, Reference};
@@ -20,7 +20,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A directory, a snapshot's path, id or tag, or a manifest; - is stdin
+    /// A directory, a snapshot's path, id or tag, an archive, or a manifest; - is stdin
     #[arg(value_name = "A")]
     before: PathBuf,
     /// What to compare it with, likewise
@@ -55,6 +55,10 @@ impl Args {
         }
         let limits = self.limits.limits();
         let open = |argument| match context.resolve(argument)? {
+            Reference::Path(path) if Archive::is_at(path) => {
+                let store = context.named_store()?;
+                Side::from_archive(store.into_iter().fold(Archive::new(path), Archive::base_store))
+            }
             // The defaults guard against reading a huge tree, which a manifest only lists.
             Reference::Path(path) if limits == Limits::default() => Side::open(path),
             Reference::Path(path) => Side::open_within(path, limits),

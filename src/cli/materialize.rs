@@ -1,7 +1,8 @@
-use std::path::{Path, PathBuf};
+use std::env;
+use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 
-use stillframe::{Change, Materialize, Materialized, Mount, Owner, Result, escape};
+use stillframe::{Change, Materialize, Materialized, Mount, Owner, Result, Snapshot, escape};
 
 use super::console::{Text, path_line};
 use super::context::Context;
@@ -16,11 +17,11 @@ Examples:
   stillframe materialize suite/t1.hidden runs/1 --touch
   stillframe materialize snapshot --copy-mounts --tar - | docker cp - run1:/work";
 
-/// Give one run its own writable copy of a snapshot
+/// Make a writable copy of a snapshot
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A snapshot's path, or its id or tag in the store
+    /// A snapshot's path, its id or tag in the store, or an archive; - is stdin
     snapshot: PathBuf,
     /// A new folder, or a clone in which each root replaces what is at its target
     #[arg(required_unless_present = "tar")]
@@ -57,16 +58,35 @@ impl Args {
         let job = self.owner.into_iter().fold(job, Materialize::owner);
         let job = job.discard(self.discard).for_grading(self.for_grading);
         let job = context.named_store()?.into_iter().fold(job, Materialize::store);
-        let snapshot = context.snapshot(&self.snapshot)?;
-        let done = context.showing("materializing", |control| match &self.tar {
-            Some(file) => {
-                context.console.with_output(file, |output| job.to_tar(&snapshot, output, control))
-            }
-            None => job.to_directory(&snapshot, self.dest.clone().unwrap_or_default(), control),
+        let reference = context.resolve(&self.snapshot)?;
+        let done = context.showing("materializing", |control| {
+            let deliver = |job: Materialize, snapshot: &Snapshot| match &self.tar {
+                Some(file) => context
+                    .console
+                    .with_output(file, |output| job.to_tar(snapshot, output, control)),
+                None => job.to_directory(snapshot, self.dest.clone().unwrap_or_default(), control),
+            };
+            let Some(archive) = context.archive(&reference)? else {
+                return deliver(job, &context.open(reference)?);
+            };
+            // No folder is left for a run to bind the mounts from.
+            let deliver = |snapshot: &Snapshot| deliver(job.copy_mounts(true), snapshot);
+            let mut done =
+                archive.with_snapshot(self.trust.trust(), self.room(), control, deliver)?;
+            done.summary.path = path::absolute(archive.path()).unwrap_or_default();
+            Ok(done)
         })?;
         let stdout = if done.dest == Path::new("-") { Vec::new() } else { path_line(&done.dest) };
         let summary = summary(&done);
         Ok(context.console.succeed(&done, Text { stdout, summary, warnings: &done.warnings }))
+    }
+
+    /// Where an archive is unpacked for the while. The volume of a new folder must have room
+    /// anyway, and its parent must be writable.
+    fn room(&self) -> PathBuf {
+        let new = self.dest.as_ref().filter(|dest| dest.symlink_metadata().is_err());
+        let parent = new.and_then(|dest| Some(path::absolute(dest).ok()?.parent()?.to_owned()));
+        parent.unwrap_or_else(env::temp_dir)
     }
 }
 

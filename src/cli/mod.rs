@@ -9,8 +9,10 @@ mod environment;
 mod exec;
 mod export;
 mod gc;
+mod help;
 mod key;
 mod list;
+mod ls;
 mod man;
 mod materialize;
 mod options;
@@ -31,6 +33,7 @@ use std::env;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use clap::error::ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand};
 use clap::{CommandFactory, Parser, Subcommand};
 use stillframe::{Code, Error, Result};
 
@@ -55,6 +58,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Ls(ls::Args),
     Capture(Box<capture::Args>),
     Quiesce(quiesce::Args),
     Verify(verify::Args),
@@ -80,6 +84,11 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
+        Err(error)
+            if matches!(error.kind(), DisplayHelp | DisplayHelpOnMissingArgumentOrSubcommand) =>
+        {
+            return usage(&help::command().try_get_matches().err().unwrap_or(error));
+        }
         Err(error) => return usage(&error),
     };
     let context = Context::new(cli.globals);
@@ -88,6 +97,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command, context: &Context) -> Result<ExitCode> {
     match command {
+        Command::Ls(args) => args.run(context),
         Command::Capture(args) => args.run(context),
         Command::Quiesce(args) => args.run(context),
         Command::Verify(args) => args.run(context),

@@ -4,14 +4,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use stillframe::{Id, Limits, Selection, Source, Stillness, Symlinks, Trust};
+use stillframe::{Code, Error, Result, escape};
+use stillframe::{Id, Limits, Selection, Source, Stillness, Symlinks, TaskFile, Trust};
 
 use super::units;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Paths {
-    /// The directory to read [default: .]
+    /// The directory or file to read [default: .]
     pub root: Option<PathBuf>,
     /// What to take, relative to ROOT [default: all of it]
     #[arg(value_name = "PATH")]
@@ -23,6 +24,38 @@ impl Paths {
         self.paths
             .iter()
             .fold(Source::new(self.root.clone().unwrap_or_else(|| ".".into())), Source::path)
+    }
+}
+
+/// A tree as paths, or as the tasks of a file.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct SourceArgs {
+    #[command(flatten)]
+    pub paths: Paths,
+    /// Read the roots of the tasks in this YAML or JSON file
+    #[arg(long, value_name = "FILE", conflicts_with = "paths")]
+    pub tasks: Option<PathBuf>,
+    /// Read only this task
+    #[arg(long, value_name = "ID", requires = "tasks")]
+    pub task: Option<String>,
+}
+
+impl SourceArgs {
+    /// The one source that is meant, and the task file's warnings.
+    pub fn source(&self) -> Result<(Source, Vec<String>)> {
+        let Some(path) = &self.tasks else { return Ok((self.paths.source(), Vec::new())) };
+        let file = TaskFile::read(path)?;
+        let task = match (&self.task, file.tasks()) {
+            (Some(id), _) => file.task(id)?,
+            (None, [only]) => only,
+            (None, all) => {
+                let message =
+                    format!("\"{}\" has {} tasks: add --task ID", escape(path), all.len());
+                return Err(Error::new(Code::Usage, message));
+            }
+        };
+        Ok((task.source(self.paths.root.as_deref()), file.warnings().to_vec()))
     }
 }
 
@@ -44,9 +77,9 @@ pub struct SelectArgs {
     /// Leave out FIFOs, sockets and devices rather than refuse them
     #[arg(long)]
     skip_special: bool,
-    /// Links are never followed; contained refuses those that lead out, reject all
+    /// Keep links, refuse those that lead out, refuse all, or take what they lead to
     /// [default: keep; for mounts and tasks, contained]
-    #[arg(long, value_name = "keep|contained|reject")]
+    #[arg(long, value_name = "keep|contained|reject|follow")]
     symlinks: Option<Symlinks>,
     /// Do not enter other file systems
     #[arg(long)]

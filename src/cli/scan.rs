@@ -5,7 +5,7 @@ use stillframe::{Algorithm, Result, Scan};
 
 use super::console::Text;
 use super::context::Context;
-use super::options::{LimitArgs, Paths, SelectArgs, StillArgs};
+use super::options::{LimitArgs, SelectArgs, SourceArgs, StillArgs};
 use super::units;
 
 const EXAMPLES: &str = "\
@@ -18,7 +18,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    paths: Paths,
+    source: SourceArgs,
     /// Where the manifest goes, replacing what is there; - is stdout
     #[arg(short, long = "output", value_name = "FILE", default_value = "-")]
     out: PathBuf,
@@ -35,12 +35,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(&self, context: &Context) -> Result<ExitCode> {
-        let source = self.paths.source().selection(self.select.selection());
+        let (source, warnings) = self.source.source()?;
+        let source = source.selection(self.select.selection());
         let source = source.stillness(self.still.stillness()).limits(self.limits.limits());
         let scan = Scan::new(source).algorithm(self.hash);
-        let scanned = context.showing("scanning", |control| {
+        let mut scanned = context.showing("scanning", |control| {
             context.console.with_output(&self.out, |output| scan.write(output, control))
         })?;
+        scanned.warnings.extend(warnings);
         let summary =
             format!("scanned {}\n  digest {}", units::totals(&scanned.totals), scanned.digest);
         let text = Text { summary, warnings: &scanned.warnings, ..Text::default() };

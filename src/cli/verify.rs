@@ -10,14 +10,14 @@ use super::units;
 
 const EXAMPLES: &str = "\
 Examples:
-  stillframe verify snapshot --signer builder.pub
+  stillframe verify snapshot.tar.zst --signer builder.pub
   stillframe verify snapshot --tree runs/1";
 
 /// Check a snapshot's signature, then list every difference from its manifest
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A snapshot's path, or its id or tag in the store
+    /// A snapshot's path, its id or tag in the store, or an archive; - is stdin
     snapshot: PathBuf,
     /// Check the snapshot's roots in this directory instead
     #[arg(long, value_name = "DIR")]
@@ -52,8 +52,12 @@ impl Args {
                 "a snapshot is verified whole, or by --only: flags that select need --tree DIR",
             ));
         }
-        let snapshot = context.snapshot(&self.snapshot)?;
-        let verified = context.showing("verifying", |control| verify.run(&snapshot, control))?;
+        let reference = context.resolve(&self.snapshot)?;
+        let verified =
+            context.showing("verifying", |control| match context.archive(&reference)? {
+                Some(archive) => verify.run_on_archive(&archive, control),
+                None => verify.run(&context.open(reference)?, control),
+            })?;
         let found = &verified.summary;
         let signer = found.signer.as_deref().unwrap_or("not checked");
         let checked = match self.only.is_empty() {

@@ -58,17 +58,14 @@ impl Quiesce {
 
     fn run_expanded(&self, source: &Source, control: &Control) -> Result<Quiescent> {
         // These hashes never leave the process, so the faster one will do.
-        let mut live = source.open(Algorithm::Blake3, control)?;
-        let confirmed = live.rest(self.gap)?;
-        let totals = confirmed.totals();
-        let commit = confirmed.commit();
-        let warnings = confirmed.warnings();
+        let mut trees = source.open_trees(Algorithm::Blake3, control)?;
+        let confirmed = trees.rest(self.gap)?;
         Ok(Quiescent {
-            totals,
-            commit,
-            evidence: confirmed.evidence,
-            paused_ms: confirmed.paused_ms(),
-            warnings,
+            totals: confirmed.totals(),
+            commit: confirmed.own.commit(),
+            evidence: confirmed.evidence(),
+            paused_ms: confirmed.own.paused_ms(),
+            warnings: confirmed.warnings(),
         })
     }
 }

@@ -123,6 +123,7 @@ impl Restore {
         dir: impl AsRef<Path>,
         control: &Control,
     ) -> Result<Restored> {
+        self.selection.refuse_following("a restore")?;
         let dest = paths::resolve(dir.as_ref())?;
         let store = self.store.clone().map_or_else(Store::from_env, Ok);
         guard::refuse_dangerous(&dest, snapshot, store.as_ref().ok())?;

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
 use crate::fs::{Existing, Output, paths};
 use crate::live::HashOnly;
-use crate::live::{Evidence, Live, Source};
+use crate::live::{Evidence, Source, Trees};
 use crate::model::{Algorithm, Digest, Manifest, Totals};
 use crate::select::exclude_pattern;
 use crate::sys::Kind;
@@ -53,7 +53,7 @@ impl Scan {
 
     /// Reads the tree, and writes nothing.
     pub fn run(&self, control: &Control) -> Result<Scanned> {
-        let scan = |source: &Source| Scanned::of(&mut source.open(self.algorithm, control)?);
+        let scan = |source: &Source| Scanned::of(&mut self.open(source, control)?, self.algorithm);
         self.source.with_matches(control, scan)
     }
 
@@ -61,11 +61,12 @@ impl Scan {
     /// the scan would take is refused.
     pub fn write(&self, output: Output, control: &Control) -> Result<Scanned> {
         let scanned = self.source.with_matches(control, |source| {
-            let mut live = source.open(self.algorithm, control)?;
+            let mut trees = self.open(source, control)?;
             if let Output::File(path) = &output {
-                live.admit_output(&paths::resolve(path)?, Kind::File)?;
+                let path = paths::resolve(path)?;
+                trees.each().try_for_each(|live| live.admit_output(&path, Kind::File))?;
             }
-            Scanned::of(&mut live)
+            Scanned::of(&mut trees, self.algorithm)
         })?;
         let shown = output.shown();
         output.write(Existing::Replace, control, |out| {
@@ -73,19 +74,31 @@ impl Scan {
         })?;
         Ok(scanned)
     }
+
+    fn open(&self, source: &Source, control: &Control) -> Result<Trees> {
+        if source.checkout {
+            return Err(Error::new(
+                Code::Usage,
+                "the task takes a checkout, which a scan cannot read",
+            )
+            .with_hint("capture it instead, or list it with `stillframe ls`"));
+        }
+        source.open_trees(self.algorithm, control)
+    }
 }
 
 impl Scanned {
-    pub(crate) fn of(live: &mut Live) -> Result<Self> {
-        let confirmed = live.settle(|| HashOnly)?;
-        let manifest = confirmed.manifest(false)?;
-        let dangling = manifest.dangling_links_warning(Some(confirmed.root()));
+    pub(crate) fn of(trees: &mut Trees, algorithm: Algorithm) -> Result<Self> {
+        let confirmed = trees.settle(|| HashOnly)?;
+        let own = &confirmed.own;
+        let manifest = Manifest::compose(algorithm, own.git(), confirmed.parts(false))?;
+        let dangling = manifest.dangling_links_warning(Some(own.root()));
         Ok(Self {
             digest: manifest.digest(),
             totals: manifest.totals(),
-            commit: confirmed.commit(),
-            evidence: confirmed.evidence,
-            paused_ms: confirmed.paused_ms(),
+            commit: own.commit(),
+            evidence: confirmed.evidence(),
+            paused_ms: own.paused_ms(),
             warnings: confirmed.warnings().into_iter().chain(dangling).collect(),
             manifest,
         })

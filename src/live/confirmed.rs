@@ -1,9 +1,10 @@
 //! A survey that has been confirmed: the only source of a new manifest.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Evidence, Live};
+use super::{ConfirmedTrees, Evidence, Live};
 use crate::base::{Name, RelPath, text};
 use crate::fs::Cursor;
 use crate::git::DOT_GIT;
@@ -35,6 +36,14 @@ impl Confirmed<'_> {
         self.records().iter().any(|records| Record::find(records, path).is_some())
     }
 
+    /// The targets of the files that were taken while they were open for writing.
+    pub(crate) fn written(&self) -> impl Iterator<Item = RelPath> {
+        let survey = &self.live.survey;
+        survey.written.iter().flat_map(|path| {
+            survey.plan.roots.iter().filter_map(|root| Some(root.target_of(path)?.into_owned()))
+        })
+    }
+
     pub(crate) fn record_count(&self) -> usize {
         self.records().iter().map(Vec::len).sum()
     }
@@ -53,23 +62,8 @@ impl Confirmed<'_> {
         self.live.git.recorded()
     }
 
-    pub(crate) fn totals(&self) -> Totals {
-        let mut totals = Totals::default();
-        for (_, record) in self.live.taken() {
-            match record.content {
-                Content::Link { .. } => totals.symlinks += 1,
-                Content::File { .. } => {
-                    totals.files += 1;
-                    totals.bytes = totals.bytes.saturating_add(record.identity.size);
-                }
-                _ => totals.directories += 1,
-            }
-        }
-        totals
-    }
-
     /// The mode for a folder of `group` that is no more open than the root and
-    /// the directories above each source were.
+    /// the directories above each source, or on the way of a followed link, were.
     pub(crate) fn openness(&self, group: u32) -> u32 {
         let roots = self.live.survey.plan.roots.iter().zip(self.records());
         let above = roots.flat_map(|(root, records)| {
@@ -85,7 +79,9 @@ impl Confirmed<'_> {
         let seen_by_ours = |(mode, theirs): (u32, u32)| {
             if theirs == group { mode } else { mode & (0o707 | (mode & 0o7) << 3) }
         };
-        above.chain([top]).map(seen_by_ours).fold(0o777, |all, mode| all & mode)
+        let ways = self.live.survey.ways.iter().flat_map(HashMap::values);
+        let on_ways = ways.flat_map(|way| way.gates.iter().copied());
+        above.chain(on_ways).chain([top]).map(seen_by_ours).fold(0o777, |all, mode| all & mode)
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
@@ -145,5 +141,22 @@ impl Confirmed<'_> {
         let _ = dir.and_then(|dir| dir.list(&mut ListBuffer::default(), note));
         found.sort();
         if found.is_empty() { String::new() } else { format!(": {}", found.join(", ")) }
+    }
+}
+
+impl ConfirmedTrees<'_> {
+    pub(crate) fn totals(&self) -> Totals {
+        let mut totals = Totals::default();
+        for (_, record) in self.each().flat_map(|tree| tree.live.taken()) {
+            match record.content {
+                Content::Link { .. } => totals.symlinks += 1,
+                Content::File { .. } => {
+                    totals.files += 1;
+                    totals.bytes = totals.bytes.saturating_add(record.identity.size);
+                }
+                _ => totals.directories += 1,
+            }
+        }
+        totals
     }
 }

@@ -11,7 +11,7 @@ use crate::base::{Code, Context, Control, Error, RelPath, Result};
 use crate::fs::paths;
 use crate::git::DOT_GIT;
 use crate::model::Role;
-use crate::select::{HiddenPaths, Patterns, RootPlan};
+use crate::select::{HiddenPaths, Patterns, RootPlan, Symlinks};
 use crate::sys::Kind;
 
 impl Source {
@@ -37,7 +37,10 @@ impl Source {
         for asset in &mut assets {
             control.check()?;
             asset.symlinks = Some(self.link_policy(asset));
-            asset.hidden = hidden.paths(&self.root, &asset.source)?;
+            // A link that is followed can reach a hidden file anywhere in the root.
+            let follows = asset.symlinks == Some(Symlinks::Follow);
+            let reach = if follows { &RelPath::root() } else { &asset.source };
+            asset.hidden = hidden.paths(&self.root, reach)?;
             if asset.hidden.covers(&asset.source) {
                 let problem = "is among a task's hidden files, so no task's snapshot may hold it";
                 return Err(Error::about(Code::Usage, &asset.source, problem)
@@ -86,7 +89,11 @@ impl Source {
         let top = paths::open_dir(&self.root)?;
         let filter = self.filter_without_git()?;
         for asset in &assets {
-            if asset.role == Role::Merge && kind_at(&top, &asset.source)? == Some(Kind::Symlink) {
+            let follows = asset.symlinks == Some(Symlinks::Follow);
+            if asset.role == Role::Merge
+                && !follows
+                && kind_at(&top, &asset.source)? == Some(Kind::Symlink)
+            {
                 let problem = "is a link, and no link below the root is followed";
                 return Err(Error::about(Code::Symlink, &asset.source, problem)
                     .with_hint("name the path that it leads to"));

@@ -60,7 +60,6 @@ fn busy(found: &[Disturbance], writers: &HashMap<RelPath, Writer>, goal: Goal) -
         "retry with --wait 30s".to_owned()
     };
     let paths = found.iter().map(|found| &found.path);
-    hint.push_str(&or_exclude(paths.clone()));
     match pause_flags(writers) {
         Some(flags) => hint.push_str(&format!("; to stop the writer for a moment, pass {flags}")),
         None if has_waited && !goal.pauses && writers.is_empty() => {
@@ -70,6 +69,10 @@ fn busy(found: &[Disturbance], writers: &HashMap<RelPath, Writer>, goal: Goal) -
     }
     if found.iter().any(is_writer) {
         hint.push_str("; if the writer is idle, as an SQLite connection is, pass --allow-writers");
+    }
+    // Leaving a file out loses it, so that comes last.
+    if let Some(flags) = or_exclude(paths.clone()).strip_prefix(", ") {
+        hint.push_str(&format!("; {flags}"));
     }
     Error::new(code, message).with_paths(paths).with_hint(hint)
 }
@@ -118,7 +121,7 @@ pub(super) fn dirty(paths: &[RelPath]) -> Error {
 }
 
 /// Reports the first kind of refusal that stands, with all its offenders.
-fn refusal(refused: Vec<Refused>, limits: &Limits) -> Error {
+pub(super) fn refusal(refused: Vec<Refused>, limits: &Limits) -> Error {
     let standing = refused.iter().filter(|refused| refused.stands).map(|refused| refused.refusal);
     let refusal = standing.min().unwrap_or(Refusal::Missing);
     let mut paths: Vec<_> =
@@ -140,7 +143,7 @@ fn refusal(refused: Vec<Refused>, limits: &Limits) -> Error {
         Refusal::LinkOnTheWay => (
             Code::Symlink,
             "is a link, and no link below the root is followed",
-            "name the path that it leads to",
+            "name the path that it leads to, or pass --symlinks follow",
         ),
         Refusal::OwnOutput => {
             (Code::OutputInsideSource, "is the output itself", "put the output elsewhere")
@@ -174,6 +177,23 @@ fn refusal(refused: Vec<Refused>, limits: &Limits) -> Error {
             "is a link that leads out of the tree",
             "pass --symlinks keep, or give its root `symlinks: keep` in a task file",
         ),
+        Refusal::LeavesRoot => (
+            Code::Symlink,
+            "is a link that is absolute or leads out of the root",
+            "name a ROOT that holds what it leads to, and make the link relative",
+        ),
+        Refusal::Dangles => (Code::Symlink, "is a link that leads nowhere", "mend it"),
+        Refusal::Loops => (
+            Code::Symlink,
+            "is a link that leads back to itself, or to a folder above it",
+            "pass --symlinks keep",
+        ),
+        Refusal::LeadsToLeftOut => (
+            Code::Symlink,
+            "leads by a link to something that is excluded, ignored or hidden",
+            "let that in",
+        ),
+        Refusal::MissingLog(suffix) => return missing_logs(&paths, suffix.text()),
         Refusal::GitPointer => (
             Code::GitPointer,
             "points git to a place outside the root",
@@ -189,6 +209,17 @@ fn refusal(refused: Vec<Refused>, limits: &Limits) -> Error {
     Error::new(code, text::listing("paths are refused", lines))
         .with_paths(paths)
         .with_hint(format!("{way_out}{excludes}"))
+}
+
+fn missing_logs(databases: &[&RelPath], suffix: &str) -> Error {
+    let logs: Vec<_> = databases.iter().map(|path| path.with_suffix(suffix)).collect();
+    let lines = logs.iter().zip(databases).map(|(log, database)| {
+        format!("{log} is not taken, but is the log of {database}, which is not whole without it")
+    });
+    let way_out = "name the log as a PATH too, or close the database so that it empties its log";
+    Error::new(Code::MissingContent, text::listing("logs would be lost", lines))
+        .with_paths(&logs)
+        .with_hint(format!("{way_out}{}", or_exclude(logs.iter())))
 }
 
 /// The end of a hint, with flags that are ready to paste.

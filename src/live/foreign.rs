@@ -3,11 +3,13 @@
 //! One walk has one top, so they get a second source, whose top lies above them all.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::source::refuse_overlap;
-use super::{Asset, Confirmed, Live, Sink, Source, Stillness};
+use super::{Asset, Confirmed, Evidence, HashOnly, Live, Sink, Source, Stillness};
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::paths;
+use crate::model::{Algorithm, Part, Role};
 use crate::select::Selection;
 
 /// How often both trees are walked before the second is called busy.
@@ -76,38 +78,118 @@ impl Source {
         (own, self.foreign.as_deref())
     }
 
-    /// Only a capture reads two trees. Any other job would silently leave roots out.
-    pub(super) fn refuse_foreign(&self) -> Result<()> {
-        self.elsewhere.first().map_or(Ok(()), |(_, asset)| {
-            Err(Error::about(
-                Code::Usage,
-                &asset.source,
-                "has a `from`, which only a capture can read",
-            ))
-        })
+    /// Opens all the roots of an expanded source, under the rules of a capture.
+    pub(crate) fn open_trees(&self, algorithm: Algorithm, control: &Control) -> Result<Trees> {
+        let (own, foreign) = self.split();
+        let mut trees = Trees {
+            own: own.open(algorithm, control)?,
+            foreign: foreign.map(|foreign| foreign.open(algorithm, control)).transpose()?,
+        };
+        trees.each().for_each(|live| live.survey.plan.requires_logs = true);
+        Ok(trees)
+    }
+
+    /// Adds the scratch paths of `options` to a task's source. A task without mounts has no
+    /// use for them.
+    pub(crate) fn add_scratch_of(&mut self, options: &Self) {
+        let is_mount = |asset: &Asset| asset.role == Role::Mount;
+        for path in &options.scratch {
+            let parsed = RelPath::parse(path).unwrap_or_default();
+            let mounts = self.elsewhere.iter_mut().filter(|(_, asset)| is_mount(asset));
+            let mut holders = mounts.filter_map(|(_, mount)| {
+                Some((parsed.below(&mount.target).filter(|_| parsed != mount.target)?, mount))
+            });
+            if let Some((inside, mount)) = holders.next() {
+                mount.scratch.push(inside.to_path());
+            } else if self.declared().is_ok_and(|assets| assets.iter().any(is_mount)) {
+                self.scratch.push(path.clone());
+            }
+        }
     }
 }
 
-impl Live {
-    /// As [`Self::settle`], for two trees at one instant. If `other` is the same before and
-    /// after this tree's instant, then it was so at that instant.
-    pub(crate) fn settle_with<'a, S: Sink>(
-        &'a mut self,
-        other: &'a mut Self,
+/// A source's own tree, and that of the roots which have a `from`.
+pub(crate) struct Trees {
+    pub(crate) own: Live,
+    foreign: Option<Live>,
+}
+
+/// Both trees, as they were at one instant.
+pub(crate) struct ConfirmedTrees<'a> {
+    pub(crate) own: Confirmed<'a>,
+    foreign: Option<Confirmed<'a>>,
+}
+
+impl From<Live> for Trees {
+    fn from(own: Live) -> Self {
+        Self { own, foreign: None }
+    }
+}
+
+impl Trees {
+    pub(crate) fn each(&mut self) -> impl Iterator<Item = &mut Live> {
+        [&mut self.own].into_iter().chain(&mut self.foreign)
+    }
+
+    /// As [`Live::settle`].
+    pub(crate) fn settle<S: Sink>(
+        &mut self,
         sink: impl Fn() -> S + Sync,
-    ) -> Result<[Confirmed<'a>; 2]> {
+    ) -> Result<ConfirmedTrees<'_>> {
+        self.converge(None, sink)
+    }
+
+    /// As [`Self::settle`], but the trees must stay as they are for a whole `gap`.
+    pub(crate) fn rest(&mut self, gap: Duration) -> Result<ConfirmedTrees<'_>> {
+        self.each().for_each(Live::require_rest);
+        self.converge(Some(gap), || HashOnly)
+    }
+
+    /// If the second tree is the same before and after the first one's instant or gap, then
+    /// it was so throughout.
+    fn converge<S: Sink>(
+        &mut self,
+        gap: Option<Duration>,
+        sink: impl Fn() -> S + Sync,
+    ) -> Result<ConfirmedTrees<'_>> {
+        let Self { own, foreign } = self;
+        let Some(foreign) = foreign else {
+            let settled = own.converge(gap, sink)?;
+            return Ok(ConfirmedTrees { own: own.confirmed(settled), foreign: None });
+        };
         for _ in 0..ROUNDS {
-            let before = other.converge(None, &sink)?;
-            let own = self.converge(None, &sink)?;
-            if let Some(still) = other.confirm_again(before, &sink)? {
-                return Ok([self.confirmed(own), other.confirmed(still)]);
+            let before = foreign.converge(None, &sink)?;
+            let settled = own.converge(gap, &sink)?;
+            if let Some(still) = foreign.confirm_again(before, &sink)? {
+                let foreign = Some(foreign.confirmed(still));
+                return Ok(ConfirmedTrees { own: own.confirmed(settled), foreign });
             }
         }
-        Err(Error::about(
-            Code::ChangedAfterCopying,
-            &other.path,
-            "kept changing while the task was read",
-        )
-        .with_hint("stop what writes to the roots that have a `from`"))
+        let problem = "kept changing while the task was read";
+        Err(Error::about(Code::ChangedAfterCopying, &foreign.path, problem)
+            .with_hint("stop what writes to the roots that have a `from`"))
+    }
+}
+
+impl ConfirmedTrees<'_> {
+    pub(crate) fn each(&self) -> impl Iterator<Item = &Confirmed<'_>> {
+        [&self.own].into_iter().chain(&self.foreign)
+    }
+
+    pub(crate) fn parts(&self, times: bool) -> Vec<Part> {
+        self.each().flat_map(|tree| tree.parts(times)).collect()
+    }
+
+    pub(crate) fn evidence(&self) -> Evidence {
+        self.each().map(|tree| tree.evidence).fold(Evidence::Stamps, Evidence::weakest)
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.each().flat_map(Confirmed::warnings).collect()
+    }
+
+    /// The mode for a folder of `group` that is no more open than any source was.
+    pub(crate) fn openness(&self, group: u32) -> u32 {
+        self.each().fold(0o777, |mode, tree| mode & tree.openness(group))
     }
 }

@@ -24,6 +24,9 @@ impl Source {
         control: &Control,
         mut job: impl FnMut(&Self) -> Result<T>,
     ) -> Result<T> {
+        if let Some(file) = self.of_file_root()? {
+            return job(&file.expanded(control)?);
+        }
         let start = Instant::now();
         let mut source = self.expanded(control)?;
         loop {

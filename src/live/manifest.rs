@@ -7,7 +7,7 @@ use super::survey::{Content, Record};
 use super::{Confirmed, Live};
 use crate::base::Result;
 use crate::fs;
-use crate::model::{Entry, FileNode, Manifest, Node, Part, Placed, links};
+use crate::model::{Entry, FileNode, Node, Part, Placed, links};
 use crate::select::RootPlan;
 
 impl Live {
@@ -47,23 +47,25 @@ impl Live {
 }
 
 impl Confirmed<'_> {
-    pub(crate) fn manifest(&self, times: bool) -> Result<Manifest> {
-        let git = self.live.git.recorded();
-        Manifest::compose(self.live.survey.plan.algorithm, git, self.parts(times))
-    }
-
-    /// Each root with its entries, for a manifest that has other roots as well.
+    /// Each root with its entries.
     pub(crate) fn parts(&self, times: bool) -> Vec<Part> {
+        self.live.parts(|record| Some(node(record, times)))
+    }
+}
+
+impl Live {
+    /// Each root, with the entries for which `node_of` gives a node.
+    pub(super) fn parts(&self, node_of: impl Fn(&Record) -> Option<Node>) -> Vec<Part> {
         let part = |root: &RootPlan, records: &[Record]| {
             let mut entries = Vec::with_capacity(records.len());
             entries.extend(taken(root, records).iter().filter_map(|record| {
                 let path = root.target_of(&record.path)?.into_owned();
-                Some(Entry { path, node: node(record, times) })
+                Some(Entry { path, node: node_of(record)? })
             }));
             let RootPlan { source, target, role, scratch, .. } = root.clone();
             Part { source, target, role, scratch, entries }
         };
-        let roots = self.live.survey.plan.roots.iter().zip(self.records());
+        let roots = self.survey.plan.roots.iter().zip(&self.survey.records);
         let roots = roots.filter(|(root, _)| !root.is_search());
         roots.map(|(root, records)| part(root, records)).collect()
     }
@@ -78,7 +80,7 @@ fn taken<'r>(root: &RootPlan, records: &'r [Record]) -> &'r [Record] {
     &records[span.start + usize::from(root.target.is_root() && !span.is_empty())..span.end]
 }
 
-fn node(record: &Record, times: bool) -> Node {
+pub(super) fn node(record: &Record, times: bool) -> Node {
     let identity = record.identity;
     let mode = record.identity.permissions();
     match &record.content {

@@ -8,6 +8,7 @@
 //! | `busy` | The order of passes in a tree that never rests. |
 //! | `pause` | Stopping the writers that leave no window. |
 //! | `globs` | The matches of globs, which the passes confirm as one more root. |
+//! | `resolve`, `web` | Where followed links lead, and how far they multiply the tree. |
 //! | `git_state` | HEAD, the index and the ignore rules, at the same instant. |
 //! | `baseline`, `known` | What earlier jobs learnt, which spares reading. |
 //! | `convergence` | Whether a pass confirms the tree, calls for another, or ends the job. |
@@ -29,8 +30,10 @@ mod git_state;
 mod globs;
 mod known;
 mod lengths;
+mod listing;
 mod manifest;
 mod pause;
+mod resolve;
 mod settle;
 mod source;
 mod stillness;
@@ -38,12 +41,15 @@ mod survey;
 mod tick;
 mod tree;
 mod watch;
+mod web;
 mod writers;
 
 pub(crate) use baseline::Baseline;
 pub(crate) use confirmed::Confirmed;
 pub use evidence::Evidence;
+pub(crate) use foreign::{ConfirmedTrees, Trees};
 pub(crate) use known::{Fact, KnownFiles, Learned, Learner, Lookup, Names};
+pub(crate) use listing::{Listing, unhashed};
 pub use source::Source;
 pub(crate) use source::{Asset, Hidden, Revision};
 pub use stillness::Stillness;

@@ -7,7 +7,7 @@ use super::busy::Coverage;
 use super::convergence::{Convergence, Delay, Goal, Outcome, Step};
 use super::git_state::GitStamps;
 use super::pause::Pause;
-use super::survey::{Purpose, Reading, Record, Refusal, Refused, Report, Round, Rules, Watching};
+use super::survey::{Purpose, Reading, Record, Refusal, Refused, Report, Round, Rules};
 use super::{Confirmed, Evidence, HashOnly, Live, Sink, failure};
 use crate::base::{RelPath, Result, seam};
 use crate::select::Symlinks;
@@ -18,6 +18,13 @@ struct Carried {
     /// Git's files as they were before the busy entries were last read.
     git_stamps: Option<GitStamps>,
     rules: Rules,
+}
+
+impl Carried {
+    /// For a single round, with nothing to pause.
+    fn new() -> Result<Self> {
+        Ok(Self { pause: Pause::new(&[])?, git_stamps: None, rules: Rules::Same })
+    }
 }
 
 /// How a survey was confirmed. The fields are those of [`Confirmed`].
@@ -34,15 +41,25 @@ impl Live {
         self.converge(None, sink).map(|settled| self.confirmed(settled))
     }
 
-    /// As [`Self::settle`], but the tree must stay as it is for a whole `gap`. Git must
-    /// be at rest too, and content is read only where there is no other evidence.
-    pub(crate) fn rest(&mut self, gap: Duration) -> Result<Confirmed<'_>> {
+    /// Prepares for a check of rest. Git must be at rest too, and content is read only where
+    /// there is no other evidence.
+    pub(super) fn require_rest(&mut self) {
         // `--clean` judges the hash of every file.
         if !self.survey.plan.stillness.clean {
             self.survey.plan.purpose = Purpose::Rest;
         }
         self.git.require_rest();
-        self.converge(Some(gap), || HashOnly).map(|settled| self.confirmed(settled))
+    }
+
+    /// Makes one pass that opens no file, and so confirms nothing.
+    pub(super) fn pass_for_listing(&mut self) -> Result<Report> {
+        self.survey.plan.purpose = Purpose::Listing;
+        let round = Round { is_first: true, ..Round::whole() };
+        match self.run_round(&round, &mut Carried::new()?, || HashOnly)? {
+            Outcome::Passed(report) => Ok(report),
+            Outcome::Blocked(error) => Err(error),
+            Outcome::Dirty(paths) => Err(failure::dirty(&paths)),
+        }
     }
 
     pub(super) fn confirmed(&self, settled: Settled) -> Confirmed<'_> {
@@ -58,8 +75,12 @@ impl Live {
         let control = self.survey.plan.control.clone();
         let stillness = &self.survey.plan.stillness;
         let goal = Goal { wait: stillness.wait, gap, pauses: !stillness.pause.is_empty() };
-        // A baseline's listings were filtered by whatever git said then.
-        let rules = if self.filter.asks_git() { Rules::Changed } else { Rules::Same };
+        // A baseline's listings were filtered by whatever git said, and wherever links led, then.
+        let rules = if self.filter.asks_git() || self.survey.follows_links() {
+            Rules::Changed
+        } else {
+            Rules::Same
+        };
         let mut carried = Carried { pause: Pause::new(&stillness.pause)?, git_stamps: None, rules };
         let mut convergence = Convergence::new(goal);
         let start = Instant::now();
@@ -98,14 +119,7 @@ impl Live {
         settled: Settled,
         sink: impl Fn() -> S + Sync,
     ) -> Result<Option<Settled>> {
-        let round = Round {
-            is_first: false,
-            coverage: Coverage::Whole,
-            reading: Reading::UntilDisturbed,
-            watching: Watching::AsNeeded,
-        };
-        let mut carried = Carried { pause: Pause::new(&[])?, git_stamps: None, rules: Rules::Same };
-        Ok(match self.run_round(&round, &mut carried, sink)? {
+        Ok(match self.run_round(&Round::whole(), &mut Carried::new()?, sink)? {
             Outcome::Passed(report) if report.is_clean() => {
                 Some(Settled { evidence: settled.evidence.weakest(report.evidence), ..settled })
             }
@@ -154,6 +168,9 @@ impl Live {
 
         if round.reading == Reading::UnderPause {
             carried.pause.begin(&self.survey.plan.control)?;
+        }
+        if round.is_first {
+            self.refuse_webs()?;
         }
         seam!(self.survey.plan.control, Pass, &RelPath::root());
         let rules = std::mem::replace(&mut carried.rules, Rules::Same);

@@ -24,7 +24,7 @@ use crate::select::{Patterns, RootPlan, Selection, Symlinks};
 pub struct Source {
     pub(crate) root: PathBuf,
     paths: Vec<(PathBuf, PathBuf, Role)>,
-    scratch: Vec<PathBuf>,
+    pub(super) scratch: Vec<PathBuf>,
     /// A task's roots, of which there may be none.
     assets: Option<Vec<Asset>>,
     pub(crate) is_of_task: bool,
@@ -155,7 +155,8 @@ impl Placed for Asset {
 }
 
 impl Source {
-    /// `root` may be a link. Nothing below it is followed.
+    /// `root` may be a single file, or a link. Nothing below it is followed, unless the
+    /// selection says [`Symlinks::Follow`].
     pub fn new(root: impl Into<PathBuf>) -> Self {
         Self {
             root: root.into(),
@@ -223,6 +224,17 @@ impl Source {
     /// Takes `assets`, and nothing else.
     pub(crate) fn with_assets(self, assets: Vec<Asset>) -> Self {
         Self { assets: Some(assets), paths: Vec::new(), scratch: Vec::new(), ..self }
+    }
+
+    /// If the root is a single file, the source that takes it from its directory.
+    pub(super) fn of_file_root(&self) -> Result<Option<Self>> {
+        let takes_root = self.assets.is_none() && self.paths.is_empty() && !self.checkout;
+        let given = self.root.file_name().filter(|_| takes_root && self.root.is_file());
+        let Some(given) = given else { return Ok(None) };
+        let resolved = paths::resolve(&self.root)?;
+        let Some((directory, name)) = paths::split(&resolved) else { return Ok(None) };
+        let file = Asset::new(name.into(), relative(given.as_ref())?, Role::Copy);
+        Ok(Some(Self { root: directory.to_owned(), assets: Some(vec![file]), ..self.clone() }))
     }
 
     /// Takes a task's `assets`, and nothing else.

@@ -9,7 +9,7 @@ use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
 use crate::fs::paths;
 use crate::live::survey::{Plan, Purpose, Survey};
 use crate::model::Algorithm;
-use crate::select::{Filter, exclude_pattern};
+use crate::select::{Filter, Symlinks, exclude_pattern};
 use crate::sys::{Inode, Kind, Stat};
 
 pub(crate) struct Live {
@@ -22,10 +22,20 @@ pub(crate) struct Live {
 }
 
 impl Source {
+    /// Opens the root alone. Roots that have a `from` need [`Self::open_trees`].
     pub(crate) fn open(&self, algorithm: Algorithm, control: &Control) -> Result<Live> {
-        self.refuse_foreign()?;
         let roots = self.plans(control)?;
         let mut filter = Filter::new(&self.selection)?;
+        let excluding = roots.iter().filter(|root| !root.excludes.is_empty());
+        filter.root_excludes =
+            excluding.map(|root| (root.source.clone(), root.excludes.clone())).collect();
+        if self.stillness.clean && roots.iter().any(|root| root.symlinks == Symlinks::Follow) {
+            return Err(Error::new(
+                Code::Usage,
+                "a tree whose links are followed is not the commit's",
+            )
+            .with_hint("use --commit HEAD in place of --clean, or keep the links"));
+        }
         let dir = paths::open_dir(&self.root)?;
         let path = paths::resolve(&self.root)?;
         let top = dir.stat().cannot("stat", &self.root)?;
@@ -38,6 +48,7 @@ impl Source {
             algorithm,
             stillness: self.stillness.clone(),
             purpose: Purpose::Content,
+            requires_logs: false,
             staging: None,
             known: None,
             control: control.clone(),

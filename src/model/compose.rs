@@ -32,6 +32,24 @@ impl Manifest {
     pub(crate) fn compose(
         algorithm: Algorithm,
         git: Option<Git>,
+        parts: Vec<Part>,
+    ) -> Result<Self> {
+        let mut manifest = Self::without_digests(algorithm, git, parts)?;
+        let digests = digest::of_manifest(&manifest);
+        manifest.digest = digests.whole;
+        manifest.roots.iter_mut().zip(digests.roots).for_each(|(root, found)| root.digest = found);
+        debug_assert_eq!(validate::roots(&manifest), Ok(()));
+        Ok(manifest)
+    }
+
+    /// The entries that [`Self::compose`] would give, for parts whose files have no hashes.
+    pub(crate) fn entries_of(parts: Vec<Part>) -> Result<Vec<Entry>> {
+        Ok(Self::without_digests(Algorithm::default(), None, parts)?.entries)
+    }
+
+    fn without_digests(
+        algorithm: Algorithm,
+        git: Option<Git>,
         mut parts: Vec<Part>,
     ) -> Result<Self> {
         parts.sort_by(|a, b| a.target.cmp(&b.target));
@@ -59,12 +77,7 @@ impl Manifest {
         entries.extend(supplied.into_iter().map(Entry::supplied));
         Entry::sort(&mut entries);
 
-        let mut manifest = Self { digest: unset, git, workdir: None, undo: None, roots, entries };
-        let digests = digest::of_manifest(&manifest);
-        manifest.digest = digests.whole;
-        manifest.roots.iter_mut().zip(digests.roots).for_each(|(root, found)| root.digest = found);
-        debug_assert_eq!(validate::roots(&manifest), Ok(()));
-        Ok(manifest)
+        Ok(Self { digest: unset, git, workdir: None, undo: None, roots, entries })
     }
 }
 

@@ -73,7 +73,7 @@ impl Difference {
         (!fields.is_empty()).then(|| Self::new(path, Change::Modified, fields))
     }
 
-    fn new(path: &RelPath, change: Change, fields: Vec<Field>) -> Self {
+    pub(crate) fn new(path: &RelPath, change: Change, fields: Vec<Field>) -> Self {
         Self { path: path.as_ref().to_owned(), change, fields }
     }
 }

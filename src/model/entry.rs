@@ -7,6 +7,9 @@ use crate::base::{RelPath, Timestamp};
 
 /// The mode of a directory that was supplied rather than captured.
 pub(crate) const SUPPLIED_MODE: u32 = 0o755;
+/// The bits by which everyone may read a folder. A snapshot that lacks any of
+/// them travels as its owner's alone, since groups mean nothing elsewhere.
+pub(crate) const PUBLIC: u32 = 0o055;
 /// On a directory, lets only their owners remove or rename the entries in it.
 pub(crate) const STICKY: u32 = 0o1000;
 
@@ -59,11 +62,11 @@ impl Entry {
         matches!(self.node, Node::Directory { mode } if mode & STICKY != 0)
     }
 
-    /// Whether other users could not read it in its source.
+    /// Whether some user could not read it in its source.
     pub(crate) fn is_private(&self) -> bool {
         match &self.node {
-            Node::Directory { mode } => mode & 0o005 != 0o005,
-            Node::File(file) => file.mode & 0o004 == 0,
+            Node::Directory { mode } => mode & PUBLIC != PUBLIC,
+            Node::File(file) => file.mode & 0o044 != 0o044,
             Node::Symlink { .. } => false,
         }
     }

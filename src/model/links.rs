@@ -7,7 +7,7 @@ use super::{Manifest, Node, Placed, Role, Root};
 use crate::base::{Name, RelPath, text};
 
 /// The kernel gives up after following this many links.
-const MAX_FOLLOWED: usize = 40;
+pub(crate) const MAX_FOLLOWED: usize = 40;
 
 /// Where a link ends, once every link on its way has been followed.
 #[derive(Debug, PartialEq, Eq)]

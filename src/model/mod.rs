@@ -2,6 +2,7 @@
 //! Nothing here touches a file system.
 
 mod compose;
+mod database;
 mod decode;
 mod difference;
 mod digest;
@@ -18,11 +19,12 @@ mod view;
 mod workdir;
 
 pub(crate) use compose::Part;
+pub(crate) use database::LogSuffix;
 pub(crate) use decode::{Row, as_utf8};
 pub use difference::{Change, Difference, Field};
 pub(crate) use difference::{differences, differing_fields};
 pub(crate) use encode::write_entry;
-pub(crate) use entry::{Entry, FileNode, Modes, Node, Placed, STICKY, SUPPLIED_MODE};
+pub(crate) use entry::{Entry, FileNode, Modes, Node, PUBLIC, Placed, STICKY, SUPPLIED_MODE};
 pub use hash::{Algorithm, Digest, Id};
 pub(crate) use hash::{Hash, Hasher};
 pub use limits::Limits;

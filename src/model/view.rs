@@ -17,7 +17,8 @@ pub struct ManifestEntry<'a>(&'a Entry);
 pub struct ManifestRoot<'a>(&'a Root);
 
 /// What an entry is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum EntryKind {
     /// A directory.

@@ -6,8 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::followed::Followed;
 use super::git::{NestedRepositories, NestedRepository};
-use super::{Patterns, RootPlan, Selection};
+use super::{Omission, Patterns, RootPlan, Selection};
 use crate::base::{Context, Name, PathRef, RelPath, Result};
 use crate::fs::{Cursor, StagingName};
 use crate::git::DOT_GIT;
@@ -76,6 +77,8 @@ pub(crate) struct Filter {
     nested: Arc<NestedRepositories>,
     /// The directory, relative to the root, in which our own staging appears.
     pub(crate) staging_in: Option<RelPath>,
+    /// The source of each root that has patterns of its own. A link may lead into any root.
+    pub(crate) root_excludes: Vec<(RelPath, Patterns)>,
 }
 
 /// The rules in force in one directory.
@@ -91,7 +94,9 @@ pub(crate) struct Scope {
     /// Under `one_file_system`, the device that the root is on.
     device: Option<u64>,
     /// This directory is on another device, so nothing is taken from it.
-    is_on_other_device: bool,
+    pub(super) is_on_other_device: bool,
+    /// The innermost link through which this directory was reached.
+    pub(super) followed: Option<Arc<Followed>>,
 }
 
 impl Scope {
@@ -106,7 +111,14 @@ impl Filter {
         let selection = selection.clone();
         let excludes = Patterns::from_globs(&globs)?;
         let (repository, nested) = Default::default();
-        Ok(Self { selection, excludes, repository, nested, staging_in: None })
+        Ok(Self {
+            selection,
+            excludes,
+            repository,
+            nested,
+            staging_in: None,
+            root_excludes: Vec::new(),
+        })
     }
 
     pub(crate) fn asks_git(&self) -> bool {
@@ -122,6 +134,7 @@ impl Filter {
             ignored: false,
             device: None,
             is_on_other_device: false,
+            followed: None,
         }
     }
 
@@ -136,6 +149,8 @@ impl Filter {
     ) -> Result<(Scope, u64)> {
         let mut scope = outer.clone();
         let is_named = scope.root.source.is_within(path);
+        // Git and the file system know a directory only by its real path.
+        let path = &*outer.real(path);
         if let Some(dir) = dir.filter(|_| self.selection.one_file_system) {
             let device = Some(dir.stat().cannot("stat", path)?.identity.inode.device);
             scope.device = if is_named { device } else { scope.device };
@@ -204,12 +219,32 @@ impl Filter {
 
     /// Whether to take the entry at `path`, given the scope of its directory.
     pub(crate) fn selects(&self, scope: &Scope, path: &RelPath, kind: Kind) -> bool {
+        self.omission(scope, path, kind).is_none()
+    }
+
+    /// Why the entry at `path` is left out, if it is. Below a followed link it has two
+    /// paths, and a rule for either one counts.
+    pub(crate) fn omission(&self, scope: &Scope, path: &RelPath, kind: Kind) -> Option<Omission> {
         let root = &*scope.root;
         // The root's source is always taken, and so are the directories on the way to it.
-        root.source.is_within(path)
-            || (!scope.is_on_other_device
-                && self.passes_patterns(root, path, kind)
-                && (root.is_search() || self.git_lists(scope, path, kind == Kind::Directory)))
+        if root.source.is_within(path) {
+            return None;
+        } else if scope.is_on_other_device {
+            return Some(Omission::OtherFileSystem);
+        }
+        let real = scope.real(path);
+        self.omission_by_pattern(root, path, kind)
+            .or_else(|| {
+                scope.followed.as_ref().and_then(|_| self.omission_of_real(root, &real, kind))
+            })
+            .or_else(|| match &self.selection.additions {
+                _ if root.is_search() => None,
+                Some(additions) => {
+                    let is_shown = additions.selects(path, kind == Kind::Directory);
+                    (!is_shown && !is_in_git(path)).then_some(Omission::Ignored)
+                }
+                None => self.omission_by_git(scope, &real, kind == Kind::Directory),
+            })
     }
 
     /// Whether `root` would take an entry at `path` that git tracks, judged by its path alone.
@@ -217,25 +252,45 @@ impl Filter {
         root.target_of(path).is_some_and(|target| !target.is_root())
             && path.descent().all(|step| {
                 let kind = if step == *path { kind } else { Kind::Directory };
-                root.source.is_within(&step) || self.passes_patterns(root, &step, kind)
+                root.source.is_within(&step)
+                    || self.omission_by_pattern(root, &step, kind).is_none()
             })
     }
 
-    /// Whether `path` is below the root's source, and no rule but git's leaves it out.
-    fn passes_patterns(&self, root: &RootPlan, path: &RelPath, kind: Kind) -> bool {
-        let (Some(inside), Some((parent, name))) = (path.below(&root.source), path.split_last())
-        else {
-            return false;
-        };
-        let is_directory = kind == Kind::Directory;
+    /// Whether an exclusion itself names the file at `path`, which is in `root` or beside it.
+    pub(crate) fn names_in_exclusion(&self, root: &RootPlan, path: &RelPath) -> bool {
+        let inside = path.below(&root.source);
+        self.excludes.excludes(path.as_bytes(), false) == Some(true)
+            || inside.is_some_and(|inside| root.omission(inside, false) == Some(Omission::Excluded))
+    }
+
+    /// Applies every rule but git's to a path below the root's source.
+    pub(crate) fn omission_by_pattern(
+        &self,
+        root: &RootPlan,
+        path: &RelPath,
+        kind: Kind,
+    ) -> Option<Omission> {
+        let Some(inside) = path.below(&root.source) else { return Some(Omission::Unwanted) };
+        self.omission_in_any_root(path, kind)
+            .or_else(|| root.omission(inside, kind == Kind::Directory))
+    }
+
+    pub(super) fn omission_in_any_root(&self, path: &RelPath, kind: Kind) -> Option<Omission> {
+        let Some((parent, name)) = path.split_last() else { return Some(Omission::Unwanted) };
         let is_staging = self.staging_in.as_ref().is_some_and(|dir| dir.borrowed() == parent)
             && StagingName::recognise(name).is_some();
-        let left_out = is_staging
-            || (name == DOT_GIT && !self.selection.include_git)
-            || (kind == Kind::Special && self.selection.skip_special)
-            || self.excludes.excludes(path.as_bytes(), is_directory) == Some(true)
-            || root.leaves_out(inside, is_directory);
-        !left_out
+        Some(if is_staging {
+            Omission::Unwanted
+        } else if name == DOT_GIT && !self.selection.include_git {
+            Omission::Git
+        } else if self.excludes.excludes(path.as_bytes(), kind == Kind::Directory) == Some(true) {
+            Omission::Excluded
+        } else if kind == Kind::Special && self.selection.skip_special {
+            Omission::Special
+        } else {
+            return None;
+        })
     }
 
     /// Whether a name that came and went in the directory at `path` might have
@@ -250,13 +305,13 @@ impl Filter {
             || root.may_leave_out()
     }
 
-    /// Whether `--gitignore` and `--tracked` let the entry at `path` through.
-    fn git_lists(&self, scope: &Scope, path: &RelPath, is_directory: bool) -> bool {
-        // Git lists nothing inside `.git`, so there `--include-git` alone decides.
-        let is_in_git = || path.borrowed().names().any(|name| name == DOT_GIT);
-        if let Some(additions) = &self.selection.additions {
-            return additions.selects(path, is_directory) || is_in_git();
-        }
+    /// Whether `--gitignore` or `--tracked` leaves out the entry at the real path `path`.
+    pub(super) fn omission_by_git(
+        &self,
+        scope: &Scope,
+        path: &RelPath,
+        is_directory: bool,
+    ) -> Option<Omission> {
         let nested_tracks = |nested: &Arc<NestedRepository>| {
             let inside = path.below(&nested.top);
             inside.is_some_and(|inside| nested.rules.tracks(&inside.to_path(), is_directory))
@@ -265,10 +320,12 @@ impl Filter {
             !self.is_ignored(scope, path, is_directory)
                 || scope.nested.as_ref().is_some_and(nested_tracks)
         };
-        !self.asks_git()
+        let is_listed = !self.asks_git()
             || (!self.selection.tracked && is_not_ignored())
             || self.repository.tracks(path, is_directory)
-            || is_in_git()
+            || is_in_git(path);
+        let omission = if self.selection.tracked { Omission::Untracked } else { Omission::Ignored };
+        (!is_listed).then_some(omission)
     }
 
     fn is_ignored(&self, scope: &Scope, path: &RelPath, is_directory: bool) -> bool {
@@ -278,4 +335,9 @@ impl Filter {
         };
         scope.ignored || scope.ignores.iter().rev().find_map(verdict) == Some(true)
     }
+}
+
+/// Git lists nothing inside `.git`, so there `--include-git` alone decides.
+fn is_in_git(path: &RelPath) -> bool {
+    path.borrowed().names().any(|name| name == DOT_GIT)
 }

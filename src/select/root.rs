@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{HiddenPaths, Patterns, Search, Symlinks};
+use super::{HiddenPaths, Omission, Patterns, Search, Symlinks};
 use crate::base::{PathRef, RelPath};
 use crate::model::{Placed, Role};
 
@@ -68,18 +68,27 @@ impl RootPlan {
         !RelPath::span(&self.nested, path).is_empty()
     }
 
-    /// Whether this root's own rules leave out `inside`, a path relative to its source.
-    pub(super) fn leaves_out(&self, inside: PathRef, is_directory: bool) -> bool {
+    /// Which of this root's own rules leaves out `inside`, a path relative to its source.
+    pub(super) fn omission(&self, inside: PathRef, is_directory: bool) -> Option<Omission> {
         if !self.may_leave_out() {
-            return false;
+            return None;
         }
         let path = self.source.join(inside);
-        self.excludes.excludes(inside.as_bytes(), is_directory) == Some(true)
-            || (!self.scratch.is_empty()
-                && RelPath::find(&self.scratch, &inside.to_path()).is_some())
-            || RelPath::find(&self.nested, &path).is_some()
-            || self.hidden.covers(&path)
-            || self.search.as_ref().is_some_and(|search| !search.takes(&path, is_directory))
+        Some(if self.hidden.covers(&path) {
+            Omission::Hidden
+        } else if self.excludes.excludes(inside.as_bytes(), is_directory) == Some(true) {
+            Omission::Excluded
+        } else if !self.scratch.is_empty()
+            && RelPath::find(&self.scratch, &inside.to_path()).is_some()
+        {
+            Omission::Scratch
+        } else if RelPath::find(&self.nested, &path).is_some() {
+            Omission::Replaced
+        } else if self.search.as_ref().is_some_and(|search| !search.takes(&path, is_directory)) {
+            Omission::Unwanted
+        } else {
+            return None;
+        })
     }
 
     pub(super) fn may_leave_out(&self) -> bool {

@@ -67,13 +67,22 @@ impl Selection {
         Self { one_file_system, ..self }
     }
 
+    /// Refuses [`Symlinks::Follow`] for a `job` that works on the links themselves.
+    pub(crate) fn refuse_following(&self, job: &str) -> Result<()> {
+        if self.symlinks != Some(Symlinks::Follow) {
+            return Ok(());
+        }
+        Err(Error::new(Code::Usage, format!("{job} cannot follow links"))
+            .with_hint("leave out --symlinks follow"))
+    }
+
     /// Whether git has a say in what is taken.
     pub(crate) fn uses_git(&self) -> bool {
         self.gitignore || self.tracked
     }
 }
 
-/// What to do about symbolic links. None is ever followed.
+/// What to do about symbolic links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -84,6 +93,9 @@ pub enum Symlinks {
     Contained,
     /// Refuse all.
     Reject,
+    /// Take what each leads to, in its place. Refuse those that are absolute, leave the root,
+    /// dangle, loop, or lead to something that is left out.
+    Follow,
 }
 
 impl FromStr for Symlinks {
@@ -94,7 +106,8 @@ impl FromStr for Symlinks {
             "keep" => Ok(Self::Keep),
             "contained" => Ok(Self::Contained),
             "reject" => Ok(Self::Reject),
-            _ => Err(Error::about(Code::Usage, word, "is not keep, contained or reject")),
+            "follow" => Ok(Self::Follow),
+            _ => Err(Error::about(Code::Usage, word, "is not keep, contained, reject or follow")),
         }
     }
 }

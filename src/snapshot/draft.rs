@@ -227,6 +227,12 @@ impl Sealed<'_> {
         Ok(Some(Snapshot::held(output_dir.path.join(name), folder)))
     }
 
+    /// Opens the snapshot under its hidden name. It goes when this value does.
+    pub(crate) fn open(&self) -> Result<Snapshot> {
+        let path = self.draft.staging.output_dir.path.join(self.draft.staging.name.as_name());
+        Ok(Snapshot::held(path, self.before_rename()?))
+    }
+
     /// Swaps places with a damaged snapshot, which gets a hidden name for a sweep to find.
     pub(crate) fn replace(&self, name: Name) -> Result<Snapshot> {
         let output_dir = self.draft.staging.output_dir;

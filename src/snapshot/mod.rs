@@ -24,8 +24,8 @@ pub use self::sign::{Key, Signing, Trust};
 pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature, Signed, Signer, config_dir};
 use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, pool, text};
 use crate::fs::{self, paths};
-use crate::model::{Difference, Digest, Id, Limits, MAX_MANIFEST_BYTES, Manifest, Totals};
-use crate::sys::{Dir, File, Kind, Lock, OsError};
+use crate::model::{Difference, Digest, Id, Limits, MAX_MANIFEST_BYTES, Manifest, PUBLIC, Totals};
+use crate::sys::{Dir, File, Kind, ListBuffer, Lock, OsError};
 
 /// How long to wait for a removal, which holds its lock only until it renames the folder.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -62,7 +62,7 @@ pub struct Summary {
     pub id: Id,
     /// Names the content alone.
     pub digest: Digest,
-    /// The snapshot's folder, as an absolute path.
+    /// The snapshot's folder or archive, as an absolute path.
     #[serde(serialize_with = "json::path")]
     pub path: PathBuf,
     /// Its entries and bytes.
@@ -147,6 +147,8 @@ impl Snapshot {
             Code::NotFound => {
                 error.with_hint("check the path, or see the ids and tags in `stillframe list`")
             }
+            Code::NotADirectory => error
+                .with_hint("name a snapshot's folder; `stillframe unpack` makes one of an archive"),
             _ => error,
         })?;
         fs::lock(&dir, path, Lock::Shared, LOCK_PATIENCE, &Control::new())?;
@@ -158,6 +160,29 @@ impl Snapshot {
                 .with_hint("try again"));
         }
         Ok(Self::held(paths::resolve(path)?, dir))
+    }
+
+    /// Whether `path` is a folder that holds a stillframe `manifest.json`, `tree`, and at most a
+    /// signature beside them.
+    pub fn is_at(path: impl AsRef<Path>) -> Result<bool> {
+        let path = path.as_ref();
+        let dir = paths::open_dir(path)?;
+        let mut parts = 0;
+        let mut others = 0;
+        let listed = dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
+            Kind::Directory if name == TREE => parts += 1,
+            Kind::File if name == MANIFEST => parts += 1,
+            Kind::File if name == SIGNATURE => {}
+            _ => others += 1,
+        });
+        // Whoever goes on to read a directory that cannot be listed reports that.
+        if listed.is_err() || (parts, others) != (2, 0) {
+            return Ok(false);
+        }
+        // Other programs have a manifest.json too. Only the format's name is looked for,
+        // so that a damaged manifest of ours is reported and not compared as a plain file.
+        let origin = path.join(MANIFEST);
+        Manifest::is_meant(&dir.open_file(MANIFEST).cannot("read", &origin)?, &origin)
     }
 
     pub(crate) fn held(path: PathBuf, dir: Dir) -> Self {
@@ -259,7 +284,7 @@ impl Snapshot {
     pub(crate) fn is_public(&self) -> Result<bool> {
         let mode = |folder: &Dir| folder.stat().map(|stat| stat.identity.mode);
         let both = mode(&self.dir).and_then(|own| Ok(own & mode(&self.dir.open_dir(TREE)?)?));
-        Ok(both.cannot("stat", &self.path)? & 0o005 == 0o005)
+        Ok(both.cannot("stat", &self.path)? & PUBLIC == PUBLIC)
     }
 
     /// The error for a tree that is not what the manifest says.

@@ -104,6 +104,18 @@ impl BaseFiles<'_> {
         self.sources[index].is_some()
     }
 
+    /// Checks that the base's files hold what `manifest` lists.
+    pub(crate) fn check(&self, manifest: &Manifest, control: &Control) -> Result<()> {
+        let tree = self.snapshot.tree()?;
+        let files = self.sources.iter().zip(&manifest.entries);
+        let files: Vec<_> = files.filter_map(|(from, entry)| from.zip(entry.file())).collect();
+        let start = || Contents::new(self.snapshot, &tree, manifest, control);
+        pool::each(control.readers(), &files, start, |contents, (from, file)| {
+            contents.read(from, file, &mut |_| {})
+        })
+        .map(drop)
+    }
+
     /// Copies the files into `tree`.
     pub(crate) fn copy(&self, manifest: &Manifest, tree: &Tree) -> Result<()> {
         self.supply(manifest, tree, None).map(drop)
@@ -167,7 +179,7 @@ impl Supplier<'_, '_> {
         let (file, stat) = self.contents.open(from, node)?;
         let input = Input { file: &file, stat: &stat, path: from };
         let linked = Some(stat.into()).filter(|found| {
-            self.rule.is_some_and(|rule| rule.allows_file(found, node)) && self.link(from, to)
+            self.rule.is_some_and(|rule| rule.allows_link(found, to, node)) && self.link(from, to)
         });
         let reader = &mut self.contents.reader;
         let hash = match linked {

@@ -111,7 +111,7 @@ pub(super) fn link_missing(
             let Some(file) = entry.file() else { continue };
             let link =
                 |into: &Dir, name: Name| cursor.parent_of(path)?.0.hard_link(name, into, name);
-            if found.zip(rule).is_some_and(|(found, rule)| rule.allows_file(&found, file))
+            if found.zip(rule).is_some_and(|(found, rule)| rule.allows_link(&found, path, file))
                 && writer.with_parent(path, link).is_ok()
             {
                 *seen = found;

@@ -5,12 +5,17 @@
 //! and mtime that the new manifest lists. Unless we saw it written, and it has not
 //! been touched since, it must also have the listed hash.
 
+use std::collections::HashSet;
 use std::sync::{Mutex, OnceLock};
 
 use crate::base::{Control, Name, RelPath, Result, Timestamp, pool};
 use crate::fs::{Cursor, OutputDir, Staging};
 use crate::model::{Entry, FileNode, Hash, Modes, Node};
-use crate::sys::{Dir, File, Kind, Stat, Times};
+use crate::sys::{self, Dir, File, Kind, Stat, Times};
+
+/// The atime that marks a stored file which must never be linked. Reading a file leaves an
+/// atime alone that lies in the future.
+const APART: Timestamp = Timestamp { seconds: i32::MAX as i64 - 1, nanos: 0 };
 
 /// Files with equal keys can be one file in a store.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,16 +47,27 @@ pub(super) struct Observed {
     kind: Kind,
     /// Whether it is a file that has another name too.
     pub(super) is_linked: bool,
+    /// Whether it bears the mark of a file that stays apart.
+    is_apart: bool,
 }
 
 impl From<Stat> for Observed {
-    fn from(Stat { identity, owner, links, .. }: Stat) -> Self {
+    fn from(Stat { identity, owner, links, accessed, .. }: Stat) -> Self {
         let kind = identity.kind();
         let stamp = if kind == Kind::File { identity.mtime } else { identity.ctime };
         let inode = identity.inode.number;
         let mode = (identity.mode & 0o7777) as u16;
         let is_linked = kind == Kind::File && links > 1;
-        Self { inode, size: identity.size, stamp, owner, mode, kind, is_linked }
+        Self {
+            inode,
+            size: identity.size,
+            stamp,
+            owner,
+            mode,
+            kind,
+            is_linked,
+            is_apart: accessed == APART,
+        }
     }
 }
 
@@ -120,16 +136,37 @@ pub(super) struct ReuseRule<'a> {
     pub(super) owner: u32,
     /// The folder of snapshots.
     pub(super) snapshots: &'a OutputDir,
+    /// The files of the new snapshot that a program may well write to when it only means to
+    /// read them, as it does to a database.
+    apart: HashSet<RelPath>,
     /// A file of ours on the store's volume, made when it is first needed.
     scratch: OnceLock<Option<Mutex<(File, Staging<'a>)>>>,
 }
 
 impl<'a> ReuseRule<'a> {
-    pub(super) fn new(owner: u32, snapshots: &'a OutputDir) -> Self {
-        Self { owner, snapshots, scratch: OnceLock::new() }
+    pub(super) fn new(owner: u32, snapshots: &'a OutputDir, apart: HashSet<RelPath>) -> Self {
+        Self { owner, snapshots, apart, scratch: OnceLock::new() }
     }
 
-    pub(super) fn allows_file(&self, found: &Observed, file: &FileNode) -> bool {
+    /// Whether the new snapshot's `file`, at `path`, may be a link to what was `found`.
+    pub(super) fn allows_link(&self, found: &Observed, path: &RelPath, file: &FileNode) -> bool {
+        !found.is_apart && !self.apart.contains(path) && self.allows_file(found, file)
+    }
+
+    /// Marks the files in `tree` that stay apart, so that no later snapshot links to them.
+    pub(super) fn mark_apart(&self, tree: &Dir) -> sys::Result<()> {
+        let mut cursor = Cursor::new(tree);
+        for path in &self.apart {
+            let file = cursor.parent_of(path).and_then(|(dir, name)| dir.open_file(name))?;
+            let stat = file.stat()?;
+            if stat.accessed != APART {
+                file.set_times(Times { accessed: Some(APART), modified: stat.identity.mtime })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn allows_file(&self, found: &Observed, file: &FileNode) -> bool {
         let mtime = file.mtime_on_disk();
         found.kind == Kind::File
             && found.owner == self.owner
@@ -141,7 +178,10 @@ impl<'a> ReuseRule<'a> {
     /// Directories and links are never shared, so only their owner is judged here.
     pub(super) fn allows(&self, found: &Observed, entry: &Entry) -> bool {
         match &entry.node {
-            Node::File(file) => self.allows_file(found, file),
+            Node::File(file) => {
+                self.allows_file(found, file)
+                    && !(found.is_linked && self.apart.contains(&entry.path))
+            }
             Node::Directory { .. } | Node::Symlink { .. } => found.owner == self.owner,
         }
     }

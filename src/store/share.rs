@@ -119,7 +119,7 @@ impl Sharer<'_, '_> {
         let stat = file.stat()?;
         let input = Input { file: &file, stat: &stat, path };
         // We did not see this file written, so it must be hashed.
-        let is_equal = rule.allows_file(&stat.into(), fresh.node)
+        let is_equal = rule.allows_link(&stat.into(), fresh.path, fresh.node)
             && self.reader.hash(input).is_ok_and(|hash| hash == Some(fresh.node.hash));
         if !is_equal {
             return Ok(false);

@@ -1,5 +1,6 @@
 //! `pack` and `unpack`, judged by real tar programs and by damaged archives.
 
+mod as_snapshots;
 mod padding;
 
 use std::io::{Read, Write};

@@ -1,5 +1,7 @@
 //! Capturing a tree at rest: what goes in, what is refused, and where it lands.
 
+mod databases;
+mod follow;
 mod limits;
 mod output;
 mod roots;
@@ -167,7 +169,6 @@ fn named_paths_are_checked_and_follow_no_link() {
         world.assert_nothing_at("out");
     }
     world.run("capture missing -o out").fails(2, "not_found");
-    world.run("capture src/data.txt -o out").fails(2, "not_a_directory");
 
     chmod(&world.path("src/bin"), 0o700);
     symlink("src", &world.path("root"));

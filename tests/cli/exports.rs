@@ -101,8 +101,9 @@ fn exports_match_their_golden_files() {
 fn every_command_has_an_example_and_a_manual_page() {
     let world = World::new();
     let help = world.stillframe(["--help"]).succeeds();
-    let listed = help.split_once("Commands:\n").unwrap().1.split("\n\n").next().unwrap();
-    let commands = listed.lines().filter_map(|line| line.split_whitespace().next());
+    let listed =
+        help.split_once("Copy a tree safely:\n").unwrap().1.split("Options:").next().unwrap();
+    let commands = listed.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let commands: Vec<_> = commands.filter(|command| *command != "help").collect();
     world.run("man -o pages").ok();
     assert_eq!(names(&world.path("pages")).len(), commands.len() + 1);

@@ -119,7 +119,7 @@ fn a_mistake_is_named_by_file_line_and_key() {
         ("sandbox_copy: [[a]]", "sandbox_copy: expected a string"),
         ("sandbox_copy: [{target: a}]", "sandbox_copy.source"),
         ("sandbox_copy: [{source: a, scratch: b}]", "sandbox_copy.scratch"),
-        ("sandbox_dependencies: [{source: a, symlinks: follow}]", "sandbox_dependencies.symlinks"),
+        ("sandbox_dependencies: [{source: a, symlinks: chase}]", "sandbox_dependencies.symlinks"),
         ("sandbox_dependencies: [{source: a, digest: 12}]", "sandbox_dependencies.digest"),
         ("sandbox_dependencies: [{source: a, exclude: '#'}]", "sandbox_dependencies.exclude"),
         ("repo: {url: a}", "repo"),
@@ -273,4 +273,47 @@ fn a_repeated_key_and_a_second_document_are_named_in_plain_words() {
         world.write("tasks.yaml", text);
         world.run("capture --tasks tasks.yaml").fails(2, "invalid_task").saying(words);
     }
+}
+
+/// Task `a` has a mount and a root from elsewhere, and task `b` a plain copy.
+fn two_tasks() -> World {
+    let world = World::new();
+    world.write(
+        "tasks.yaml",
+        "- {id: a, repo: src, sandbox_dependencies: [deps], sandbox_copy: [{from: data, source: set}]}\n\
+         - {id: b, repo: src, sandbox_copy: [main]}",
+    );
+    world.sh("mkdir -p src/deps/cache data; touch src/main src/other src/deps/cache/junk data/set");
+    world
+}
+
+#[test]
+fn scan_gives_a_task_the_digest_of_its_capture() {
+    let world = two_tasks();
+    let captured = world.run("capture --tasks tasks.yaml --task a").ok();
+    let scanned = world.run("scan --tasks tasks.yaml --task a -o manifest.json").ok();
+    assert_eq!(scanned["digest"], captured["digest"]);
+    world.run("scan --tasks tasks.yaml -o manifest.json").fails(2, "usage").saying("--task");
+    world.write("one.yaml", "{id: c, repo: src, stillframe: {checkout: true}}");
+    world.run("scan --tasks one.yaml -o manifest.json").fails(2, "usage").saying("checkout");
+}
+
+#[test]
+fn quiesce_looks_at_each_tasks_roots_and_no_more() {
+    let world = two_tasks();
+    let _elsewhere = std::fs::File::create(world.path("src/other")).unwrap();
+    assert_eq!(world.run("quiesce --tasks tasks.yaml --gap 1ms").ok()["tasks"][0]["files"], 2);
+    let _writer = std::fs::File::create(world.path("data/set")).unwrap();
+    let busy = world.run("quiesce --tasks tasks.yaml --gap 1ms").fails(3, "open_for_writing");
+    assert_eq!([0, 1].map(|at| busy.json["tasks"][at]["ok"] == true), [false, true]);
+    world.run("quiesce --tasks tasks.yaml --task b --gap 1ms").ok();
+}
+
+#[test]
+fn scratch_on_the_command_line_applies_to_each_task_that_has_a_mount() {
+    let world = two_tasks();
+    world.run("capture --tasks tasks.yaml --scratch deps/cache").ok();
+    world.run("capture --tasks tasks.yaml --task a --scratch deps/cache -o snap").ok();
+    assert_eq!(world.manifest("snap")["roots"][0]["scratch"], json!(["cache"]));
+    assert_eq!(world.manifest_paths("snap"), ["deps", "deps/cache", "set"]);
 }

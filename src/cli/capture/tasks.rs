@@ -4,33 +4,21 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::process::ExitCode;
 
-use serde::Serialize;
 use stillframe::{CaptureTasks, CapturedTask, TaskFile, TaskOutcome};
 use stillframe::{Code, Destination, Error, Result, Source, escape};
 
 use super::{Args, text};
-use crate::cli::console::{Envelope, Text, path_line};
+use crate::cli::console::{Envelope, OfTask, OfTasks, Text, path_line};
 use crate::cli::context::Context;
 use crate::cli::units;
-
-#[derive(Serialize)]
-struct OfTask<'a, T> {
-    task: &'a str,
-    #[serde(flatten)]
-    outcome: T,
-}
-
-#[derive(Serialize)]
-struct OfTasks<'a> {
-    tasks: Vec<OfTask<'a, Envelope<'a, Option<&'a CapturedTask>>>>,
-    warnings: &'a [String],
-}
 
 pub(super) fn run(args: &Args, file: &Path, context: &Context) -> Result<ExitCode> {
     if args.task.is_none() && (args.out.is_some() || args.expect.is_some()) {
         return Err(Error::new(Code::Usage, "-o and --expect are for one snapshot: add --task ID"));
     }
-    let mut job = CaptureTasks::new(args.job(Source::new("."), context)?);
+    let mut job = CaptureTasks::new(
+        args.job(args.scratch.iter().fold(Source::new("."), Source::scratch), context)?,
+    );
     if let Some(root) = &args.paths.root {
         job = job.root(root);
     }

@@ -29,11 +29,31 @@ impl Compression {
         match extension.to_str().unwrap_or_default() {
             "zst" | "zstd" | "tzst" => Ok(Self::Zstd),
             "gz" | "tgz" => Ok(Self::Gzip),
-            "7z" | "br" | "bz2" | "lz" | "lz4" | "lzma" | "tbz2" | "txz" | "xz" | "zip" => {
-                Err(Error::about(Code::Usage, path, "names a format that pack does not write")
-                    .with_hint("end the name with .tar, .tar.zst or .tar.gz"))
-            }
+            "7z" | "br" | "bz2" | "lz" | "lz4" | "lzma" | "tbz2" | "txz" | "xz" | "zip" => Err(
+                Error::about(Code::Usage, path, "names a format that stillframe does not write")
+                    .with_hint("end the name with .tar, .tar.zst or .tar.gz"),
+            ),
             _ => Ok(Self::None),
+        }
+    }
+
+    /// As [`Self::for_name`], or `None` for a name that promises no archive at all.
+    pub(crate) fn if_archive(path: &Path) -> Result<Option<Self>> {
+        let extension = |path: &Path| path.extension().unwrap_or_default().to_ascii_lowercase();
+        let compression = Self::for_name(path);
+        let is_compressed = !matches!(compression, Ok(Self::None));
+        let is_archive =
+            ["tar", "tbz2", "tgz", "txz", "tzst", "zip"].iter().any(|it| extension(path) == *it)
+                || (is_compressed && extension(&path.with_extension("")) == "tar");
+        is_archive.then_some(compression).transpose()
+    }
+
+    fn of(start: &[u8]) -> Self {
+        match start {
+            // The second is a skippable frame, with which `pzstd` starts.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
+            [0x1f, 0x8b, ..] => Self::Gzip,
+            _ => Self::None,
         }
     }
 
@@ -87,16 +107,20 @@ impl<W: Write> Write for Blocks<W> {
     }
 }
 
+/// Whether a file that has this first block is a tar archive, or may be a compressed one.
+pub(crate) fn is_archive(start: &[u8]) -> bool {
+    Compression::of(start) != Compression::None || start.get(257..262) == Some(b"ustar")
+}
+
 /// The tar stream in `input`, however it is compressed.
 pub(crate) fn decode<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut magic = Vec::new();
     input.by_ref().take(4).read_to_end(&mut magic)?;
     let whole = BufReader::with_capacity(BUFFER, io::Cursor::new(magic.clone()).chain(input));
-    let decoder = match magic[..] {
-        // The second is a skippable frame, with which `pzstd` starts.
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Frames::zstd(whole)?,
-        [0x1f, 0x8b, ..] => Frames::gzip(whole),
-        _ => return Ok(Box::new(whole)),
+    let decoder = match Compression::of(&magic) {
+        Compression::Zstd => Frames::zstd(whole)?,
+        Compression::Gzip => Frames::gzip(whole),
+        Compression::None => return Ok(Box::new(whole)),
     };
     Ok(Box::new(BufReader::with_capacity(BUFFER, decoder)))
 }

@@ -14,14 +14,11 @@ use std::fmt;
 use std::path::Path;
 
 pub use compression::Compression;
+pub(crate) use compression::is_archive;
 pub(crate) use read::{Member, Members};
 pub(crate) use write::TarWriter;
 
 use crate::base::{Code, Error};
-
-/// The bits by which everyone may read a folder. A snapshot that lacks any of
-/// them travels as its owner's alone, since groups mean nothing elsewhere.
-pub(crate) const PUBLIC: u32 = 0o055;
 
 pub(crate) fn invalid(origin: &Path, problem: impl fmt::Display) -> Error {
     Error::about(Code::InvalidArchive, origin, problem)

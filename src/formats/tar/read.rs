@@ -160,6 +160,13 @@ impl<'a> Members<'a> {
         self.end_content(size).map(|()| bytes)
     }
 
+    /// Passes over a member's content.
+    pub(crate) fn skip(&mut self, size: u64) -> Result<()> {
+        let skipped = io::copy(&mut self.reader(size), &mut io::sink());
+        skipped.map_err(|cause| failure(self.origin, cause))?;
+        self.end_content(size)
+    }
+
     /// A member's content as a stream.
     pub(crate) fn reader(&mut self, size: u64) -> Content<'_, 'a> {
         Content { members: self, left: size }

@@ -100,7 +100,7 @@ impl CaptureContext<'_> {
         places
             .extend(self.options.signing.key_paths().into_iter().map(|path| (MaskKind::Key, path)));
         if matches!(self.destination, Destination::Path(_)) {
-            places.push((MaskKind::Snapshot, held.lock.path().to_owned()));
+            places.push((MaskKind::Snapshot, held.captured.summary.path.clone()));
         }
         let mut masks = Vec::new();
         for (kind, path) in places {

@@ -1,5 +1,6 @@
 //! Freezes a live tree into a snapshot: copy, confirm, seal, publish.
 
+mod archived;
 mod leaks;
 mod masks;
 mod pins;
@@ -20,9 +21,10 @@ use self::tasks::Purpose;
 pub use self::tasks::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
 use crate::base::{Control, RelPath, Result, Timestamp};
 use crate::checkout::{self, Build, CommitPlan, GitDir, HiddenContent};
+use crate::formats::tar::Compression;
 use crate::fs::{Input, OutputDir, Reader, Writer};
 use crate::live::Sink;
-use crate::live::{Confirmed, Evidence, Hidden, Live, Source};
+use crate::live::{ConfirmedTrees, Evidence, Hidden, Source, Trees};
 use crate::model::{Algorithm, Hash, Id, Manifest, Workdir};
 use crate::snapshot::{Draft, Key, Signer, Signing, Snapshot, Summary};
 use crate::store::{Destination, Hold, Mask, MaskKind, MaskList, Store, Tag};
@@ -145,7 +147,8 @@ impl Capture {
         }
     }
 
-    /// Sets where the snapshot goes.
+    /// Sets where the snapshot goes. A path that ends in `.tar`, `.tar.gz` or `.tar.zst` gets
+    /// an [`Archive`](crate::Archive) in place of a folder.
     pub fn destination(self, destination: Destination) -> Self {
         Self { destination: Some(destination), ..self }
     }
@@ -246,11 +249,7 @@ impl Capture {
         let workdir = self.workdir.as_deref().map(Workdir::parse).transpose()?;
         let pins = Pins::new(self.expect.as_ref(), source.all_assets()?);
         let algorithm = pins.algorithm(self.algorithm)?;
-        let (own, foreign) = source.split();
-        let mut trees = Trees {
-            own: own.open(algorithm, control)?,
-            foreign: foreign.map(|foreign| foreign.open(algorithm, control)).transpose()?,
-        };
+        let mut trees = source.open_trees(algorithm, control)?;
         let revision = self.revision.as_deref();
         let from_commit =
             CommitPlan::new(source, &trees.own.path, revision, self.git_dir, control)?;
@@ -261,8 +260,13 @@ impl Capture {
                 .map(Destination::Store)
                 .or_else(|error| self.signing.load().and(Err(error))),
         }?;
+        let compression = match &destination {
+            Destination::Path(path) => Compression::if_archive(path)?,
+            Destination::Store(_) => None,
+        };
+        let kind = if compression.is_some() { Kind::File } else { Kind::Directory };
         for live in trees.each() {
-            live.admit_output(destination.path(), Kind::Directory)?;
+            live.admit_output(destination.path(), kind)?;
             secrets::refuse_places(live, &self.signing)?;
         }
         let key = self.signing.load()?;
@@ -286,19 +290,29 @@ impl Capture {
             control,
         };
 
-        let draft = Draft::begin(output_dir, context.destination.path(), control)?;
+        // An archive's draft is thrown away, so it need not reach the disk.
+        let unsynced = control.clone().sync(false);
+        let drafting = if compression.is_some() { &unsynced } else { control };
+        let draft = Draft::begin(output_dir, context.destination.path(), drafting)?;
         let staging = draft.stat()?.identity.inode;
         trees.each().for_each(|live| live.refuse_staging(staging));
-        let mut held = match &context.destination {
-            Destination::Store(store) => context.store(store, &mut trees, draft)?,
-            Destination::Path(path) => {
+        let mut held = match (&context.destination, compression) {
+            (Destination::Store(store), _) => context.store(store, &mut trees, draft)?,
+            (Destination::Path(path), Some(compression)) => {
+                context.archive(path, compression, &mut trees, draft)?
+            }
+            (Destination::Path(path), None) => {
                 let copied = context.copy(&mut trees, &draft)?;
-                let mode = copied.openness(draft.stat()?.group);
+                let mode = copied.trees.openness(draft.stat()?.group);
                 let (snapshot, id) =
                     draft.publish_at(path, &copied.manifest, mode, context.signer())?;
                 context.result(snapshot, &copied, id, false)
             }
         };
+        if compression.is_some() {
+            // The archive's own sync does not know which parents we have made.
+            output_dir.sync(control.durability())?;
+        }
         context.note_masks(&mut held).map(|()| held)
     }
 
@@ -312,34 +326,10 @@ impl Capture {
     }
 }
 
-/// The source's own tree, and that of the roots which have a `from`.
-struct Trees {
-    own: Live,
-    foreign: Option<Live>,
-}
-
-impl Trees {
-    fn each(&mut self) -> impl Iterator<Item = &mut Live> {
-        [&mut self.own].into_iter().chain(&mut self.foreign)
-    }
-}
-
 /// The trees as they were confirmed, and the manifest of the draft.
 struct Copied<'a> {
-    own: Confirmed<'a>,
-    foreign: Option<Confirmed<'a>>,
+    trees: ConfirmedTrees<'a>,
     manifest: Manifest,
-}
-
-impl Copied<'_> {
-    fn each(&self) -> impl Iterator<Item = &Confirmed<'_>> {
-        [&self.own].into_iter().chain(&self.foreign)
-    }
-
-    /// The mode for a folder of `group` that is no more open than any source was.
-    fn openness(&self, group: u32) -> u32 {
-        self.each().fold(0o777, |mode, tree| mode & tree.openness(group))
-    }
 }
 
 impl CaptureContext<'_> {
@@ -348,14 +338,9 @@ impl CaptureContext<'_> {
         let tree = draft.tree();
         let times = self.options.times;
         let copier = || Copier { writer: tree.writer(), times };
-        let (own, foreign) = match &mut trees.foreign {
-            None => (trees.own.settle(copier)?, None),
-            Some(foreign) => {
-                let [own, foreign] = trees.own.settle_with(foreign, copier)?;
-                (own, Some(foreign))
-            }
-        };
-        let parts = [&own].into_iter().chain(&foreign).flat_map(|tree| tree.parts(times)).collect();
+        let trees = trees.settle(copier)?;
+        let own = &trees.own;
+        let parts = trees.parts(times);
         let algorithm = self.pins.algorithm(self.options.algorithm)?;
         let mut manifest = match &self.from_commit {
             None => Manifest::compose(algorithm, own.git(), parts)?,
@@ -384,7 +369,7 @@ impl CaptureContext<'_> {
             }
             Purpose::Hidden { mounts } => tasks::refuse_inside_mounts(&manifest, mounts)?,
         }
-        Ok(Copied { own, foreign, manifest })
+        Ok(Copied { trees, manifest })
     }
 
     fn find_leaks<'m>(&self, manifest: &'m Manifest, tree: &Dir) -> Vec<leaks::Leak<'m>> {
@@ -417,23 +402,20 @@ impl CaptureContext<'_> {
     fn result(&self, snapshot: Snapshot, copied: &Copied, id: Id, reused: bool) -> Held {
         let manifest = &copied.manifest;
         let signer = self.key.as_ref().map(Key::fingerprint);
-        let mut warnings: Vec<_> = copied.each().flat_map(Confirmed::warnings).collect();
+        let mut warnings = copied.trees.warnings();
         if matches!(self.options.purpose, Purpose::Workspace) {
             warnings.extend(self.workspace_warnings(&snapshot, manifest));
         }
         if !self.source.is_of_task {
-            warnings.extend(manifest.dangling_links_warning(Some(copied.own.root())));
+            warnings.extend(manifest.dangling_links_warning(Some(copied.trees.own.root())));
         }
         if !self.options.share && matches!(self.destination, Destination::Path(_)) {
             warnings.push(UNSHARED_OUTSIDE_STORE.to_owned());
         }
         let captured = Captured {
             summary: Summary::new(manifest, id, snapshot.path().to_owned(), signer),
-            evidence: copied
-                .each()
-                .map(|tree| tree.evidence)
-                .fold(Evidence::Stamps, Evidence::weakest),
-            paused_ms: copied.own.paused_ms(),
+            evidence: copied.trees.evidence(),
+            paused_ms: copied.trees.own.paused_ms(),
             reused,
             workdir: manifest.workdir().map(PathBuf::from),
             tags: Vec::new(),

@@ -1,7 +1,8 @@
 //! A capture into the store, which copies only what the last one did not have.
 
-use super::{CaptureContext, Held, Trees};
+use super::{CaptureContext, Held};
 use crate::base::Result;
+use crate::live::{Confirmed, Trees};
 use crate::snapshot::Draft;
 use crate::store::{Cache, NewSnapshot, PreviousSnapshot, Store};
 
@@ -12,18 +13,19 @@ impl CaptureContext<'_> {
         let previous = PreviousSnapshot::resume(&cache, &mut trees.own, self.control);
         let root = trees.own.path.clone();
         let copied = self.copy(trees, &draft)?;
-        let mode = copied.openness(draft.stat()?.group);
+        let mode = copied.trees.openness(draft.stat()?.group);
         let new = NewSnapshot {
             manifest: &copied.manifest,
             signer: self.signer(),
             mode,
             widest_mode: mode,
             share: self.options.share,
+            written: copied.trees.each().flat_map(Confirmed::written).collect(),
             source: Some(&root),
             previous,
         };
         let mut stored = store.insert(draft, new)?;
-        stored.remember(&cache, &copied.manifest, &copied.own, self.control);
+        stored.remember(&cache, &copied.manifest, &copied.trees.own, self.control);
         Ok(self.result(stored.snapshot, &copied, stored.id, stored.reused))
     }
 }

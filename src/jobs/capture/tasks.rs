@@ -82,7 +82,7 @@ pub(super) enum Purpose {
 
 impl CaptureTasks {
     /// Captures each task as `options` says. The task's root and paths take the
-    /// place of its source's, whose selection, stillness and limits stay.
+    /// place of its source's, whose selection, stillness, limits and scratch paths stay.
     pub fn new(options: Capture) -> Self {
         Self { options, root: None, hidden_store: None }
     }
@@ -179,6 +179,7 @@ impl<'a> Batch<'a> {
         let root = self.job.root.as_deref();
         let mut source =
             task.source_hiding(root, self.hidden_sources.clone()).with_options_of(&options.source);
+        source.add_scratch_of(&options.source);
         // Without a checkout, tasks that differ only in their `ref` share a capture.
         let is_checkout = source.checkout || options.asks_for_checkout();
         let unused_ref =

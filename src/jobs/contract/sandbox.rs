@@ -8,7 +8,7 @@ use crate::fs::paths;
 use crate::jobs::diff::select;
 use crate::jobs::materialize::Materialize;
 use crate::jobs::scan::{self, Scanned};
-use crate::live::{Baseline, Source};
+use crate::live::{Baseline, Source, Trees};
 use crate::model::{Algorithm, Entry, Limits, Manifest};
 use crate::select::Selection;
 use crate::snapshot::{Snapshot, Trust};
@@ -61,11 +61,13 @@ impl<'a> Sandbox<'a> {
         if let Some(baseline) = self.baseline.take() {
             live.resume(baseline);
         }
-        let scanned = Scanned::of(&mut live).map_err(|error| match error.code() {
-            Code::SpecialFile => scan::advise(error, "remove it"),
-            _ => scan::advise_if_busy(error),
-        })?;
-        (self.baseline, self.warnings) = (Some(live.into_baseline()), scanned.warnings);
+        let mut trees = Trees::from(live);
+        let scanned =
+            Scanned::of(&mut trees, Algorithm::Sha256).map_err(|error| match error.code() {
+                Code::SpecialFile => scan::advise(error, "remove it"),
+                _ => scan::advise_if_busy(error),
+            })?;
+        (self.baseline, self.warnings) = (Some(trees.own.into_baseline()), scanned.warnings);
         Ok(self.without_ignored(scanned.manifest.entries))
     }
 

@@ -1,4 +1,4 @@
-//! What differs between two trees, each a directory, a snapshot or a manifest.
+//! What differs between two trees, each a directory, a snapshot, an archive or a manifest.
 
 mod directory;
 mod kept;
@@ -87,7 +87,17 @@ impl Diff {
         let mut selection = self.selection.clone();
         let mut listed = sides.into_iter().filter_map(Side::manifest).flat_map(Manifest::content);
         selection.include_git |= listed.any(|entry| entry.path.name() == Some(DOT_GIT));
-        Ok(Trees::read(self, sides, &selection, Purpose::List, control)?.compared)
+        let compare = |sides: [&Side; 2]| {
+            Ok(Trees::read(self, sides, &selection, Purpose::List, control)?.compared)
+        };
+        let algorithms = sides.map(|side| side.manifest().map(Manifest::algorithm));
+        let rehashes = matches!(algorithms, [Some(first), Some(second)] if first != second);
+        // Ignore files are read from the snapshot.
+        if rehashes || selection.gitignore {
+            side::with_files(sides, control, compare)
+        } else {
+            compare(sides)
+        }
     }
 }
 

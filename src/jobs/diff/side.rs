@@ -1,14 +1,16 @@
 //! One side of a comparison, and how a path is told to be one kind or another.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::base::{Code, Context, Error, Result, text};
+use crate::base::{Code, Control, Error, Result, text};
 use crate::fs::paths;
+use crate::jobs::unpack::Archive;
 use crate::model::{Algorithm, Limits, Manifest};
-use crate::snapshot::{MANIFEST, SIGNATURE, Snapshot, TREE};
-use crate::sys::{Dir, Kind, ListBuffer};
+use crate::snapshot::{Snapshot, Trust};
+use crate::sys::Dir;
 
-/// A directory, a snapshot or a manifest, to be compared.
+/// A directory, a snapshot, an archive or a manifest, to be compared.
 #[derive(Debug)]
 pub struct Side {
     pub(super) name: PathBuf,
@@ -19,12 +21,13 @@ pub struct Side {
 pub(super) enum Contents {
     Directory,
     Snapshot(Snapshot, Manifest),
+    Archive(Archive, Manifest),
     Manifest(Manifest),
 }
 
 impl Side {
-    /// A file, or `-` for stdin, is a manifest. A folder that holds a stillframe
-    /// `manifest.json`, `tree` and at most a signature is a snapshot.
+    /// A file is an archive or a manifest, and `-` is a manifest on stdin. A folder is a
+    /// snapshot if [`Snapshot::is_at`] says so.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_within(path, Limits::NONE)
     }
@@ -32,18 +35,20 @@ impl Side {
     /// As [`Self::open`], but a bare manifest is refused at its first entry past `limits`.
     pub fn open_within(path: impl AsRef<Path>, limits: Limits) -> Result<Self> {
         let path = path.as_ref();
-        if path == Path::new("-") || !path.is_dir() {
+        if Archive::is_at(path) {
+            return Self::from_archive(Archive::new(path));
+        } else if path == Path::new("-") || !path.is_dir() {
             let input = paths::open_input(path)?;
             let manifest =
                 Manifest::read_within(input, path, limits).map_err(|error| match error.code() {
-                    Code::InvalidManifest => {
-                        error.with_hint("name a directory, a snapshot, or a manifest made by scan")
-                    }
+                    Code::InvalidManifest => error.with_hint(
+                        "name a directory, a snapshot, an archive, or a manifest made by scan",
+                    ),
                     _ => error,
                 })?;
             return Ok(Self::from_manifest(manifest, path));
         }
-        if !is_snapshot(path)? {
+        if !Snapshot::is_at(path)? {
             return Ok(Self::from_directory(path));
         }
         Ok(Self { name: path.to_owned(), ..Self::from_snapshot(Snapshot::open(path)?)? })
@@ -61,6 +66,13 @@ impl Side {
         Ok(Self { name, contents: Contents::Snapshot(snapshot, manifest) })
     }
 
+    /// What the archive's manifest says. It is unpacked into `TMPDIR` for a comparison that
+    /// needs its files.
+    pub fn from_archive(archive: Archive) -> Result<Self> {
+        let manifest = archive.manifest(&Control::new())?;
+        Ok(Self { name: archive.path().to_owned(), contents: Contents::Archive(archive, manifest) })
+    }
+
     /// `name` stands for the manifest in messages.
     pub fn from_manifest(manifest: Manifest, name: impl Into<PathBuf>) -> Self {
         Self { name: name.into(), contents: Contents::Manifest(manifest) }
@@ -69,7 +81,9 @@ impl Side {
     pub(super) fn manifest(&self) -> Option<&Manifest> {
         match &self.contents {
             Contents::Directory => None,
-            Contents::Snapshot(_, manifest) | Contents::Manifest(manifest) => Some(manifest),
+            Contents::Snapshot(_, manifest)
+            | Contents::Archive(_, manifest)
+            | Contents::Manifest(manifest) => Some(manifest),
         }
     }
 
@@ -85,7 +99,7 @@ impl Side {
         match &self.contents {
             Contents::Directory => paths::open_dir(&self.name),
             Contents::Snapshot(snapshot, _) => snapshot.tree(),
-            Contents::Manifest(_) => Err(Error::about(
+            Contents::Archive(..) | Contents::Manifest(_) => Err(Error::about(
                 Code::Usage,
                 &self.name,
                 "is a manifest, and has no bytes to read",
@@ -94,10 +108,27 @@ impl Side {
         }
     }
 
+    fn with_files<T>(&self, control: &Control, job: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let Contents::Archive(archive, manifest) = &self.contents else { return job(self) };
+        archive.with_snapshot(Trust::default().id(manifest.id()), env::temp_dir(), control, |it| {
+            let unpacked = Self::from_snapshot(Snapshot::open(it.path())?)?;
+            job(&Self { name: self.name.clone(), ..unpacked })
+        })
+    }
+
     /// A snapshot's files, if it still has them.
     pub(super) fn tree(&self) -> Option<Dir> {
         self.snapshot()?.tree().ok()
     }
+}
+
+/// Runs `job` on the sides, with each archive unpacked for the while.
+pub(super) fn with_files<T>(
+    [before, after]: [&Side; 2],
+    control: &Control,
+    job: impl FnOnce([&Side; 2]) -> Result<T>,
+) -> Result<T> {
+    before.with_files(control, |before| after.with_files(control, |after| job([before, after])))
 }
 
 /// Chooses the hash that needs the least reading. A bare manifest has no files to
@@ -122,24 +153,4 @@ pub(super) fn common_algorithm(sides: [&Side; 2]) -> Result<Algorithm> {
     let listed = sides.iter().filter_map(|side| Some(side.manifest()?.algorithm()));
     // Hashes of two directories never leave the process, so the faster one will do.
     Ok(bare.into_iter().flatten().chain(listed).next().unwrap_or(Algorithm::Blake3))
-}
-
-fn is_snapshot(path: &Path) -> Result<bool> {
-    let dir = paths::open_dir(path)?;
-    let mut parts = 0;
-    let mut others = 0;
-    let listed = dir.list(&mut ListBuffer::default(), |name, kind, _| match kind {
-        Kind::Directory if name == TREE => parts += 1,
-        Kind::File if name == MANIFEST => parts += 1,
-        Kind::File if name == SIGNATURE => {}
-        _ => others += 1,
-    });
-    // The scan reports a directory that cannot be listed, or opens it if it is a workspace.
-    if listed.is_err() || (parts, others) != (2, 0) {
-        return Ok(false);
-    }
-    // Other programs have a manifest.json too. Only the format's name is looked for,
-    // so that a damaged manifest of ours is reported and not compared as a plain file.
-    let origin = path.join(MANIFEST);
-    Manifest::is_meant(&dir.open_file(MANIFEST).cannot("read", &origin)?, &origin)
 }

@@ -9,16 +9,15 @@ use std::path::Path;
 
 use tar::EntryType;
 
-use super::Unpack;
-use super::spool::Spool;
+use super::spool::{Room, Spool};
 use crate::base::{Code, Control, Error, Name, Result, text};
 use crate::formats::delta::{self, HEADER, MANIFEST_DELTA, MAX_HEADER_BYTES, Rebuilt};
 use crate::formats::tar::{Member, Members, invalid};
-use crate::model::{MAX_MANIFEST_BYTES, Manifest};
+use crate::model::{Limits, MAX_MANIFEST_BYTES, Manifest};
 use crate::snapshot::{
-    MANIFEST, MAX_SIGNATURE_BYTES, SIGNATURE, Snapshot, Trusted, refuse_unsound,
+    MANIFEST, MAX_SIGNATURE_BYTES, SIGNATURE, Snapshot, Trust, Trusted, refuse_unsound,
 };
-use crate::store::{Base, Destination, Store};
+use crate::store::{Base, Store};
 
 /// A manifest that is trusted, and its signature.
 pub(super) struct Head {
@@ -26,36 +25,30 @@ pub(super) struct Head {
     pub(super) signature: Option<Vec<u8>>,
 }
 
-impl Unpack {
-    /// If the stream is a delta, reads its header and opens its base.
-    pub(super) fn open_base(
-        &self,
-        members: &mut Members,
-        destination: &Destination,
-    ) -> Result<Option<Snapshot>> {
-        let origin = members.origin;
-        let Some(size) = next_if_file(members, HEADER, MAX_HEADER_BYTES)? else { return Ok(None) };
-        let id = delta::parse_header(&members.content(size)?, origin)?;
-        let store = match (&self.base_store, destination) {
-            (Some(store), _) | (None, Destination::Store(store)) => store.clone(),
-            (None, Destination::Path(_)) => Store::from_env()?,
-        };
-        store.open_base(id)?.map(Some).ok_or_else(|| {
-            let shown = text::quote(store.path());
-            let problem = format!("is a delta, and needs {id}, which is not in the store {shown}");
-            Error::about(Code::NotFound, origin, problem).with_hint(
-                "unpack that snapshot into the store first, or pack this one without --base",
-            )
-        })
-    }
+/// If the stream is a delta, reads its header and opens its base, in `store` or the user's own.
+pub(super) fn open_base(members: &mut Members, store: Option<&Store>) -> Result<Option<Snapshot>> {
+    let origin = members.origin;
+    let Some(size) = next_if_file(members, HEADER, MAX_HEADER_BYTES)? else { return Ok(None) };
+    let id = delta::parse_header(&members.content(size)?, origin)?;
+    let store = store.cloned().map_or_else(Store::from_env, Ok)?;
+    store.open_base(id)?.map(Some).ok_or_else(|| {
+        let shown = text::quote(store.path());
+        let problem = format!("is a delta, and needs {id}, which is not in the store {shown}");
+        Error::about(Code::NotFound, origin, problem)
+            .with_hint("unpack that snapshot into the store first, or pack this one without --base")
+    })
+}
 
-    pub(super) fn read_head(
-        &self,
+impl Head {
+    /// With no `trust`, anyone's manifest is accepted.
+    pub(super) fn read(
         members: &mut Members,
         base: Option<&Base>,
-        destination: &Destination,
+        trust: Option<&Trust>,
+        limits: Limits,
+        room: Room,
         control: &Control,
-    ) -> Result<Head> {
+    ) -> Result<Self> {
         let origin = members.origin;
         let name = if base.is_some() { MANIFEST_DELTA } else { MANIFEST };
         let Some(size) = next_if_file(members, name, MAX_MANIFEST_BYTES)? else {
@@ -71,21 +64,23 @@ impl Unpack {
             None => Box::new(content),
         };
         let shown = origin.join(MANIFEST);
-        let text = Spool::screen(input, &shown, self.limits, destination)?;
+        let text = Spool::screen(input, &shown, limits, room)?;
+        let any = Trust::default().id(text.id);
+        let trust = trust.unwrap_or(&any);
         members.end_content(size)?;
         let signature = next_if_file(members, SIGNATURE, MAX_SIGNATURE_BYTES)?;
         let signature = signature.map(|size| members.content(size)).transpose()?;
 
         if text.is_large() {
-            self.trust.check(&text, text.id, signature.as_deref(), &origin.join(SIGNATURE))?;
+            trust.check(&text, text.id, signature.as_deref(), &origin.join(SIGNATURE))?;
         }
-        let manifest = Manifest::read_claims(text.reader(), &shown, self.limits)?;
-        let trusted = Trusted::new(manifest, signature.as_deref(), origin, &self.trust, control)?;
+        let manifest = Manifest::read_claims(text.reader(), &shown, limits)?;
+        let trusted = Trusted::new(manifest, signature.as_deref(), origin, trust, control)?;
         refuse_unsound(signature.as_deref(), &trusted)?;
         if text.id != trusted.summary.id {
             return Err(invalid(origin, "holds a manifest that is not in its canonical form"));
         }
-        Ok(Head { trusted, signature })
+        Ok(Self { trusted, signature })
     }
 }
 

@@ -1,18 +1,14 @@
-//! Takes members into a tree: each entry of a trusted manifest once, and nothing else.
-//!
-//! A member's name only looks up its entry. Paths, modes, times and links on
-//! disk all come from the manifest.
+//! Takes members into a tree. Only the bytes of files come from them: paths, modes, times
+//! and links on disk all come from the manifest.
 
 use std::mem;
 use std::path::Path;
 
-use tar::EntryType;
-
+use super::checklist::{Checklist, Fit};
 use crate::base::{RelPath, Result, pool};
-use crate::formats::tar::{Member, Members, PUBLIC, invalid};
+use crate::formats::tar::{Members, invalid};
 use crate::fs::{Tree, Writer};
-use crate::model::{Entry, FileNode, Hash, Manifest, Node, Placed};
-use crate::snapshot::TREE;
+use crate::model::{FileNode, Hash, Manifest};
 use crate::store::BaseFiles;
 
 /// Creating a file costs more than filling it, so files up to this size are
@@ -24,18 +20,20 @@ const BATCH_FILES: usize = 4096;
 pub(super) struct Intake<'a> {
     manifest: &'a Manifest,
     tree: &'a Tree<'a>,
-    /// For each entry, whether its member has come.
-    seen: Vec<bool>,
-    /// The mode of the member `tree/`.
-    top_mode: Option<u32>,
+    pub(super) checklist: Checklist<'a>,
     batch: Vec<(&'a RelPath, &'a FileNode, Vec<u8>)>,
     batch_bytes: u64,
 }
 
 impl<'a> Intake<'a> {
     pub(super) fn new(manifest: &'a Manifest, tree: &'a Tree<'a>) -> Self {
-        let seen = vec![false; manifest.entries.len()];
-        Self { manifest, tree, seen, top_mode: None, batch: Vec::new(), batch_bytes: 0 }
+        Self {
+            manifest,
+            tree,
+            checklist: Checklist::new(manifest),
+            batch: Vec::new(),
+            batch_bytes: 0,
+        }
     }
 
     /// Takes every member that is left.
@@ -43,7 +41,12 @@ impl<'a> Intake<'a> {
         let mut writer = self.tree.writer();
         while let Some(member) = members.next()? {
             self.tree.control.check()?;
-            match self.admit(&member, members.origin)? {
+            let file = match self.checklist.tick(&member, members.origin)? {
+                Fit::Top => None,
+                Fit::Entry(entry) => entry.file().map(|node| (&entry.path, node)),
+                Fit::Differs(_, error) => return Err(error),
+            };
+            match file {
                 Some((path, node)) if node.size > CHUNK => {
                     self.stream(path, node, members, &mut writer)?
                 }
@@ -60,65 +63,11 @@ impl<'a> Intake<'a> {
         self.write_batch(members.origin)
     }
 
-    /// Whether the member of the entry at `index` has not come.
-    pub(super) fn lacks(&self, index: usize) -> bool {
-        !self.seen[index]
-    }
-
     /// Checks that nothing is missing, and tells whether everyone may read the snapshot.
-    /// A delta needs only those files that its base does not have.
     pub(super) fn finish(self, base: Option<&BaseFiles>, origin: &Path) -> Result<bool> {
-        let is_file = |index: usize| self.manifest.entries[index].file().is_some();
-        let is_needed = |index| base.is_none_or(|base| is_file(index) && !base.has(index));
-        let missing = (0..self.seen.len()).find(|&index| self.lacks(index) && is_needed(index));
-        match (missing, self.top_mode) {
-            (Some(missing), _) => {
-                let path = &self.manifest.entries[missing].path;
-                Err(invalid(origin, format!("lacks {path}")).with_paths([path]))
-            }
-            (None, None) => Err(invalid(origin, "lacks the directory \"tree\"")),
-            (None, Some(mode)) => Ok(mode & PUBLIC == PUBLIC),
-        }
-    }
-
-    /// Matches a member to its entry, and gives the file whose content comes next.
-    fn admit(
-        &mut self,
-        member: &Member,
-        origin: &Path,
-    ) -> Result<Option<(&'a RelPath, &'a FileNode)>> {
-        let refuse = |problem: &str| Err(invalid(origin, format!("holds {member}{problem}")));
-        let is_bare = |kind| member.kind == kind && member.size == 0;
-        let entries = &self.manifest.entries;
-        let index = match member.name.strip_prefix(TREE.as_bytes()) {
-            Some([]) if is_bare(EntryType::Directory) => {
-                return self.top_mode.replace(member.mode).map_or(Ok(None), |_| refuse(" twice"));
-            }
-            Some([b'/', path @ ..]) => {
-                RelPath::exact(path).and_then(|at| Entry::find(entries, &at))
-            }
-            _ => None,
-        };
-        let Some(index) = index else { return refuse(", which its manifest does not list") };
-        if mem::replace(&mut self.seen[index], true) {
-            return refuse(" twice");
-        }
-        match &entries[index].node {
-            Node::Directory { .. } if is_bare(EntryType::Directory) => Ok(None),
-            Node::Symlink { link } if is_bare(EntryType::Symlink) => match **link == member.link {
-                true => Ok(None),
-                false => refuse(" with another link text than is listed"),
-            },
-            Node::File(node) if member.kind == EntryType::Regular => {
-                if member.size != node.size {
-                    refuse(&format!(" with {} bytes, but lists {}", member.size, node.size))
-                } else if !member.may_have_mtime(node.mtime_on_disk()) {
-                    refuse(" with another mtime than is listed")
-                } else {
-                    Ok(Some((&entries[index].path, node)))
-                }
-            }
-            _ => refuse(" as another kind of entry than is listed"),
+        match self.checklist.missing(base).next().map(|entry| &entry.path) {
+            Some(path) => Err(invalid(origin, format!("lacks {path}")).with_paths([path])),
+            None => self.checklist.is_public(origin),
         }
     }
 

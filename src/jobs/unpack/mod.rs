@@ -1,5 +1,7 @@
 //! Turns an archive or an image back into a snapshot: trust, take in, seal, publish.
 
+mod archive;
+mod checklist;
 mod head;
 mod intake;
 mod spool;
@@ -10,8 +12,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
+pub use self::archive::Archive;
+pub(crate) use self::checklist::{Checklist, Fit};
 use self::head::Head;
 use self::intake::Intake;
+use self::spool::Room;
 use crate::base::{Code, Control, Error, Result};
 use crate::formats::oci::{Image, Layers};
 use crate::formats::tar::Members;
@@ -132,10 +137,15 @@ impl Unpack {
         control: &Control,
         take_rest: impl FnOnce(&mut Intake, usize) -> Result<()>,
     ) -> Result<Unpacked> {
-        let base = self.open_base(members, destination)?;
+        let stored = match destination {
+            Destination::Store(store) => Some(store),
+            Destination::Path(_) => None,
+        };
+        let base = head::open_base(members, self.base_store.as_ref().or(stored))?;
         let base = base.as_ref().map(Base::read).transpose()?;
+        let room = Room::beside(destination);
         let Head { trusted: Trusted { manifest, mut summary }, signature } =
-            self.read_head(members, base.as_ref(), destination, control)?;
+            Head::read(members, base.as_ref(), Some(&self.trust), self.limits, room, control)?;
         control.expect_bytes(summary.totals.bytes);
         let output_dir = destination.output_dir(control)?;
         let draft = Draft::begin(&output_dir, destination.path(), control)?;
@@ -143,8 +153,9 @@ impl Unpack {
         let mut intake = Intake::new(&manifest, &tree);
         intake.take(members)?;
         take_rest(&mut intake, manifest.roots.len())?;
-        let from_base =
-            base.as_ref().map(|base| base.find(&manifest, |at| intake.lacks(at), control));
+        let from_base = base
+            .as_ref()
+            .map(|base| base.find(&manifest, |at| intake.checklist.lacks(at), control));
         let from_base = from_base.transpose()?;
         let widest_mode = if intake.finish(from_base.as_ref(), origin)? { 0o777 } else { 0o700 };
         let manifest = &manifest;
@@ -169,6 +180,7 @@ impl Unpack {
                     mode,
                     widest_mode,
                     share: true,
+                    written: Vec::new(),
                     source,
                     previous,
                 };

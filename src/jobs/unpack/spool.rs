@@ -11,8 +11,23 @@ use crate::snapshot::{MANIFEST, Signed};
 use crate::store::Destination;
 use crate::sys::File;
 
-/// Text up to this size stays in memory, and may be parsed before it is trusted.
+/// Text up to this size may be parsed before it is trusted.
 const SMALL: usize = 2 << 20;
+
+/// Where the text may wait.
+#[derive(Clone, Copy)]
+pub(super) struct Room<'a> {
+    pub(super) memory_bytes: usize,
+    /// The rest goes to the volume of this.
+    pub(super) destination: &'a Destination,
+}
+
+impl<'a> Room<'a> {
+    /// For a snapshot that is about to be written there anyway.
+    pub(super) fn beside(destination: &'a Destination) -> Self {
+        Self { memory_bytes: SMALL, destination }
+    }
+}
 
 /// The text of a manifest that has no bad byte, and is within the limits.
 pub(super) struct Spool {
@@ -26,7 +41,7 @@ pub(super) struct Spool {
 #[derive(Default)]
 struct Text {
     start: Vec<u8>,
-    /// A file without a name, on the volume that the snapshot is meant for.
+    /// A file without a name.
     rest: Option<(File, OutputDir)>,
 }
 
@@ -35,17 +50,17 @@ impl Spool {
         input: impl Read,
         origin: &Path,
         limits: Limits,
-        destination: &Destination,
+        room: Room,
     ) -> Result<Self> {
         let mut text = Text::default();
-        let mut input = Measured::new(Recorder { input, text: &mut text, destination });
+        let mut input = Measured::new(Recorder { input, text: &mut text, room });
         let digest = Manifest::screen(&mut input, origin, limits)?;
         let id = Id(input.take_measure().0.hash);
         Ok(Self { text, id, digest })
     }
 
     pub(super) fn is_large(&self) -> bool {
-        self.text.rest.is_some()
+        self.text.rest.is_some() || self.text.start.len() > SMALL
     }
 
     /// The text from its start.
@@ -68,14 +83,14 @@ impl Signed for Spool {
 }
 
 impl Text {
-    fn append(&mut self, bytes: &[u8], destination: &Destination) -> Result<()> {
-        if self.rest.is_none() && self.start.len() + bytes.len() <= SMALL {
+    fn append(&mut self, bytes: &[u8], room: Room) -> Result<()> {
+        if self.rest.is_none() && self.start.len() + bytes.len() <= room.memory_bytes {
             self.start.extend(bytes);
             return Ok(());
         }
         let (file, folder) = match &mut self.rest {
             Some(rest) => rest,
-            none => none.insert(unnamed_file(destination.output_dir(&Control::new())?)?),
+            none => none.insert(unnamed_file(room.destination.output_dir(&Control::new())?)?),
         };
         (&*file).write_all(bytes).cannot("write in", &folder.path)
     }
@@ -93,13 +108,13 @@ fn unnamed_file(folder: OutputDir) -> Result<(File, OutputDir)> {
 struct Recorder<'a, R> {
     input: R,
     text: &'a mut Text,
-    destination: &'a Destination,
+    room: Room<'a>,
 }
 
 impl<R: Read> Read for Recorder<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
-        self.text.append(&buffer[..count], self.destination).map_err(io::Error::other)?;
+        self.text.append(&buffer[..count], self.room).map_err(io::Error::other)?;
         Ok(count)
     }
 }

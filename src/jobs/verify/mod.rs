@@ -1,18 +1,22 @@
 //! Checks who signed a snapshot, and then that a tree matches its manifest.
 
+mod archive;
 mod damage;
+mod followed;
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use self::archive::ArchiveCheck;
 use self::damage::Damaged;
 use super::only::{self, Piece};
+use super::unpack::Archive;
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::{Cursor, paths};
 use crate::git::DOT_GIT;
 use crate::model::{Difference, Field, Manifest, Modes, Node, Role, Root, Totals};
-use crate::select::{Filter, RootPlan, Selection};
+use crate::select::{Filter, RootPlan, Selection, Symlinks};
 use crate::snapshot::{self, Snapshot, Summary, Trust, Trusted};
 use crate::snapshot::{Comparison, check_each};
 use crate::sys::{Dir, Kind, ListBuffer};
@@ -76,41 +80,63 @@ impl Verify {
     /// For a stored snapshot, [`Error::shared_with`] gives the others that have its damage.
     pub fn run(&self, snapshot: &Snapshot, control: &Control) -> Result<Verified> {
         let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
-        let only = only::paths(&manifest, &self.only)?;
-        control.expect_bytes(Totals::of(only.iter().flat_map(|path| manifest.subtree(path))).bytes);
-        let check_own = |checked: &[RelPath]| {
+        let check_own = |paths: &[RelPath]| {
             let damaged = Damaged { snapshot, manifest: &manifest };
-            check_each(snapshot, &manifest, checked, !self.ignore_modes, control)
+            check_each(snapshot, &manifest, paths, !self.ignore_modes, control)
                 .map_err(|error| damaged.explain(error, control))
         };
-        let mut warnings = Vec::from_iter(manifest.dangling_links_warning(None));
-        match &self.tree {
-            None => check_own(&only)?,
-            Some((directory, selection)) => {
-                let tree = snapshot.tree().ok();
-                let mut selection =
-                    selection.for_comparison(directory, &manifest, tree.as_ref(), control)?;
-                selection.include_git |=
-                    manifest.content().any(|entry| entry.path.name() == Some(DOT_GIT));
-                let filter = Filter::new(&selection)?;
-                let pieces = Piece::at(&manifest, &only);
-                let is_named = |piece: &&Piece| only.contains(piece.path);
-                if let Some(made) = pieces.iter().find(|p| p.root.role == Role::Git && is_named(p))
-                {
-                    let problem = "is in a made .git, which git rewrites when it is used";
-                    return Err(Error::about(Code::Usage, made.path, problem)
-                        .with_hint("leave out --tree to check the snapshot's own"));
-                }
-                for piece in self.check_other(&manifest, pieces, directory, &filter, control)? {
-                    check_own(std::slice::from_ref(piece.path))?;
-                    let mount = &piece.root.target;
-                    warnings.push(format!(
-                        "{mount} is an empty mount point, so the snapshot's copy was checked"
-                    ));
-                }
-            }
-        }
+        let warnings = self.check(&manifest, snapshot.tree().ok(), check_own, control)?;
         Ok(Verified { summary, warnings })
+    }
+
+    /// As [`Self::run`]. The archive is read once, and nothing is extracted.
+    pub fn run_on_archive(&self, archive: &Archive, control: &Control) -> Result<Verified> {
+        archive.read(Some(&self.trust), control, |Trusted { manifest, summary }, base, members| {
+            let manifest = &manifest;
+            let checks_modes = !self.ignore_modes;
+            let check_own = |paths: &[RelPath]| {
+                ArchiveCheck { manifest, base, paths, checks_modes, control }.run(members)
+            };
+            Ok(Verified { summary, warnings: self.check(manifest, None, check_own, control)? })
+        })
+    }
+
+    /// `check_own` checks the snapshot's own files at some paths. Returns the warnings.
+    fn check(
+        &self,
+        manifest: &Manifest,
+        own_tree: Option<Dir>,
+        check_own: impl FnOnce(&[RelPath]) -> Result<()>,
+        control: &Control,
+    ) -> Result<Vec<String>> {
+        let only = only::paths(manifest, &self.only)?;
+        control.expect_bytes(Totals::of(only.iter().flat_map(|path| manifest.subtree(path))).bytes);
+        let Some((directory, selection)) = &self.tree else {
+            return check_own(&only)
+                .map(|()| Vec::from_iter(manifest.dangling_links_warning(None)));
+        };
+        let mut selection =
+            selection.for_comparison(directory, manifest, own_tree.as_ref(), control)?;
+        selection.include_git |= manifest.content().any(|entry| entry.path.name() == Some(DOT_GIT));
+        let filter = Filter::new(&selection)?;
+        let pieces = Piece::at(manifest, &only);
+        let is_named = |piece: &&Piece| only.contains(piece.path);
+        if let Some(made) = pieces.iter().find(|p| p.root.role == Role::Git && is_named(p)) {
+            let problem = "is in a made .git, which git rewrites when it is used";
+            return Err(Error::about(Code::Usage, made.path, problem)
+                .with_hint("leave out --tree to check the snapshot's own"));
+        }
+        let unbound = self.check_other(manifest, pieces, directory, &filter, control)?;
+        if !unbound.is_empty() {
+            check_own(&Vec::from_iter(unbound.iter().map(|piece| piece.path.clone())))?;
+        }
+        let warning = |piece: &Piece| {
+            format!(
+                "{} is an empty mount point, so the snapshot's copy was checked",
+                piece.root.target
+            )
+        };
+        Ok(unbound.iter().map(warning).collect())
     }
 
     /// Compares `directory`, and returns the mounts that are only empty mount points there.
@@ -145,8 +171,23 @@ impl Verify {
             };
             let nested = piece.nested().map(|inner| inner.path.clone()).collect();
             let plan = RootPlan { nested, ..RootPlan::plain(piece.path.clone()) };
-            let found = comparison.run_within(plan)?.into_iter();
-            differences.extend(found.filter(|found| !is_expected(manifest, root, found)));
+            let found = if filter.selection.symlinks == Some(Symlinks::Follow) {
+                let mut found = followed::differences(
+                    manifest,
+                    piece.path,
+                    directory,
+                    &filter.selection,
+                    control,
+                )?;
+                found.retain(|found| !(self.ignore_modes && found.fields == [Field::Mode]));
+                found
+                    .retain(|found| !plan.nested.iter().any(|inner| found.path.starts_with(inner)));
+                found
+            } else {
+                comparison.run_within(plan)?
+            };
+            differences
+                .extend(found.into_iter().filter(|found| !is_expected(manifest, root, found)));
         }
         // Where a whole root is missing, so are those in it, and each of them says so again.
         differences.sort_by(|a: &Difference, b| a.path.cmp(&b.path));

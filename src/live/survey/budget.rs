@@ -42,8 +42,8 @@ pub(super) struct Budget {
 
 impl Budget {
     pub(super) fn new(mut limits: Limits, purpose: Purpose) -> Self {
-        let max_read_bytes =
-            (purpose == Purpose::Rest).then(|| std::mem::replace(&mut limits.max_bytes, u64::MAX));
+        let max_read_bytes = (purpose != Purpose::Content)
+            .then(|| std::mem::replace(&mut limits.max_bytes, u64::MAX));
         let (entries, bytes, overflow, read_bytes) = Default::default();
         Self { limits, entries, bytes, overflow, max_read_bytes, read_bytes }
     }

@@ -9,7 +9,7 @@ use crate::model::Hash;
 use crate::sys::{Identity, Inode};
 
 /// Part of every cache key, so that no release reads another's layout.
-pub(crate) const LAYOUT: u32 = 2;
+pub(crate) const LAYOUT: u32 = 3;
 
 pub(crate) fn write(records: &[Record], out: &mut dyn Write) -> io::Result<()> {
     let mut block = Vec::from((records.len() as u64).to_le_bytes());
@@ -56,7 +56,13 @@ fn encode(Record { path, identity, content }: &Record, out: &mut Vec<u8>) {
         Content::Directory(listing) => {
             out.push(b'd');
             out.extend(
-                [listing.settled, listing.left_out_git, listing.left_out_special].map(u8::from),
+                [
+                    listing.settled,
+                    listing.left_out_git,
+                    listing.left_out_special,
+                    listing.left_out_log,
+                ]
+                .map(u8::from),
             );
             out.extend(listing.ignore_token.to_le_bytes());
             out.extend(listing.group.to_le_bytes());
@@ -120,7 +126,8 @@ impl<'a> Input<'a> {
     fn content(&mut self) -> Option<Content> {
         Some(match self.array()? {
             [b'd'] => {
-                let [settled, left_out_git, left_out_special] = self.array()?.map(|flag| flag != 0);
+                let [settled, left_out_git, left_out_special, left_out_log] =
+                    self.array()?.map(|flag| flag != 0);
                 let ignore_token = self.u64()?;
                 let group = self.u32()?;
                 Content::Directory(Listing {
@@ -129,6 +136,7 @@ impl<'a> Input<'a> {
                     group,
                     left_out_git,
                     left_out_special,
+                    left_out_log,
                 })
             }
             [b'm'] => Content::MountPoint { settled: self.array()? != [0] },

@@ -9,7 +9,7 @@ use itertools::EitherOrBoth::{Both, Left, Right};
 use itertools::merge_join_by;
 
 use super::worker::{Claim, Item, ListedDir, Visit, WalkTask, Worker};
-use super::{Cause, Content, Listing, Pass, Record, Refusal, Rules, Sink, Watching};
+use super::{Cause, Content, Listing, Pass, Purpose, Record, Refusal, Rules, Sink, Watching};
 use crate::base::pool::BATCH;
 use crate::base::{Context, Name, RelPath, Result, seam};
 use crate::fs::Cursor;
@@ -18,8 +18,8 @@ use crate::live::busy::Coverage;
 use crate::live::evidence::{BRIEF_WAIT, Evidence};
 use crate::live::watch::Watch;
 use crate::live::{Names, tick};
-use crate::model::Placed;
-use crate::select::{IGNORE_FILE, Scope};
+use crate::model::{LogSuffix, Placed};
+use crate::select::{IGNORE_FILE, Omission, Scope};
 use crate::sys::inotify::Writes;
 use crate::sys::{self, Dir, Identity, Kind, OsError, Stat};
 
@@ -32,6 +32,7 @@ pub(super) fn top(pass: &Pass, root: usize, rules: Rules) -> WalkTask {
         scope: pass.filter.scope(&pass.plan.roots[root]),
         is_unmoved: true,
         has_same_names: true,
+        left_out_log: false,
         rules,
         volume: Arc::default(),
     };
@@ -93,7 +94,8 @@ impl<S: Sink> Worker<'_, S> {
         let path = visit.path;
         let parent = visit.parent;
         seam!(pass.plan.control, Opening, path);
-        let opened = cursor.enter(path.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
+        let real = parent.scope.real(path);
+        let opened = cursor.enter(real.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
         let (dir, stat) = match opened {
             Err(cause) if cause.is_gone_or_replaced() => return self.defer(visit),
             Err(OsError::Denied) => {
@@ -117,6 +119,7 @@ impl<S: Sink> Worker<'_, S> {
             scope,
             is_unmoved: visit.is_unmoved(&now),
             has_same_names: false,
+            left_out_log: false,
             rules: parent.rules,
             volume: if is_on_same_device { Arc::clone(&parent.volume) } else { Arc::default() },
         };
@@ -137,6 +140,7 @@ impl<S: Sink> Worker<'_, S> {
 
         let items = match before {
             Some(before) if last == LastListing::Holds && listed.rules == Rules::Same => {
+                listed.left_out_log = before.listing.left_out_log;
                 self.known_items(&listed, before.below)
             }
             before => {
@@ -239,6 +243,7 @@ impl<S: Sink> Worker<'_, S> {
             Err(OsError::Denied) => return self.refuse(visit, now, Refusal::Denied).map(|()| None),
             found => found.cannot("list", path)?,
         };
+        listed.left_out_log = listing.left_out_log;
         // A cancellation cuts the listing short.
         self.pass.plan.control.check()?;
         seam!(self.pass.plan.control, Listed, path);
@@ -267,6 +272,7 @@ impl<S: Sink> Worker<'_, S> {
         }
         let filter = self.pass.filter;
         let mut listed = Vec::new();
+        let is_for_listing = self.pass.plan.purpose == Purpose::Listing;
         let control = &self.pass.plan.control;
         let mut add = |name: Name, kind, inode| {
             // Many patterns against a wide directory can take minutes.
@@ -274,12 +280,15 @@ impl<S: Sink> Worker<'_, S> {
                 return;
             }
             let child = path.child(name);
-            if filter.selects(scope, &child, kind) {
-                listed.push((child, inode));
-            } else {
-                listing.left_out_git |= name == DOT_GIT && !filter.selection.include_git;
-                listing.left_out_special |=
-                    kind == Kind::Special && filter.selects(scope, &child, Kind::File);
+            let Some(omission) = filter.omission(scope, &child, kind) else {
+                return listed.push((child, inode));
+            };
+            listing.left_out_git |= omission == Omission::Git;
+            listing.left_out_special |=
+                omission == Omission::Special && filter.selects(scope, &child, Kind::File);
+            listing.left_out_log |= LogSuffix::ends(name.as_bytes());
+            if is_for_listing && !scope.root.is_search() {
+                self.report.left_out.push((child, omission));
             }
         };
         match known {

@@ -13,10 +13,14 @@ use crate::select::git::points_out;
 use crate::sys::{Dir, Identity, Kind, OsError, Stat};
 
 /// What is left to do for an entry after the first look.
-enum Next {
+pub(super) enum Next {
     Nothing,
-    /// With the identity that was seen, unless the directory is only passed through.
-    List(Option<Identity>),
+    List {
+        /// The identity that was seen, unless the directory is only passed through.
+        seen: Option<Identity>,
+        /// Takes the place of its parent, if a link leads to it.
+        parent: Option<Arc<ListedDir>>,
+    },
     /// A large file is a task of its own, so that its neighbours do not wait for it.
     ReadAlone,
 }
@@ -30,7 +34,8 @@ impl<S: Sink> Worker<'_, S> {
         more: &mut Vec<WalkTask>,
     ) -> Result<()> {
         // This thread may have to open the path anew, and it may lead elsewhere by now.
-        let entered = cursor.enter(parent.path.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
+        let real = parent.scope.real(&parent.path);
+        let entered = cursor.enter(real.borrowed()).and_then(|dir| Ok((dir, dir.stat()?)));
         let dir = match entered {
             Ok((dir, stat)) => (stat.identity.inode == parent.inode).then_some(dir),
             Err(cause) if cause.is_gone_or_replaced() || cause == OsError::Denied => None,
@@ -38,16 +43,18 @@ impl<S: Sink> Worker<'_, S> {
         };
         let is_alone = items.len() == 1;
         let mut subdirectories = Vec::new();
+        let mut link_cursor = Cursor::new(&self.pass.plan.top);
         for item in items {
             let visit = Visit::new(self.pass, parent, &item);
             let (Some(dir), Some(name)) = (dir, visit.path.name()) else {
                 self.defer(visit)?;
                 continue;
             };
-            match self.entry(dir, name, visit, is_alone)? {
+            match self.entry(dir, name, visit, is_alone, &mut link_cursor)? {
                 Next::Nothing => {}
-                Next::List(seen) => {
-                    subdirectories.push(WalkTask::Directory(Arc::clone(parent), item, seen));
+                Next::List { seen, parent: stand_in } => {
+                    let parent = stand_in.unwrap_or_else(|| Arc::clone(parent));
+                    subdirectories.push(WalkTask::Directory(parent, item, seen));
                 }
                 Next::ReadAlone => more.push(WalkTask::Entries(Arc::clone(parent), vec![item])),
             }
@@ -57,24 +64,49 @@ impl<S: Sink> Worker<'_, S> {
         Ok(())
     }
 
-    fn entry(&mut self, dir: &Dir, name: Name, visit: Visit, is_alone: bool) -> Result<Next> {
+    fn entry(
+        &mut self,
+        dir: &Dir,
+        name: Name,
+        visit: Visit,
+        is_alone: bool,
+        link_cursor: &mut Cursor,
+    ) -> Result<Next> {
         if !visit.is_covered(self.pass) {
             return Ok(self.pass_over(visit));
         }
-        let path = visit.path;
-        let root = visit.root();
-        seam!(self.pass.plan.control, Looking, path);
+        seam!(self.pass.plan.control, Looking, visit.path);
         let stat = match dir.stat_child(name) {
             Ok(stat) => stat,
             Err(cause) => return self.absent(visit, cause).map(|()| Next::Nothing),
         };
+        match (visit.root().symlinks, stat.identity.kind()) {
+            (Symlinks::Follow, Kind::Symlink) => {
+                self.follow(link_cursor, name, visit, &stat, is_alone)
+            }
+            (Symlinks::Follow, _) => self.take_unlinked(dir, name, visit, &stat, is_alone),
+            _ => self.take(dir, name, visit, &stat, is_alone),
+        }
+    }
+
+    /// Takes the entry `name` in `dir` under the path of `visit`.
+    pub(super) fn take(
+        &mut self,
+        dir: &Dir,
+        name: Name,
+        visit: Visit,
+        stat: &Stat,
+        is_alone: bool,
+    ) -> Result<Next> {
+        let path = visit.path;
+        let root = visit.root();
         let now = stat.identity;
         let is_large = now.kind() == Kind::File && now.size >= SOLO_FROM;
         if is_large && !is_alone && visit.proof(&now).is_none() {
             return Ok(Next::ReadAlone);
         }
         self.count(visit, &now);
-        if let Some(refusal) = self.objection(dir, visit, &stat)? {
+        if let Some(refusal) = self.objection(dir, name, visit, stat)? {
             return self.refuse(visit, now, refusal).map(|()| Next::Nothing);
         }
         let is_mount_point = self.pass.filter.selection.one_file_system
@@ -82,8 +114,8 @@ impl<S: Sink> Worker<'_, S> {
             && !root.source.is_within(path);
         match now.kind() {
             Kind::Directory if is_mount_point => self.mount_point(dir, name, visit, now)?,
-            Kind::Directory => return Ok(Next::List(Some(now))),
-            Kind::File => self.file(dir, name, visit, &stat)?,
+            Kind::Directory => return Ok(Next::List { seen: Some(now), parent: None }),
+            Kind::File => self.file(dir, name, visit, stat)?,
             Kind::Symlink => self.link(dir, name, visit, now)?,
             Kind::Special => self.refuse(visit, now, Refusal::Special)?,
         }
@@ -98,18 +130,22 @@ impl<S: Sink> Worker<'_, S> {
         let coverage = &self.pass.round.coverage;
         let is_directory = matches!(record.content, Content::Directory(_));
         if !matches!(coverage, Coverage::Quiet(_)) {
-            return if is_directory { Next::List(None) } else { Next::Nothing };
+            return if is_directory { self.pass_through(visit) } else { Next::Nothing };
         }
         self.count(visit, &record.identity);
         let below = &records[index + 1..Record::end_of(records, index)];
         if below.iter().any(|record| coverage.covers(&record.path)) {
-            return Next::List(None);
+            return self.pass_through(visit);
         }
         // A directory in which all is busy is not opened, since it may be gone by now.
         below
             .iter()
             .for_each(|record| self.count(Visit { path: &record.path, ..visit }, &record.identity));
         Next::Nothing
+    }
+
+    fn pass_through(&self, visit: Visit) -> Next {
+        Next::List { seen: None, parent: self.parent_on_last_way(visit) }
     }
 
     fn absent(&mut self, visit: Visit, cause: OsError) -> Result<()> {
@@ -124,7 +160,13 @@ impl<S: Sink> Worker<'_, S> {
         }
     }
 
-    fn objection(&self, dir: &Dir, visit: Visit, stat: &Stat) -> Result<Option<Refusal>> {
+    fn objection(
+        &self,
+        dir: &Dir,
+        name: Name,
+        visit: Visit,
+        stat: &Stat,
+    ) -> Result<Option<Refusal>> {
         let path = visit.path;
         let root = visit.root();
         let kind = stat.identity.kind();
@@ -145,8 +187,10 @@ impl<S: Sink> Worker<'_, S> {
             Some(Refusal::LinkOnTheWay)
         } else if kind == Kind::Symlink && root.symlinks == Symlinks::Reject {
             Some(Refusal::Link)
-        } else if points_out(dir, path, kind)? {
+        } else if points_out(dir, name, path, kind)? {
             Some(Refusal::GitPointer)
+        } else if kind == Kind::File {
+            self.missing_log(dir, name, visit).map(Refusal::MissingLog)
         } else {
             None
         })

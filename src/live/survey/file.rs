@@ -58,6 +58,8 @@ impl<S: Sink> Worker<'_, S> {
         if let Some(evidence) = visit.proof(&now) {
             self.report.passed_on(evidence);
             return Ok(());
+        } else if self.pass.plan.purpose == Purpose::Listing {
+            return self.replace(visit, now, Content::File { hash: None, basis: Evidence::Reread });
         }
         let fits = self.charge(visit.path);
         if let Some(known) = &mut self.known
@@ -169,6 +171,7 @@ impl<S: Sink> Worker<'_, S> {
             Inspection::WriterRefused => return Ok(ReadOutcome::Disturbed(Cause::Writer)),
             Inspection::WriterAccepted => {
                 self.report.busy.push(path.clone());
+                self.report.written.push(path.clone());
                 Evidence::Reread
             }
         };

@@ -12,7 +12,9 @@ mod directory;
 mod edits;
 mod entry;
 mod file;
+mod follow;
 mod link;
+mod log;
 mod record;
 mod report;
 mod round;
@@ -20,11 +22,13 @@ mod sink;
 mod watched;
 mod worker;
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use self::budget::Budget;
 use self::edits::Edits;
+use self::follow::Way;
 pub(super) use self::record::{Content, Listing, Record, Refusal, Refused};
 pub(super) use self::report::{Cause, Disturbance, Report};
 pub(super) use self::round::{Reading, Round, Rules, Watching};
@@ -33,10 +37,10 @@ use self::worker::Worker;
 use super::busy::Coverage;
 use super::watch::Watches;
 use super::{KnownFiles, Stillness};
-use crate::base::{Control, Result, pool};
+use crate::base::{Control, RelPath, Result, pool};
 use crate::fs::Cursor;
 use crate::model::{Algorithm, Limits};
-use crate::select::{Filter, RootPlan};
+use crate::select::{Filter, RootPlan, Symlinks};
 use crate::sys::{Dir, Inode};
 
 /// What stays the same from pass to pass.
@@ -48,6 +52,8 @@ pub(super) struct Plan {
     pub(super) algorithm: Algorithm,
     pub(super) stillness: Stillness,
     pub(super) purpose: Purpose,
+    /// Whether a database is refused if its log is not taken.
+    pub(super) requires_logs: bool,
     /// Our own staging folder, which a bind mount could bring into the tree.
     pub(super) staging: Option<Inode>,
     /// Files that need not be read, though the survey has no record of them.
@@ -61,12 +67,18 @@ pub(super) enum Purpose {
     Content,
     /// To learn whether the tree rests. A file is read only where that is the evidence.
     Rest,
+    /// To learn what would be taken. No file is opened, and nothing is confirmed.
+    Listing,
 }
 
 pub(super) struct Survey {
     pub(super) plan: Plan,
     /// For each root, the top and the directories above its source come first.
     pub(super) records: Vec<Vec<Record>>,
+    /// For each root, the links that were followed.
+    pub(super) ways: Vec<HashMap<RelPath, Way>>,
+    /// The files that any pass has found open for writing.
+    pub(super) written: HashSet<RelPath>,
     watches: Watches,
 }
 
@@ -76,6 +88,7 @@ struct Pass<'a> {
     round: &'a Round,
     filter: &'a Arc<Filter>,
     records: &'a [Vec<Record>],
+    ways: &'a [HashMap<RelPath, Way>],
     watches: &'a Watches,
     budget: Budget,
     /// Set once a change has been found, so that this pass cannot be the confirmation.
@@ -89,7 +102,8 @@ struct Pass<'a> {
 impl Survey {
     pub(super) fn new(plan: Plan) -> Self {
         let records = plan.roots.iter().map(|_| Vec::new()).collect();
-        Self { plan, records, watches: Watches::default() }
+        let ways = plan.roots.iter().map(|_| HashMap::new()).collect();
+        Self { plan, records, ways, written: HashSet::new(), watches: Watches::default() }
     }
 
     /// Makes one pass, and adds what it finds to `report`.
@@ -111,6 +125,7 @@ impl Survey {
             round,
             filter,
             records,
+            ways: &self.ways,
             watches,
             budget,
             is_disturbed,
@@ -130,8 +145,10 @@ impl Survey {
         )?;
         let mut edits = Edits::default();
         let mut watched = Vec::new();
+        let mut new_ways = Vec::new();
         for (_, mut worker) in workers {
             watched.append(&mut worker.watched);
+            new_ways.append(&mut worker.new_ways);
             edits.absorb(worker.edits);
             report.absorb(worker.report);
         }
@@ -140,7 +157,18 @@ impl Survey {
         }
         report.conclude(&pass.budget);
         edits.apply(&mut self.records, self.plan.control.threads());
+        for (root, path, way) in new_ways {
+            match way {
+                Some(way) => self.ways[root].insert(path, way),
+                None => self.ways[root].remove(&path),
+            };
+        }
+        self.written.extend(report.written.drain(..));
         Ok(report)
+    }
+
+    pub(super) fn follows_links(&self) -> bool {
+        self.plan.roots.iter().any(|root| root.symlinks == Symlinks::Follow)
     }
 
     /// Call this whenever the instant to be confirmed lies ahead.

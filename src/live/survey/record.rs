@@ -2,7 +2,7 @@
 
 use crate::base::RelPath;
 use crate::live::Evidence;
-use crate::model::{Hash, Placed};
+use crate::model::{Hash, LogSuffix, Placed};
 use crate::sys::Identity;
 
 #[derive(Clone)]
@@ -46,6 +46,8 @@ pub(crate) struct Listing {
     pub(crate) group: u32,
     pub(crate) left_out_git: bool,
     pub(crate) left_out_special: bool,
+    /// Something that is named as a database's log was left out.
+    pub(crate) left_out_log: bool,
 }
 
 /// Why an entry cannot be taken. Where several apply, the first is reported.
@@ -65,8 +67,15 @@ pub(crate) enum Refusal {
     PseudoFile,
     Link,
     EscapingLink,
+    /// This and the next three are for a link that was to be followed.
+    LeavesRoot,
+    Dangles,
+    Loops,
+    LeadsToLeftOut,
     GitPointer,
     Denied,
+    /// It is a database, whose log is not taken.
+    MissingLog(LogSuffix),
 }
 
 impl Placed for Record {

@@ -4,6 +4,7 @@ use super::budget::{Amount, Budget};
 use super::record::Refused;
 use crate::base::RelPath;
 use crate::live::Evidence;
+use crate::select::Omission;
 use crate::sys::Inode;
 
 /// A sign that the tree is not at rest.
@@ -41,6 +42,10 @@ pub(crate) struct Report {
     /// More paths that are likely to change soon, such as files with a writer.
     pub(crate) busy: Vec<RelPath>,
     pub(crate) refused: Vec<Refused>,
+    /// The files that were taken although they are open for writing.
+    pub(super) written: Vec<RelPath>,
+    /// Noted only by a listing.
+    pub(crate) left_out: Vec<(RelPath, Omission)>,
     /// Something was seen for the first time, so another pass must confirm it.
     pub(crate) unconfirmed: bool,
     /// The weakest on which any entry passed.
@@ -59,6 +64,8 @@ impl Default for Report {
     fn default() -> Self {
         let (disturbances, doubts, busy, refused, unconfirmed, unmoved) = Default::default();
         Self {
+            written: Vec::new(),
+            left_out: Vec::new(),
             disturbances,
             doubts,
             busy,
@@ -99,6 +106,8 @@ impl Report {
         self.disturbances.extend(other.disturbances);
         self.doubts.extend(other.doubts);
         self.busy.extend(other.busy);
+        self.written.extend(other.written);
+        self.left_out.extend(other.left_out);
         self.refused.extend(other.refused);
         self.unconfirmed |= other.unconfirmed;
         self.passed_on(other.evidence);

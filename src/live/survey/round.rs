@@ -11,6 +11,18 @@ pub(crate) struct Round {
     pub(crate) watching: Watching,
 }
 
+impl Round {
+    /// A later pass over the whole tree, which stops reading at the first change.
+    pub(crate) fn whole() -> Self {
+        Self {
+            is_first: false,
+            coverage: Coverage::Whole,
+            reading: Reading::UntilDisturbed,
+            watching: Watching::AsNeeded,
+        }
+    }
+}
+
 /// Which file contents a pass reads, of the files that are new or changed and those that
 /// need a second reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

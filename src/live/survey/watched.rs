@@ -26,8 +26,9 @@ impl<S: Sink> Worker<'_, S> {
     /// That is what a hard link from another tree does. But so does a mode that was
     /// changed and changed back, and only a watch can tell the two apart.
     pub(super) fn excuse_ctime(&mut self, dir: &Dir, parent: &ListedDir, path: &RelPath) {
-        if self.pass.round.is_first {
-            // The stamp moved before this job began. The next pass confirms the new one.
+        if self.pass.round.is_first || parent.scope.follows(path) {
+            // The stamp moved before this job began, or is part of a link's trail.
+            // The next pass confirms the new one.
             self.report.unconfirmed = true;
             return;
         }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::budget::Amount;
 use super::edits::Edits;
+use super::follow::Way;
 use super::{Cause, Content, Disturbance, Pass, Reading, Record, Refusal, Refused, Report};
 use super::{Rules, Sink};
 use crate::base::{RelPath, Result};
@@ -23,6 +24,7 @@ pub(super) enum WalkTask {
 }
 
 /// A directory that this pass has entered.
+#[derive(Clone)]
 pub(super) struct ListedDir {
     /// The index of the root that it belongs to.
     pub(super) root: usize,
@@ -33,6 +35,8 @@ pub(super) struct ListedDir {
     pub(super) is_unmoved: bool,
     /// No selected name in it has come or gone since the last pass.
     pub(super) has_same_names: bool,
+    /// As in its listing.
+    pub(super) left_out_log: bool,
     /// Whether the rules have changed, here or above.
     pub(super) rules: Rules,
     /// Found on first use, and shared with the subdirectories on the same device.
@@ -115,6 +119,8 @@ pub(super) struct Worker<'a, S> {
     pub(super) report: Report,
     pub(super) edits: Edits,
     pub(super) watched: Vec<Claim>,
+    /// For each root and path, the way that was found. `None` is for what is no link any more.
+    pub(super) new_ways: Vec<(usize, RelPath, Option<Way>)>,
     /// Counted here, and not yet in the shared budget.
     pub(super) uncharged: Amount,
     /// The volume of each device on which a file has been opened.
@@ -124,9 +130,22 @@ pub(super) struct Worker<'a, S> {
 impl<'a, S: Sink> Worker<'a, S> {
     pub(super) fn new(pass: &'a Pass<'a>, sink: S) -> Self {
         let reader = Reader::new(pass.plan.algorithm, &pass.plan.control);
-        let (list_buffer, report, edits, watched, uncharged, volumes) = Default::default();
+        let (list_buffer, report, edits, watched, new_ways, uncharged, volumes) =
+            Default::default();
         let known = pass.plan.known.as_deref().map(KnownFiles::lookup);
-        Self { pass, sink, reader, known, list_buffer, report, edits, watched, uncharged, volumes }
+        Self {
+            pass,
+            sink,
+            reader,
+            known,
+            list_buffer,
+            report,
+            edits,
+            watched,
+            new_ways,
+            uncharged,
+            volumes,
+        }
     }
 
     /// The policy for a file, which may be mounted from elsewhere by itself.

@@ -17,14 +17,14 @@ const MAX_POINTER_BYTES: u64 = 16 << 20;
 
 const OBJECTS: Name = Name::literal("objects");
 
-/// Whether the entry at `path`, which is in `dir`, would send git out of the tree.
+/// Whether the entry at `path`, which is `name` in `dir`, would send git out of the tree.
 /// An absolute path always does: from a copy, it leads back to the source.
-pub(crate) fn points_out(dir: &Dir, path: &RelPath, kind: Kind) -> Result<bool> {
+pub(crate) fn points_out(dir: &Dir, name: Name, path: &RelPath, kind: Kind) -> Result<bool> {
     // This is asked of every entry, and few paths have these bytes anywhere.
     static MENTIONS_GIT: LazyLock<Finder> = LazyLock::new(|| Finder::new(DOT_GIT.as_bytes()));
     let is_in_git = MENTIONS_GIT.find(path.as_bytes()).is_some()
         && path.borrowed().names().any(|name| name == DOT_GIT);
-    let Some(name) = is_in_git.then(|| path.name()).flatten() else { return Ok(false) };
+    let Some(taken_as) = is_in_git.then(|| path.name()).flatten() else { return Ok(false) };
     let unless_changed = |read: Result<Vec<u8>, OsError>| match read {
         // The checks that every entry gets will notice a change.
         Err(cause) if cause.is_gone_or_replaced() || cause == OsError::TooLarge => Ok(Vec::new()),
@@ -35,7 +35,7 @@ pub(crate) fn points_out(dir: &Dir, path: &RelPath, kind: Kind) -> Result<bool> 
     let leads_out = |from: &RelPath, pointer: &[u8]| {
         !links::escaping(&[(from.clone(), pointer.trim_ascii())].into()).is_empty()
     };
-    Ok(match (kind, name.as_bytes()) {
+    Ok(match (kind, taken_as.as_bytes()) {
         (Kind::Symlink, b".git" | b"objects" | b"refs" | b"packed-refs" | b"config" | b"index") => {
             leads_out(path, &unless_changed(dir.read_link(name).map(Vec::from))?)
         }

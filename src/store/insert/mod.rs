@@ -17,11 +17,11 @@ use super::folders::FolderName;
 use super::reuse::{Observed, ReuseRule, fingerprints};
 use super::share::{FreshFile, Sharing};
 use super::{BaseFiles, PreviousSnapshot, Store, undos};
-use crate::base::{Code, Context, Control, Error, Result};
+use crate::base::{Code, Context, Control, Error, RelPath, Result};
 use crate::fs::Durability;
 use crate::fs::Tree;
 use crate::live::Confirmed;
-use crate::model::{Id, Manifest};
+use crate::model::{Entry, Id, Manifest};
 use crate::snapshot::{Draft, Signer, Snapshot};
 use crate::sys::File;
 
@@ -38,6 +38,8 @@ pub(crate) struct NewSnapshot<'a> {
     pub(crate) widest_mode: u32,
     /// Whether its files may be links to those of other snapshots, now or later.
     pub(crate) share: bool,
+    /// The files that were open for writing. They are never shared.
+    pub(crate) written: Vec<RelPath>,
     /// The live tree that it was captured from.
     pub(crate) source: Option<&'a Path>,
     /// Has the files that the draft lacks.
@@ -114,7 +116,10 @@ impl Store {
         supplier: Option<Supplier<'a>>,
     ) -> Result<Inserted> {
         let control = draft.control;
-        let rule = ReuseRule::new(draft.stat()?.owner, draft.output_dir());
+        let is_file = |path: &&RelPath| new.manifest.entry(path).and_then(Entry::file).is_some();
+        let written = new.written.iter().filter(is_file).cloned();
+        let apart = written.chain(new.manifest.databases_with_logs()).collect();
+        let rule = ReuseRule::new(draft.stat()?.owner, draft.output_dir(), apart);
         let draft = draft.add_manifest(new.manifest)?;
         let id = draft.id;
         let manifest_file = draft.open_manifest()?;
@@ -181,6 +186,7 @@ impl Insert<'_> {
             (None, Some(Supplier::Base(base))) => base.supply(manifest, tree, rule)?,
             (None, None) => vec![None; manifest.entries.len()],
         };
+        self.rule.mark_apart(tree.dir).cannot("write in", tree.shown)?;
         if !share {
             return Ok(linked);
         }
@@ -223,7 +229,8 @@ impl Insert<'_> {
         if has_damaged_sibling {
             self.repair_siblings(&folder.snapshot, &folder.name);
         }
-        // This fails in a read-only store, from which `gc` removes nothing anyway.
+        // These fail in a read-only store, to which nothing is added and from which nothing goes.
+        let _ = folder.snapshot.tree().map(|tree| self.rule.mark_apart(&tree));
         let _ = dir.touch();
         let snapshot = folder.snapshot;
         let name = folder.name;

@@ -200,6 +200,7 @@ impl Drop for Race {
 mod busy;
 mod confirm;
 mod copy;
+mod follow;
 mod left_out;
 mod model;
 mod modes;

@@ -172,7 +172,6 @@ impl Changer<'_> {
         let top = self.context.dir;
         let times = self.context.goal.standard.times_of_others();
         staged.sweep_below_top(self.modes);
-        self.remove_attributes()?;
         self.set_times_of_directories()?;
         self.set_modes_and_owners()?;
         self.modes.finish_below_top()?;
@@ -188,7 +187,8 @@ impl Changer<'_> {
         }
     }
 
-    fn remove_attributes(&self) -> Result<()> {
+    /// Comes before the index is written, which would inherit its directory's default ACL.
+    pub(super) fn remove_attributes(&self) -> Result<()> {
         let standard = self.context.goal.standard;
         let remove = |dir: &Dir| {
             let stale = standard.stale_attributes(dir, true);

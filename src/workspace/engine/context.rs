@@ -169,6 +169,7 @@ impl<'a> RestoreContext<'a> {
         learned.extend(changer.move_in(&staged)?);
         learned.extend(changer.retime()?);
         changer.set_times_of_links()?;
+        changer.remove_attributes()?;
         if let Some((index, stats)) = index {
             index.write(plan, stats, modes)?;
         }

@@ -42,6 +42,7 @@ pub(super) fn save(
         mode: FOLDER_MODE,
         widest_mode: FOLDER_MODE,
         share: true,
+        written: Vec::new(),
         source: Some(&context.dir.path),
         previous: None,
     };

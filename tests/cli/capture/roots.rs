@@ -119,3 +119,17 @@ fn an_entry_with_the_literal_name_turns_the_glob_off() {
     assert_eq!(roots(&world, "pages/[id].js"), ["copy pages/[id].js"]);
     assert_eq!(roots(&world, "--mount pages/[id].js:page"), ["mount page"]);
 }
+
+#[test]
+fn the_root_may_be_a_single_file() {
+    let world = World::new().with_sample();
+    world.run("capture src/data.txt -o src/snap").ok();
+    assert_eq!(world.manifest_paths("src/snap"), ["data.txt"]);
+    world.run("verify src/snap --tree src").ok();
+    world.run("capture src/latest -o linked").ok();
+    assert_eq!(world.read("linked/tree/latest"), world.read("src/bin/run"));
+    for job in ["ls", "quiesce --gap 1ms", "scan -o manifest.json"] {
+        assert_eq!(world.run(&format!("{job} src/data.txt")).ok()["bytes"], 5);
+    }
+    world.run("capture src/data.txt more").fails(2, "not_a_directory");
+}

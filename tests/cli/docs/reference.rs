@@ -44,9 +44,8 @@ fn options_by_command() -> BTreeMap<String, Vec<Words>> {
         spellings.filter(|spellings| !spellings.contains("--help")).collect()
     };
     let help = world.stillframe(["--help"]).succeeds();
-    let listed =
-        between(&help, "Commands:\n", "\n\n").lines().filter(|line| !line.starts_with("   "));
-    let commands = listed.map(|line| line.split_whitespace().next().unwrap());
+    let listed = between(&help, "Copy a tree safely:\n", "Options:").lines();
+    let commands = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     commands.filter(|name| *name != "help").map(|name| (name.into(), options(name))).collect()
 }
 

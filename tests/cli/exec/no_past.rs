@@ -101,3 +101,17 @@ fn checked_out_files_share_one_time_which_is_later_than_any_build() {
         assert!(later.lines().count() == 1 && later > first, "{later}");
     }
 }
+
+#[test]
+fn a_default_acl_on_the_git_directory_does_not_reach_the_new_index() {
+    let Some(world) = has("bwrap").then(World::stamping).flatten() else { return };
+    let left = world.sh(r#"(cd src; git init -q; touch a; git add a; git commit -qm 1)
+        $STILLFRAME capture src --checkout --tag t > /dev/null; $STILLFRAME exec t work -- true
+        python3 -c 'import os, struct
+rules = [(1, 7), (4, 7), (16, 7), (32, 5)]
+acl = struct.pack("I", 2) + b"".join(struct.pack("HHi", *rule, -1) for rule in rules)
+os.setxattr("work/.git", "system.posix_acl_default", acl)'
+        $STILLFRAME exec t work --reset -- true
+        python3 -c 'import os; print(*(name for name in os.listxattr("work/.git/index") if "acl" in name))'"#);
+    assert_eq!(left, "\n");
+}

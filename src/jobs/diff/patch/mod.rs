@@ -10,7 +10,7 @@ use self::blobs::Blobs;
 use self::changes::{Change, Changes};
 use super::kept::Kept;
 use super::trees::{Purpose, Trees};
-use super::{Compared, Diff, Side};
+use super::{Compared, Diff, Side, side};
 use crate::base::{Code, Control, Error, RelPath, Result, text};
 use crate::formats::patch::{MAX_APPLIED_BYTES, PatchWriter};
 use crate::fs::{Existing, Output, output_mode, paths};
@@ -33,7 +33,7 @@ pub struct Patched {
 
 impl Diff {
     /// Writes a patch with which `git apply` turns `before` into `after`. Each must be a
-    /// directory or a snapshot. A file at `output` is replaced.
+    /// directory, a snapshot or an archive. A file at `output` is replaced.
     ///
     /// The patch covers no mount, `.git` or special file, and no git is run in a directory.
     /// So `gitignore` needs a snapshot's rules, and `tracked` takes what a snapshot lists.
@@ -45,7 +45,10 @@ impl Diff {
         output: Output,
         control: &Control,
     ) -> Result<Patched> {
-        let sides = [before, after];
+        side::with_files([before, after], control, |sides| self.write_patch(sides, output, control))
+    }
+
+    fn write_patch(&self, sides: [&Side; 2], output: Output, control: &Control) -> Result<Patched> {
         let kept = <[Kept; 2]>::default();
         self.check_sides(sides, &output)?;
         let selection = Selection {
@@ -60,7 +63,7 @@ impl Diff {
         }
         let Trees { entries: [old, new], algorithm, mut compared, opened: _opened } = trees;
         let Changes { changes, warnings } = Changes::between(&old, &new);
-        let tops = [before.open_files()?, after.open_files()?];
+        let tops = [sides[0].open_files()?, sides[1].open_files()?];
         let [mut old_blobs, mut new_blobs] =
             [0, 1].map(|at| Blobs::new(sides[at], &tops[at], &kept[at], algorithm, control));
         compared.warnings.extend(warnings);
@@ -93,6 +96,7 @@ impl Diff {
     }
 
     fn check_sides(&self, sides: [&Side; 2], output: &Output) -> Result<()> {
+        self.selection.refuse_following("a patch")?;
         for side in sides {
             side.open_files()?;
             if let (Some(snapshot), Output::File(path)) = (side.snapshot(), output) {
