@@ -67,7 +67,9 @@ def capture_task(
     None stands for the task without an id, which a file of one task may have.
     """
     name = "" if task is None else str(task)
-    words = flags(options, CaptureOptions, tasks=text_of(tasks), task=name, output=out, scratch=scratch)
+    words = flags(
+        options, CaptureOptions, tasks=text_of(tasks), task=name, output=out, scratch=scratch
+    )
     try:
         return _snapshot_of((yield from call("capture", *optional_path(root), *words)))
     except StillframeError as error:

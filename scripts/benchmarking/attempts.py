@@ -61,7 +61,9 @@ ATTEMPT = Suite(
     round_share=2,
 )
 
-IN_SANDBOX = 'stillframe exec -q --no-sync base "$WORK/workspace" --store "$WORK/store" --writable-mounts'
+IN_SANDBOX = (
+    'stillframe exec -q --no-sync base "$WORK/workspace" --store "$WORK/store" --writable-mounts'
+)
 DISK_USED = 'du -sk "$WORK" | cut -f1'
 NEW_DISK = "KiB of new disk for an attempt"
 

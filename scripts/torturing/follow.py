@@ -15,13 +15,14 @@ from .writers import CANARY, UNCHANGING, Torn, Writer, exchange
 
 CAPTURES = 10_000
 VERSIONS = 8
+IN_VIEW: Tree = {f"view/{name}": content for name, content in UNCHANGING.items()}
 
 
 class Following(Writer):
     """`view/a` and `view/z` lead through `data`, and must be of one version."""
 
     flags = ("view", "--symlinks", "follow")
-    unchanging: Tree = {f"view/{name}": content for name, content in UNCHANGING.items()}
+    unchanging = IN_VIEW
 
     def links(self) -> tuple[Tree, Tree]:
         return {"view": None, "view/a": "../data/a"}, {"view/z": "../data/folder"}

@@ -16,7 +16,7 @@ from random import Random
 
 from . import trees, volumes
 from .findings import Findings, Tally
-from .rig import Outcome, Rig, Words, finish, in_parallel, scratch
+from .rig import LIBC, Outcome, Rig, Words, finish, in_parallel, scratch
 
 CUTS = 1000
 KINDS = ("ext4", "XFS")
@@ -25,6 +25,7 @@ COLUMNS = ["cuts", "reported", "unsynced", "faults"]
 STORE_LIFE = 25
 # ext4 and XFS share this ioctl.
 SHUTDOWN, NO_LOG_FLUSH = 0x8004587D, 2
+CLONE_NEWNS = 0x20000
 
 
 class Fault(Exception):
@@ -248,6 +249,10 @@ def run(rig: Rig) -> Findings:
 
 def chain(rig: Rig, kind: str, count: int) -> list[Tally]:
     tallies = []
+    # A sandbox of the other worker's would copy our mount, and keep it alive through a cut.
+    if LIBC.unshare(CLONE_NEWNS) != 0:
+        raise volumes.Unavailable("mounting needs root")
+    volumes.system("mount", "--make-rprivate", "/")
     with scratch(rig.work) as folder, volumes.mounted(kind, folder / "disk") as at:
         disk = Disk(rig, at, rig.random("power", kind))
         # A short run gives each file system its own half of the jobs.

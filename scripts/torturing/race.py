@@ -64,6 +64,7 @@ class Race:
         """Judges a capture that began after the writer's step `since`, and removes its `-o`."""
         tally, out = self.tally, self.place / "out"
         must_succeed = "--wait" in flags or "--pause" in flags
+        is_refused = outcome.code == "symlink" and self.writer.may_be_refused
         what = f"{self.writer.name}, {' '.join(map(str, flags))}"
         tally.counts["runs"] += 1
         if outcome.status == 0:
@@ -82,9 +83,7 @@ class Race:
                 tally.counts["torn"] += 1
                 if not self.may_tear:
                     tally.faults.append(f"{what}: torn, with the evidence {evidence}: {torn}")
-        elif is_busy(outcome) and not must_succeed and not out.exists():
-            tally.counts["busy"] += 1
-        elif outcome.code == "symlink" and self.writer.may_be_refused and not out.exists():
+        elif (is_refused or (is_busy(outcome) and not must_succeed)) and not out.exists():
             tally.counts["busy"] += 1
         else:
             tally.fault(f"{what}: {outcome}")

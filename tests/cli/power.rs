@@ -1,6 +1,19 @@
 //! Power cuts and changes of disk. The tree and the store lie on one loop image.
 
-use crate::support::{Mounted, World, has};
+use crate::support::*;
+
+/// Runs a script that mounts `image` at `disk`, in a mount namespace of its own. Otherwise
+/// another test's sandbox could copy the mount, and keep it alive while we unmount it.
+fn with_own_mounts(world: &World, script: &str) -> Option<String> {
+    if !is_root() {
+        skip("mounting needs root");
+        return None;
+    }
+    (has("mkfs.ext4") && has("mkfs.xfs")).then_some(())?;
+    let script = format!("mkdir disk; truncate -s 300M image\n{script}");
+    let shell = ["--mount", "bash", "-euo", "pipefail", "-c", &script];
+    Some(world.command("unshare").args(shell).succeeds())
+}
 
 /// Runs `script` on a new ext4 image and on a new XFS one. In it, `cut` loses all that has not
 /// reached the disk, and `other` is another program's `fsync`, which commits the journal.
@@ -12,12 +25,10 @@ fn on_each_disk(script: &str) {
         other() { echo . | dd of=other conv=fsync status=none; }
         overwrite() { echo $2 | dd of=$1 conv=notrunc,fdatasync status=none; }
         trap 'echo "failed: $BASH_COMMAND" >&2' ERR
-        cd disk; mkdir app
+        mount -o loop image disk; cd disk; mkdir app
     "#;
     for mkfs in ["mkfs.ext4 -q -I 256", "mkfs.xfs -q"] {
-        let world = World::new();
-        let Some(_disk) = Mounted::image(&world, "disk", 300, mkfs) else { return };
-        world.sh(&[PRELUDE, script].concat());
+        with_own_mounts(&World::new(), &format!("{mkfs} image{PRELUDE}{script}"));
     }
 }
 
@@ -104,10 +115,7 @@ fn an_emptied_list_of_masks_is_not_read_as_nothing_to_mask() {
 
 #[test]
 fn another_disk_with_the_same_stamps_gets_its_own_snapshot() {
-    let world = World::new();
-    let Some(first) = Mounted::image(&world, "disk", 8, "mkfs.ext4 -q") else { return };
-    let found = world.sh(r#"
-        umount disk
+    let script = r#"
         for text in AAAA BBBB; do
             echo $text > src/db; touch -d 2020-01-01 src/db src
             E2FSPROGS_FAKE_TIME=1600000000 mkfs.ext4 -qF -I 256 -d src image
@@ -117,8 +125,8 @@ fn another_disk_with_the_same_stamps_gets_its_own_snapshot() {
             cat $($STILLFRAME -q capture disk db)/tree/db
             umount disk
         done
-        mount -o loop image disk"#);
-    drop(first);
+    "#;
+    let Some(found) = with_own_mounts(&World::new(), script) else { return };
     let lines: Vec<_> = found.lines().collect();
     assert_eq!(lines, [lines[0], "AAAA", lines[0], "BBBB"]);
 }
