@@ -77,9 +77,9 @@ pub struct SelectArgs {
     /// Leave out FIFOs, sockets and devices rather than refuse them
     #[arg(long)]
     skip_special: bool,
-    /// Keep links, refuse those that lead out, refuse all, or take what they lead to
+    /// keep, follow, reject, or contained, which refuses links that lead out
     /// [default: keep; for mounts and tasks, contained]
-    #[arg(long, value_name = "keep|contained|reject|follow")]
+    #[arg(long, value_name = "POLICY")]
     symlinks: Option<Symlinks>,
     /// Do not enter other file systems
     #[arg(long)]

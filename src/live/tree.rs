@@ -8,7 +8,7 @@ use super::git_state::GitState;
 use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
 use crate::fs::paths;
 use crate::live::survey::{Plan, Purpose, Survey};
-use crate::model::Algorithm;
+use crate::model::{Algorithm, Entry};
 use crate::select::{Filter, Symlinks, exclude_pattern};
 use crate::sys::{Inode, Kind, Stat};
 
@@ -51,6 +51,7 @@ impl Source {
             requires_logs: false,
             staging: None,
             known: None,
+            expected: Vec::new(),
             control: control.clone(),
         };
         let survey = Survey::new(plan);
@@ -60,6 +61,11 @@ impl Source {
 }
 
 impl Live {
+    /// Saves the memory of each path that the tree has in common with `entries`.
+    pub(crate) fn expect(&mut self, entries: &[Entry]) {
+        self.survey.plan.expected = entries.iter().map(|entry| entry.path.clone()).collect();
+    }
+
     /// Refuses the folder that the copy is built in, if a bind mount brings it into the tree.
     pub(crate) fn refuse_staging(&mut self, folder: Inode) {
         self.survey.plan.staging = Some(folder);

@@ -53,6 +53,7 @@ impl<'a> Cache<'a> {
 impl DirectoryScan<'_> {
     pub(super) fn run<S: Sink>(&self, sink: impl Fn() -> S + Sync) -> Result<Scanned> {
         let mut live = self.source().open(self.algorithm, self.control)?;
+        self.manifest.inspect(|manifest| live.expect(&manifest.entries));
         if let Some(cache) = self.cache {
             live.knowing(Arc::clone(&cache.known));
         }

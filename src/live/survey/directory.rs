@@ -272,6 +272,8 @@ impl<S: Sink> Worker<'_, S> {
         }
         let filter = self.pass.filter;
         let mut listed = Vec::new();
+        let expected = &self.pass.plan.expected;
+        let expected = &expected[RelPath::span(expected, path)];
         let is_for_listing = self.pass.plan.purpose == Purpose::Listing;
         let control = &self.pass.plan.control;
         let mut add = |name: Name, kind, inode| {
@@ -281,7 +283,8 @@ impl<S: Sink> Worker<'_, S> {
             }
             let child = path.child(name);
             let Some(omission) = filter.omission(scope, &child, kind) else {
-                return listed.push((child, inode));
+                let shared = RelPath::find(expected, &child).map(|at| expected[at].clone());
+                return listed.push((shared.unwrap_or(child), inode));
             };
             listing.left_out_git |= omission == Omission::Git;
             listing.left_out_special |=

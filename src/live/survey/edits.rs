@@ -84,10 +84,15 @@ impl RootEdits {
     }
 }
 
-/// Appends without a copy where it can.
+/// Moves the smaller list into the larger a part at a time, so that no record takes memory twice.
 fn append(records: &mut Vec<Record>, mut more: Vec<Record>) {
+    const PART: usize = 1 << 16;
     if records.len() < more.len() {
         std::mem::swap(records, &mut more);
     }
-    records.append(&mut more);
+    records.reserve_exact(more.len());
+    while !more.is_empty() {
+        records.extend(more.drain(more.len().saturating_sub(PART)..));
+        more.shrink_to_fit();
+    }
 }

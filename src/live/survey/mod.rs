@@ -58,6 +58,8 @@ pub(super) struct Plan {
     pub(super) staging: Option<Inode>,
     /// Files that need not be read, though the survey has no record of them.
     pub(super) known: Option<Arc<KnownFiles>>,
+    /// Paths that are in memory anyway, in order. Records share their bytes.
+    pub(super) expected: Vec<RelPath>,
     pub(super) control: Control,
 }
 

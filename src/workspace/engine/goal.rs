@@ -51,8 +51,8 @@ impl NewTime {
 pub(super) enum Want {
     /// This entry. A file without an mtime may have any.
     Entry(Node),
-    /// This empty directory or file.
-    MountPoint(Node),
+    /// This empty directory or file. It is boxed so that each of a million rows is smaller.
+    MountPoint(Box<Node>),
     /// A directory on the way to the scope. It gets `mode` only if it has to be made.
     Parent {
         mode: u32,
@@ -84,7 +84,8 @@ impl GoalRow<'_> {
     /// The entry that must be here, if the path is in the scope.
     pub(super) fn node(&self) -> Option<&Node> {
         match &self.want {
-            Want::Entry(node) | Want::MountPoint(node) => Some(node),
+            Want::Entry(node) => Some(node),
+            Want::MountPoint(node) => Some(node),
             Want::Parent { .. } | Want::Anything | Want::Nothing => None,
         }
     }
@@ -186,7 +187,7 @@ impl<'a> Goal<'a> {
             let is_in_scope =
                 self.takes_everything || holding.iter().any(|root| root.role != Role::Merge);
             let want = match node {
-                _ if mount_point.is_some() => Want::MountPoint(emptied(node, manifest)),
+                _ if mount_point.is_some() => Want::MountPoint(emptied(node, manifest).into()),
                 Node::Directory { mode } if !is_in_scope => {
                     Want::Parent { mode: *mode, is_in_root: role.is_some() }
                 }

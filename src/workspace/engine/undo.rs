@@ -156,7 +156,7 @@ fn unchanged(context: &RestoreContext, plan: &Plan, tree: &Tree) -> Result<Vec<E
     let mut writer = tree.writer();
     for row in context.goal.rows[1..].iter().filter(is_unchanged) {
         // The snapshot has the mount's own file at this path, not an empty one.
-        if let Want::MountPoint(Node::File(file)) = &row.want {
+        if let (Want::MountPoint(_), Some(file)) = (&row.want, row.file()) {
             writer.create(&row.path, file.mode)?.close(0, file.mtime_on_disk())?;
         }
         let Some(mut node) = row.node().cloned() else { continue };

@@ -328,7 +328,7 @@ impl<'a> Surveyor<'a, '_> {
                 self.add_step(seen, None, Vec::new())?;
                 if below.is_empty() { Additions::Go } else { Additions::Stay }
             }
-            Want::MountPoint(Node::Directory { .. }) => {
+            Want::MountPoint(_) if row.directory_mode().is_some() => {
                 self.additions_in(seen, Additions::InMountPoint)
             }
             Want::Entry(Node::Directory { .. }) => self.additions_in(seen, Additions::Selected),
@@ -354,7 +354,8 @@ impl<'a> Surveyor<'a, '_> {
                 Kind::File if goal.clears_the_way => vec![Field::Kind],
                 _ => return Err(self.in_the_way(seen)),
             },
-            Want::Entry(node) | Want::MountPoint(node) => self.differing_fields(node, seen)?,
+            Want::Entry(node) => self.differing_fields(node, seen)?,
+            Want::MountPoint(node) => self.differing_fields(node, seen)?,
         };
         if !self.note_if_right(index, seen, &fields) {
             self.add_step(seen, Some(row), fields)?;
