@@ -55,7 +55,7 @@ fn a_cut_that_keeps_the_stamps_and_loses_the_data_fools_no_cache() {
     on_each_disk(
         "echo AAAA > app/db; sync -f .
         echo BBBB | dd of=app/db conv=notrunc status=none
-        sf capture app --no-sync; other; cut
+        sf capture app; sync store/cache/*; other; cut
         cmp app/db $(sf capture app)/tree/db",
     );
 }
@@ -65,7 +65,7 @@ fn a_snapshot_that_was_not_synced_is_not_vouched_for_after_a_cut() {
     on_each_disk(
         "truncate -s 1M app/sparse; echo data | dd of=app/sparse conv=notrunc status=none
         sync -f .; sf capture app --no-sync
-        for cached in store/cache/*; do sync $cached; done
+        sync store/cache/*
         other; cut
         sf verify $(sf capture app)",
     );
