@@ -53,10 +53,12 @@
 //!   `SIGURG`, which is ignored unless the process handles it.
 
 mod base;
+mod build;
 mod checkout;
 mod formats;
 mod fs;
 mod git;
+mod grading;
 mod jobs;
 mod live;
 mod model;
@@ -71,12 +73,15 @@ mod workspace;
 
 pub use base::text::escape;
 pub use base::{Code, Control, Error, Progress, Result};
-pub use checkout::GitDir;
+pub use build::{Build, BuildOutcome, BuiltTask};
 pub use formats::contract::{Breach, Effect, Ending};
+pub use formats::junit::TestOutcome;
 pub use formats::oci::Image;
 pub use formats::tar::Compression;
 pub use formats::task::{Task, TaskFile};
 pub use fs::Output;
+pub use git::GitDir;
+pub use grading::{GradedTest, Reason};
 pub use jobs::bindings::Mount;
 pub use jobs::capture::{Capture, Captured, Expect};
 pub use jobs::capture::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
@@ -84,6 +89,7 @@ pub use jobs::contract::{Ran, Run};
 pub use jobs::diff::{Compared, Diff, Patched, Side};
 pub use jobs::exec::{Exec, Executed};
 pub use jobs::export::{Export, ExportFormat, Exported};
+pub use jobs::grade::{Attempt, Grade, Graded};
 pub use jobs::ls::{LeftOut, ListTree, ListedEntry, TreeListing};
 pub use jobs::materialize::{Materialize, Materialized};
 pub use jobs::pack::{Pack, Packed, PackedDelta, PackedImage};

@@ -16,12 +16,15 @@ from stillframe._errors import (
 )
 from stillframe._exec import Executed, run
 from stillframe._exec import exec as exec
+from stillframe._grading import BuiltTask, BuiltTasks, build, grade
 from stillframe._keys import key, trust_add, trust_list, trust_remove
 from stillframe._results import (
     Collected,
     Delta,
     Difference,
     Exported,
+    Graded,
+    GradedTest,
     Image,
     Key,
     LeftOut,
@@ -51,12 +54,16 @@ from stillframe._workspace import Workspace
 
 # `exec` is left out, or `import *` would hide the built-in function.
 __all__ = [
+    "BuiltTask",
+    "BuiltTasks",
     "CapturedTasks",
     "Collected",
     "Delta",
     "Difference",
     "Executed",
     "Exported",
+    "Graded",
+    "GradedTest",
     "Image",
     "InvalidInput",
     "Key",
@@ -84,6 +91,7 @@ __all__ = [
     "Unsaved",
     "VerificationFailed",
     "Workspace",
+    "build",
     "capture",
     "capture_task",
     "capture_tasks",
@@ -92,6 +100,7 @@ __all__ = [
     "export",
     "find_binary",
     "gc",
+    "grade",
     "key",
     "list_snapshots",
     "ls",

@@ -59,6 +59,7 @@ class SystemFailure(StillframeError):
 _CODES: dict[type[StillframeError], str] = {
     VerificationFailed: """
         differs bad_signature unknown_signer unsigned unexpected_digest contract_broken
+        unproven_task setup_failed
     """,
     InvalidInput: """
         usage not_found not_a_directory invalid_manifest invalid_task invalid_key invalid_archive
@@ -72,7 +73,7 @@ _CODES: dict[type[StillframeError], str] = {
         byte_limit entry_limit path_limit symlink special_file output_exists output_inside_source
         key_inside_source git_pointer dirty_worktree wrong_commit not_a_snapshot cannot_confine
         unsupported_name unsafe_tree missing_content hidden_content tagged unsafe_directory
-        not_a_workspace wrong_snapshot mounts_changed
+        not_a_workspace wrong_snapshot mounts_changed environment_changed
     """,
 }
 _KINDS = {code: kind for kind, codes in _CODES.items() for code in codes.split()}

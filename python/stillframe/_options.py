@@ -119,12 +119,26 @@ class RestoreOptions(Trust, Select, total=False):
     copy_mounts: bool
 
 
+class BuildOptions(Common, Limits, total=False):
+    tag: str | Iterable[str] | None
+    jobs: int | None
+    rebuild: bool
+    secret: str | Iterable[str] | None
+    allow_read: PathArgs | None
+
+
+class GradeOptions(Trust, total=False):
+    save_patch: PathArg | None
+    log: PathArg | None
+
+
 class UnpackOptions(Trust, Limits, total=False):
     tag: str | Iterable[str] | None
 
 
 class Access(TypedDict, total=False):
     no_network: bool
+    network: bool
     allow_read: PathArgs | None
     allow_write: PathArgs | None
     env: Mapping[str, str] | None

@@ -165,6 +165,38 @@ class Patch:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GradedTest:
+    """One required test, whose id is `classname::name`."""
+
+    id: str
+    outcome: Literal["passed", "skipped", "failed", "missing"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graded:
+    """The verdict on an attempt at the task `id`, whose twin is `hidden_id`."""
+
+    resolved: bool
+    reason: Literal["tests_failed", "timed_out", "no_report", "bad_patch"] | None
+    detail: str | None
+    """What is wrong with the patch or the report, for a person."""
+    status: int | None
+    """The test command's exit status, unless it timed out or was not run."""
+    tests: tuple[GradedTest, ...] = dataclasses.field(repr=False)
+    failed: tuple[str, ...]
+    """The ids of the required tests that did not pass."""
+    ignored: tuple[Path, ...]
+    """The paths whose changes were dropped."""
+    patch_sha256: str | None
+    id: str
+    hidden_id: str
+    warnings: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        raise TypeError("a verdict is neither true nor false: use its .resolved")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Exported:
     """The file `output`, which describes the snapshot `id`."""
 
@@ -200,6 +232,8 @@ class Packed(Totals):
     output: Path
     image: Image | None = None
     delta: Delta | None = None
+    needs: tuple[str, ...] = ()
+    """The ids of a built task's system and home. A layout gets them too; an archive does not."""
     warnings: tuple[str, ...]
 
 
@@ -309,10 +343,11 @@ def _value(name: str, value: Any) -> Any:
 
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("path", "dest", "source", "target", "scratch", "workdir"), path_from),
-    **dict.fromkeys(("dir", "output", "mounts_changed", "link"), path_from),
+    **dict.fromkeys(("dir", "output", "mounts_changed", "link", "ignored"), path_from),
     **dict.fromkeys(("removed", "in_use"), lambda row: decode(Stored, row)),
     **dict.fromkeys(("differences", "changes"), lambda row: decode(Difference, row)),
     "entries": lambda row: decode(ListedEntry, row),
+    "tests": lambda row: decode(GradedTest, row),
     "left_out": lambda row: decode(LeftOut, row),
     "mode": lambda octal: int(octal, 8),
     "unsaved": lambda row: decode(Unsaved, row),

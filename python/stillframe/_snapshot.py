@@ -59,6 +59,8 @@ class Snapshot(Totals):
     """The hidden files of the task that it was captured for, if it has any or a tag."""
     base: str | None = None
     """The id of the snapshot that completed it, if it was unpacked from a delta."""
+    needs: tuple[str, ...] = ()
+    """The ids of a built task's system and home, if it was just built or unpacked."""
 
     @property
     def tree(self) -> Path:

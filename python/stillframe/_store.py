@@ -27,23 +27,26 @@ def list_snapshots(
 
 
 @blocking
-def tag(snapshot: PathArg, name: str, *, store: PathArg | None = None) -> Steps[Tagged]:
+def tag(
+    snapshot: PathArg, name: str, *, store: PathArg | None = None, no_sync: bool = False
+) -> Steps[Tagged]:
     """Makes `name` stand for a snapshot in the store. Given a tag, it copies the twin too.
 
     Given a `Snapshot`, it does not tag its `hidden`: tag that as `NAME.hidden` afterwards.
     """
-    words = [*flags({}, store=store), "--", snapshot_word(snapshot), text_of(name)]
+    words = [*flags({}, store=store, no_sync=no_sync), "--", snapshot_word(snapshot), text_of(name)]
     return decode(Tagged, (yield from call("tag", *words)))
 
 
 @blocking
 def delete_tags(
-    names: str | Iterable[str], *, store: PathArg | None = None
+    names: str | Iterable[str], *, store: PathArg | None = None, no_sync: bool = False
 ) -> Steps[tuple[str, ...]]:
     """Deletes tags and their twins, and returns all that it deleted. The snapshots stay."""
     if not (words := [text_of(name) for name in each(names)]):
         return ()
-    result = yield from call("tag", *flags({}, delete=True, store=store), "--", *words)
+    options = flags({}, delete=True, store=store, no_sync=no_sync)
+    result = yield from call("tag", *options, "--", *words)
     return tuple(result["deleted"])
 
 
@@ -56,13 +59,14 @@ def gc(
     tag: str | None = None,
     dry_run: bool = False,
     store: PathArg | None = None,
+    no_sync: bool = False,
 ) -> Steps[Collected]:
     """Removes the snapshots that are past any limit given, unless they are in use or tagged.
 
     With the glob `tag`, the limits apply to the matching tags alone.
     """
     limits = flags({}, keep=keep, keep_bytes=keep_bytes, older_than=older_than)
-    words = limits + flags({}, tag=_one_glob(tag), dry_run=dry_run, store=store)
+    words = limits + flags({}, tag=_one_glob(tag), dry_run=dry_run, store=store, no_sync=no_sync)
     return decode(Collected, (yield from call("gc", *words)))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from stillframe._command import ask, call, checked
 from stillframe._errors import StillframeError, error_in
@@ -16,15 +16,17 @@ from stillframe._words import flags, optional_path, text_of
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+_S = TypeVar("_S", bound=Snapshot)
 
-class CapturedTasks(Mapping[str, Snapshot]):
+
+class Tasks(Mapping[str, _S]):
     """The snapshot of each task by its id, in the file's order.
 
     Looking up a task that failed raises its error, so that it cannot drop out of a score unseen.
     """
 
     def __init__(
-        self, outcomes: dict[str, Snapshot | StillframeError], warnings: tuple[str, ...]
+        self, outcomes: dict[str, _S | StillframeError], warnings: tuple[str, ...]
     ) -> None:
         self._outcomes = outcomes
         self.failures = {
@@ -34,7 +36,7 @@ class CapturedTasks(Mapping[str, Snapshot]):
         self.warnings = warnings
         """The warnings about the file. Each snapshot has its own."""
 
-    def __getitem__(self, task: str) -> Snapshot:
+    def __getitem__(self, task: str) -> _S:
         if isinstance(outcome := self._outcomes[task], StillframeError):
             raise outcome.with_traceback(None)
         return outcome
@@ -49,7 +51,11 @@ class CapturedTasks(Mapping[str, Snapshot]):
         return len(self._outcomes)
 
     def __repr__(self) -> str:
-        return f"CapturedTasks({self._outcomes!r})"
+        return f"{type(self).__name__}({self._outcomes!r})"
+
+
+class CapturedTasks(Tasks[Snapshot]):
+    """What `capture_tasks` gives: each task's `Snapshot` by its id, or its error."""
 
 
 @blocking
@@ -71,7 +77,7 @@ def capture_task(
         options, CaptureOptions, tasks=text_of(tasks), task=name, output=out, scratch=scratch
     )
     try:
-        return _snapshot_of((yield from call("capture", *optional_path(root), *words)))
+        return _snapshot_of(Snapshot, (yield from call("capture", *optional_path(root), *words)))
     except StillframeError as error:
         if task is None and error.message.endswith('has no task ""'):
             error.message = error.message.removesuffix('""') + "without an id"
@@ -90,9 +96,7 @@ def capture_tasks(
     """Freezes every task in the task file `tasks`. One that fails does not stop the others."""
     words = flags(options, CaptureOptions, tasks=text_of(tasks), scratch=scratch)
     result = yield from ask(["capture", *optional_path(root), *words])
-    rows = result["tasks"] if "tasks" in result else checked(result)["tasks"]
-    outcomes = {row["task"]: _snapshot_of(row) if row["ok"] else error_in(row) for row in rows}
-    return CapturedTasks(outcomes, tuple(result["warnings"]))
+    return CapturedTasks(outcomes_in(result, Snapshot), tuple(result["warnings"]))
 
 
 @blocking
@@ -111,6 +115,12 @@ def quiesce_tasks(
     return {row["task"]: decode(Quiescent, row) for row in rows}
 
 
-def _snapshot_of(result: Json) -> Snapshot:
+def outcomes_in(result: Json, kind: type[_S]) -> dict[str, _S | StillframeError]:
+    """Raises if the whole command failed, and not only some of its tasks."""
+    rows = result["tasks"] if "tasks" in result else checked(result)["tasks"]
+    return {row["task"]: _snapshot_of(kind, row) if row["ok"] else error_in(row) for row in rows}
+
+
+def _snapshot_of(kind: type[_S], result: Json) -> _S:
     hidden = decode(Snapshot, result["hidden"]) if "hidden" in result else None
-    return decode(Snapshot, result, hidden=hidden)
+    return decode(kind, result, hidden=hidden)

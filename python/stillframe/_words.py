@@ -9,11 +9,11 @@ from stillframe._errors import InvalidInput
 from stillframe._options import Common, PathArg, PathArgs
 
 _DURATIONS = {"wait", "gap", "older_than", "timeout", "kill_after"}
-_PATTERNS = {"exclude", "leftover", "mount", "tag", "env"}
+_PATTERNS = {"exclude", "leftover", "mount", "tag", "env", "secret"}
 _PATH_LISTS = {"signer", "only", "scratch", "allow_read", "allow_write"}
 _PATHS = {
     *("store", "allowed_signers", "expect", "key", "tree", "tar", "oci"),
-    *("before", "output", "tasks", "contract", "workdir", "cwd"),
+    *("before", "output", "tasks", "contract", "workdir", "cwd", "save_patch", "log"),
 }
 
 # A command line cannot say "none of them": without the flag, it would mean this.

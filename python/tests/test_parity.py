@@ -32,6 +32,8 @@ ITS_OWN_FUNCTION = {("diff", "patch"), ("tag", "delete")}
 # Every command takes these. One that walks no tree, or uses no store, has no use for them.
 UNUSED = {
     *((command, "threads") for command in ["list", "tag", "gc", "key", "trust"]),
+    # These write nothing, or only a key or a list of keys, which is always synced.
+    *((command, "no_sync") for command in ["list", "key", "trust"]),
     *((command, "store") for command in ["key", "trust"]),
 }
 

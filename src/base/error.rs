@@ -126,6 +126,12 @@ pub enum Code {
     CommandNotExecutable,
     /// The sandbox has no such command, or lacks its interpreter.
     CommandNotFound,
+    /// A task's test cannot tell its solution from no fix.
+    UnprovenTask,
+    /// A command of a task's `setup` failed.
+    SetupFailed,
+    /// A task's test no longer ends here as it did in its proof, whatever the patch.
+    EnvironmentChanged,
 }
 
 impl Code {
@@ -136,7 +142,7 @@ impl Code {
         use Code::*;
         match self {
             Differs | BadSignature | UnknownSigner | Unsigned | UnexpectedDigest
-            | ContractBroken => 1,
+            | ContractBroken | UnprovenTask | SetupFailed => 1,
             Usage | NotFound | NotADirectory | InvalidManifest | InvalidTask | InvalidKey
             | InvalidArchive | InvalidContract | InvalidTag | UnsupportedVersion => 2,
             ChangedWhileOpening | ChangedWhileCopying | ChangedAfterCopying | OpenForWriting
@@ -145,7 +151,7 @@ impl Code {
             | OutputInsideSource | KeyInsideSource | GitPointer | DirtyWorktree | WrongCommit
             | NotASnapshot | CannotConfine | UnsupportedName | UnsafeTree | MissingContent
             | HiddenContent | Tagged | UnsafeDirectory | NotAWorkspace | WrongSnapshot
-            | MountsChanged => 4,
+            | MountsChanged | EnvironmentChanged => 4,
             Io | PermissionDenied | NoSpace | Interrupted => 5,
             CommandNotExecutable => 126,
             CommandNotFound => 127,

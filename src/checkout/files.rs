@@ -6,7 +6,7 @@
 
 use std::path::PathBuf;
 
-use super::Build;
+use super::NewTree;
 use super::budget::Budget;
 use super::lfs::{self, FetchRules, POINTER_SIZE_LIMIT, Pointer};
 use super::listing::{self, CommitEntry};
@@ -55,7 +55,7 @@ pub(super) fn write(
     view: &View,
     rows: &[CommitEntry],
     selected: Vec<Selected>,
-    to: &Build,
+    to: &NewTree,
     budget: &mut Budget,
 ) -> Result<Vec<Entry>> {
     let fetch_rules = FetchRules::read(view, rows)?;

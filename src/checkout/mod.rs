@@ -23,7 +23,6 @@ mod worktree;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use self::budget::Budget;
 use self::listing::CommitEntry;
@@ -31,44 +30,17 @@ use self::output::Output;
 use self::packs::Tips;
 use self::scope::Scope;
 use self::view::View;
-pub(crate) use self::withheld::HiddenContent;
 use self::withheld::ObjectSearch;
+pub(crate) use self::withheld::{HiddenContent, MIN_SECRET_BYTES};
 use self::worktree::Worktree;
 use crate::base::{Code, Control, Error, RelPath, Result, text};
 use crate::fs::{OutputDir, Tree, paths};
-use crate::git::DOT_GIT;
 use crate::git::objects::ObjectId;
 use crate::git::repository::Origin;
 use crate::git::tree::Mode;
+use crate::git::{DOT_GIT, GitDir};
 use crate::live::{Asset, Revision, Source};
 use crate::model::{Algorithm, Entry, Git, Manifest, Part, Placed, Role, Totals};
-
-/// What the `.git` that is made for a snapshot holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum GitDir {
-    /// No `.git` is made.
-    None,
-    /// The commit alone, under its real id, as in a shallow clone. If an exclusion or a hidden
-    /// file takes something out of it, this is one new commit of the files that remain.
-    Head,
-    /// The commit, its ancestors, and the tags that point at them. It is refused if
-    /// anything is taken out of the commit.
-    History,
-}
-
-impl FromStr for GitDir {
-    type Err = Error;
-
-    fn from_str(word: &str) -> Result<Self> {
-        match word {
-            "none" => Ok(Self::None),
-            "head" => Ok(Self::Head),
-            "history" => Ok(Self::History),
-            _ => Err(Error::about(Code::Usage, word, "is not none, head or history")),
-        }
-    }
-}
 
 const OTHER_HEAD: &str = "the worktree's HEAD is not the ref, so the live roots may hold \
     build outputs or packages of another commit; make them in a worktree that is at the ref";
@@ -86,7 +58,7 @@ pub(crate) struct CommitPlan<'a> {
 }
 
 /// The snapshot under construction.
-pub(crate) struct Build<'a> {
+pub(crate) struct NewTree<'a> {
     pub(crate) tree: &'a Tree<'a>,
     /// Takes the temporary files.
     pub(crate) output_dir: &'a OutputDir,
@@ -105,6 +77,7 @@ impl<'a> CommitPlan<'a> {
         git_dir: Option<GitDir>,
         control: &Control,
     ) -> Result<Option<Self>> {
+        let git_dir = git_dir.or(source.git_dir);
         if !source.checkout && matches!(git_dir, None | Some(GitDir::None)) {
             return Ok(None);
         }
@@ -169,7 +142,7 @@ impl<'a> CommitPlan<'a> {
         &self,
         live: Vec<Part>,
         head: Option<Git>,
-        to: &Build,
+        to: &NewTree,
     ) -> Result<Manifest> {
         let source = self.source;
         let control = to.tree.control;
@@ -191,7 +164,7 @@ impl<'a> CommitPlan<'a> {
         if source.checkout {
             let written =
                 Worktree { scope: &scope, to, budget: &mut budget }.write(&view, &rows)?;
-            parts.push(part(RelPath::root(), Role::Checkout, written.entries));
+            parts.push(Part::new(RelPath::root(), Role::Checkout, written.entries));
             self.warnings.borrow_mut().extend(written.warnings);
             self.warn(links::check(source, &self.assets, &parts)?);
         }
@@ -209,7 +182,7 @@ impl<'a> CommitPlan<'a> {
             let packs = self.pack(&view, &tips, &remaining, &scope, to)?;
             let output = Output::new(to.tree, to.algorithm);
             let entries = git_dir::write(&view, &rows, &tips, &packs, output, &mut budget)?;
-            parts.push(part(DOT_GIT.into(), Role::Git, entries));
+            parts.push(Part::new(DOT_GIT.into(), Role::Git, entries));
         }
         Manifest::compose(to.algorithm, Some(git), parts)
     }
@@ -269,7 +242,7 @@ impl<'a> CommitPlan<'a> {
         tips: &Tips,
         rows: &[&CommitEntry],
         scope: &Scope,
-        to: &Build,
+        to: &NewTree,
     ) -> Result<Vec<String>> {
         if self.git_dir == GitDir::History && !tips.shallow.is_empty() {
             self.warn(Some("the history in .git ends early, since the source is shallow".into()));
@@ -298,10 +271,6 @@ fn remaining<'r>(rows: &'r [CommitEntry], scope: &Scope, live: &[Part]) -> Vec<&
         }
     }
     remaining
-}
-
-fn part(target: RelPath, role: Role, entries: Vec<Entry>) -> Part {
-    Part { source: target.clone(), target, role, scratch: Vec::new(), entries }
 }
 
 /// A warning for a task that names a commit, and is captured from a worktree at another.

@@ -10,10 +10,10 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
-use super::GitDir;
 use super::view::{self, View};
 use super::withheld::ObjectSearch;
 use crate::base::{Code, Context, Error, Result, pool, text};
+use crate::git::GitDir;
 use crate::git::objects::{ObjectId, object_id};
 use crate::git::repository::{Origin, Tag};
 use crate::git::split_at_byte;

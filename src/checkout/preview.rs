@@ -4,11 +4,12 @@ use std::env;
 
 use super::scope::Scope;
 use super::view::View;
-use super::{CommitPlan, listing, part};
+use super::{CommitPlan, listing};
 use crate::base::{Control, RelPath, Result};
 use crate::fs::{OutputDir, paths};
 use crate::git::tree::Mode;
 use crate::live::{Listing, unhashed};
+use crate::model::Part;
 use crate::model::{Entry, Node, Role};
 use crate::select::Omission;
 
@@ -56,7 +57,7 @@ impl CommitPlan<'_> {
             Ok(Entry { path, node })
         };
         let entries = taken.into_iter().map(entry).collect::<Result<_>>()?;
-        let parts = vec![part(RelPath::root(), Role::Checkout, entries)];
+        let parts = vec![Part::new(RelPath::root(), Role::Checkout, entries)];
         Ok(Listing { parts, left_out, refusal: None, warnings: vec![AS_IN_GIT.to_owned()] })
     }
 }

@@ -7,17 +7,17 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, io};
 
 use crate::base::{Context, Control, Result};
 use crate::fs::{OutputDir, Staging};
 use crate::git::Git;
 use crate::git::Stream;
 use crate::git::objects::ObjectId;
-use crate::git::objects::{Blobs, Object, parse_header};
+use crate::git::objects::{Blobs, Object, ObjectFormat, parse_header};
 use crate::git::path_of;
 use crate::git::repository::Repository;
 use crate::sys::MemoryFile;
@@ -69,12 +69,7 @@ impl<'a> View<'a> {
 
     /// The start of a config file for a repository that holds the commit.
     pub(super) fn format_config(&self) -> String {
-        let (version, extensions) = match self.commit.len() {
-            40 => (0, ""),
-            _ => (1, "[extensions]\n\tobjectformat = sha256\n"),
-        };
-        let core = "\tfilemode = true\n\tbare = false\n";
-        format!("[core]\n\trepositoryformatversion = {version}\n{core}{extensions}")
+        ObjectFormat::of_commit(Some(&self.commit)).config()
     }
 
     /// Writes a file in the view's `.git`.
@@ -123,17 +118,7 @@ impl<'a> View<'a> {
     }
 
     fn isolated(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(arguments);
-        for (name, _) in env::vars_os() {
-            let is_ours = command.get_envs().any(|(set, _)| set == name);
-            if name.as_bytes().starts_with(b"GIT_") && name != "GIT_EXEC_PATH" && !is_ours {
-                command.env_remove(name);
-            }
-        }
-        command.env_remove("GIT_CONFIG_COUNT");
-        command.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")]);
-        command.envs([("HOME", "/dev/null"), ("XDG_CONFIG_HOME", "/dev/null")]);
-        command
+        Git::new(&self.path, self.control).isolated(Path::new(".git"), arguments)
     }
 
     fn in_memory(&self, input: &[u8]) -> Result<File> {

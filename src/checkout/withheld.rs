@@ -8,7 +8,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::Build;
+use super::NewTree;
 use super::scope::Scope;
 use super::view::View;
 use crate::base::{Code, Context, Control, Error, RelPath, Result, text};
@@ -22,7 +22,7 @@ use crate::select::HiddenPaths;
 use crate::sys::Dir;
 
 /// A shorter file, such as an empty `__init__.py`, gives nothing away and has many copies.
-pub(super) const MIN_SECRET_BYTES: u64 = 16;
+pub(crate) const MIN_SECRET_BYTES: u64 = 16;
 
 /// A file on disk, with its hash in a snapshot and its id as a blob.
 struct Fingerprint {
@@ -163,7 +163,7 @@ impl<'a> ObjectSearch<'a> {
         view: &View,
         source: &Source,
         hidden_paths: &'a HiddenPaths,
-        to: &Build,
+        to: &NewTree,
     ) -> Result<Self> {
         let format = ObjectFormat::of_commit(Some(&view.commit));
         let mut reader = Reader::new(to.algorithm, view.control);

@@ -1,6 +1,6 @@
 //! Chooses what to take from a commit and its submodules, and has it written.
 
-use super::Build;
+use super::NewTree;
 use super::budget::Budget;
 use super::files::{self, Selected};
 use super::listing::{self, CommitEntry};
@@ -14,7 +14,7 @@ use crate::model::Entry;
 /// A checkout under way.
 pub(super) struct Worktree<'a> {
     pub(super) scope: &'a Scope,
-    pub(super) to: &'a Build<'a>,
+    pub(super) to: &'a NewTree<'a>,
     pub(super) budget: &'a mut Budget,
 }
 

@@ -151,9 +151,20 @@ impl Console {
         }
     }
 
+    /// A line of progress. A program that asks for JSON gets none.
+    pub fn tell(&self, line: &str) {
+        if !self.quiet && (!self.json || io::stderr().is_terminal()) {
+            to_stderr(line);
+        }
+    }
+
     pub fn explain(&self, error: &Error) {
+        self.explain_about("", error);
+    }
+
+    pub fn explain_about(&self, subject: &str, error: &Error) {
         let hint = error.hint().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default();
-        to_stderr(&format!("{} {error}{hint}", self.paint(&io::stderr(), RED, "error:")));
+        to_stderr(&format!("{} {subject}{error}{hint}", self.paint(&io::stderr(), RED, "error:")));
     }
 
     /// One line for each difference, for stdout.

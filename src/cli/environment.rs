@@ -45,8 +45,18 @@ impl EnvironmentArgs {
     }
 }
 
+/// Reads a word of `--env`.
+pub fn named_variable(word: &OsStr) -> Result<(&OsStr, Option<&OsStr>)> {
+    match split_variable(word.as_bytes()) {
+        (name, _) if name.is_empty() => {
+            Err(Error::new(Code::Usage, format!("--env {:?} has no name", escape(word))))
+        }
+        variable => Ok(variable),
+    }
+}
+
 /// Reads `NAME` or `NAME=VALUE`.
-pub fn split_variable(word: &[u8]) -> (&OsStr, Option<&OsStr>) {
+fn split_variable(word: &[u8]) -> (&OsStr, Option<&OsStr>) {
     let mut halves = word.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
     (halves.next().unwrap_or_default(), halves.next())
 }

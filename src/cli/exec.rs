@@ -1,16 +1,15 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
 use std::time::Duration;
 
-use stillframe::{Code, Error, Exec, Executed, Result, escape};
+use stillframe::{Code, Error, Exec, Executed, Result};
 
 use super::console::Text;
 use super::context::Context;
-use super::environment::{EnvironmentArgs, split_variable};
+use super::environment::{EnvironmentArgs, named_variable};
 use super::options::TrustArgs;
 use super::units;
 
@@ -68,6 +67,9 @@ pub struct Args {
     /// Give the command no network but its own loopback
     #[arg(long)]
     no_network: bool,
+    /// Give the command this machine's network [default, but for a built task]
+    #[arg(long, conflicts_with = "no_network")]
+    network: bool,
     /// Show this path too, read-only (repeatable)
     #[arg(long, value_name = "PATH")]
     allow_read: Vec<PathBuf>,
@@ -120,6 +122,9 @@ impl Args {
             .before_grading(self.before_grading)
             .no_network(self.no_network)
             .on_warning(move |warning| console.warn(warning));
+        if self.network {
+            job = job.network();
+        }
         job = self.workdir.iter().fold(job, Exec::workdir);
         job = self.cwd.iter().fold(job, Exec::cwd);
         job = self.timeout.into_iter().fold(job, Exec::timeout);
@@ -130,11 +135,7 @@ impl Args {
             job = variables.iter().fold(job.env_clear(), |job, (name, value)| job.env(name, value));
         }
         for word in &self.env {
-            job = match split_variable(word.as_bytes()) {
-                (name, _) if name.is_empty() => {
-                    let problem = format!("--env {:?} has no name", escape(word));
-                    return Err(Error::new(Code::Usage, problem));
-                }
+            job = match named_variable(word)? {
                 (name, Some(value)) => job.env(name, value),
                 (pattern, None) => job.pass_env(pattern),
             };

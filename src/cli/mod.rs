@@ -1,5 +1,6 @@
 //! Arguments in, one result out. Each command has a file of its own.
 
+mod build;
 mod capture;
 mod completions;
 mod console;
@@ -9,6 +10,7 @@ mod environment;
 mod exec;
 mod export;
 mod gc;
+mod grade;
 mod help;
 mod key;
 mod list;
@@ -64,7 +66,9 @@ enum Command {
     Verify(verify::Args),
     Materialize(materialize::Args),
     Restore(restore::Args),
+    Build(build::Args),
     Exec(exec::Args),
+    Grade(grade::Args),
     Scan(scan::Args),
     Diff(diff::Args),
     Run(run::Args),
@@ -104,6 +108,8 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Materialize(args) => args.run(context),
         Command::Restore(args) => args.run(context),
         Command::Exec(args) => Ok(args.run(context)),
+        Command::Build(args) => args.run(context),
+        Command::Grade(args) => args.run(context),
         Command::Scan(args) => args.run(context),
         Command::Diff(args) => args.run(context),
         Command::Run(args) => args.run(context),

@@ -53,6 +53,7 @@ impl Args {
         if let Some(base) = &self.base {
             job = job.base(context.snapshot(base)?);
         }
+        job = context.named_store()?.into_iter().fold(job, Pack::store);
         let packed = context.showing("packing", |control| match &self.oci {
             Some(image) => job.to_image(&snapshot, &Image::parse(image)?, control),
             None => context.console.with_output(&file, |output| {
@@ -71,6 +72,12 @@ impl Args {
             let had = found.totals.files - files;
             summary += &format!("\n  base   {base}, which has {had} of the files");
         }
+        let place = if packed.image.is_some() {
+            "which the layout has too"
+        } else {
+            "which must be shipped too"
+        };
+        packed.needs.iter().for_each(|id| summary += &format!("\n  needs  {id}, {place}"));
         Ok(context.console.succeed(&packed, Text { stdout, summary, warnings: &packed.warnings }))
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod contract;
 pub(crate) mod delta;
 pub(crate) mod export;
+pub(crate) mod junit;
 pub(crate) mod oci;
 pub(crate) mod patch;
 pub(crate) mod tar;

@@ -22,6 +22,7 @@ mod small_file;
 mod staging;
 mod stripes;
 mod tree;
+mod work_folder;
 mod writable;
 
 pub(crate) use cursor::Cursor;
@@ -39,4 +40,5 @@ pub(crate) use staging::{
     STAGING_PREFIX, Staging, StagingName, create_locked, create_private, sweep,
 };
 pub(crate) use tree::{Tree, Writer};
+pub(crate) use work_folder::{Subfolder, WorkFolder};
 pub(crate) use writable::{lifted, listed_directory_mode, unlifted};

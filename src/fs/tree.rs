@@ -38,7 +38,13 @@ pub(crate) struct Tree<'a> {
     pub(crate) control: &'a Control,
 }
 
-impl Tree<'_> {
+impl<'a> Tree<'a> {
+    /// A tree that programs will work in, and that need not reach the disk.
+    pub(crate) fn thawed(dir: &'a Dir, shown: &'a Path, umask: u32, control: &'a Control) -> Self {
+        let modes = Modes::Thawed;
+        Self { dir, shown, moved: None, modes, accessed: None, umask, flusher: None, control }
+    }
+
     pub(crate) fn writer(&self) -> Writer<'_> {
         Writer {
             tree: self,

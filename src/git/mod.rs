@@ -3,6 +3,7 @@
 pub(crate) mod family;
 pub(crate) mod index;
 pub(crate) mod index_file;
+mod made;
 pub(crate) mod objects;
 pub(crate) mod repository;
 mod run;
@@ -13,6 +14,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+pub use self::made::GitDir;
 pub(crate) use self::run::Git;
 pub(crate) use self::stream::Stream;
 use crate::base::Name;

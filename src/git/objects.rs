@@ -31,6 +31,16 @@ impl ObjectFormat {
         if commit.is_some_and(|commit| commit.len() == 64) { Self::Sha256 } else { Self::Sha1 }
     }
 
+    /// The start of a config file for a repository in this format.
+    pub(crate) fn config(self) -> String {
+        let (version, extensions) = match self {
+            Self::Sha1 => (0, ""),
+            Self::Sha256 => (1, "[extensions]\n\tobjectformat = sha256\n"),
+        };
+        let core = "\tfilemode = true\n\tbare = false\n";
+        format!("[core]\n\trepositoryformatversion = {version}\n{core}{extensions}")
+    }
+
     pub(crate) fn id_bytes(self) -> usize {
         if self == Self::Sha1 { 20 } else { 32 }
     }

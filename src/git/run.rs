@@ -85,6 +85,30 @@ impl Git {
 
     /// The command for `arguments`, not yet started.
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.plain(arguments);
+        if !READ_ONLY_COMMANDS.contains(&subcommand(arguments)) {
+            self.disable_configured_hooks(&mut command);
+        }
+        command
+    }
+
+    /// As [`Self::command`], for a repository of our own at `git_dir`, whose worktree is the
+    /// directory. No setting or variable of the user's or the machine's has any effect.
+    pub(crate) fn isolated(&self, git_dir: &Path, arguments: &[&str]) -> Command {
+        let mut command = self.plain(arguments);
+        for (name, _) in env::vars_os() {
+            let is_ours = command.get_envs().any(|(set, _)| set == name);
+            if name.as_bytes().starts_with(b"GIT_") && name != "GIT_EXEC_PATH" && !is_ours {
+                command.env_remove(name);
+            }
+        }
+        command.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", ".");
+        command.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")]);
+        command.envs([("HOME", "/dev/null"), ("XDG_CONFIG_HOME", "/dev/null")]);
+        command
+    }
+
+    fn plain(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("git");
         command.arg("--no-optional-locks").arg("-C").arg(&self.directory);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments);
@@ -93,9 +117,6 @@ impl Git {
         }
         command.envs(VARIABLES);
         command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
-        if !READ_ONLY_COMMANDS.contains(&subcommand(arguments)) {
-            self.disable_configured_hooks(&mut command);
-        }
         command
     }
 

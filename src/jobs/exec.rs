@@ -11,11 +11,10 @@ use serde::Serialize;
 use crate::base::{Control, Result, json, pool};
 use crate::fs::paths;
 use crate::model::{Id, MountMode, Workdir};
-use crate::sandbox::{Access, Bubblewrap, Ended, Host, Launch, Machine, Network, Program};
-use crate::sandbox::{SandboxOptions, hints};
+use crate::sandbox::{Access, Bubblewrap, Machine, Network, Program, SandboxOptions, Subject};
 use crate::snapshot::{Snapshot, Summary, Template, Trust, Trusted};
 use crate::store::Store;
-use crate::workspace::{self, Workspace, guard};
+use crate::workspace::{self, Runner, Workspace, guard};
 
 /// The status of a command whose time ran out, as `timeout` gives it.
 const TIMED_OUT: u8 = 124;
@@ -200,7 +199,13 @@ impl Exec {
 
     /// Gives the command no network but a loopback device of its own.
     pub fn no_network(mut self, no_network: bool) -> Self {
-        self.sandbox.network = if no_network { Network::Private } else { Network::Shared };
+        self.sandbox.network = no_network.then_some(Network::Private);
+        self
+    }
+
+    /// Gives the command this machine's network, which a built task lacks otherwise.
+    pub fn network(mut self) -> Self {
+        self.sandbox.network = Some(Network::Shared);
         self
     }
 
@@ -256,56 +261,37 @@ impl Exec {
         };
         // Only what exists can be masked.
         store.create(control.durability())?;
-        let host = Host::new(&machine, &self.sandbox, &store, template, &dir, &workdir)?;
-
+        let subject = Subject { store: &store, template, dir: &dir, workdir: &workdir };
+        let mut runner = Runner::new(&bubblewrap, &machine, &self.sandbox, subject, control)?;
         guard::refuse_dangerous(&dir, snapshot, Some(&store))?;
+
         let mut workspace = Workspace::claim(&dir, &store, self.reset, control)?;
         let restored = self.reset || workspace.is_unfilled(template.id)?;
-        let wanted = self.sandbox.mount_mode();
-        let mut why_copied = match wanted {
-            MountMode::Overlay => {
-                workspace::why_no_overlay(&workspace.dir, &manifest, &bubblewrap, control)?
-            }
-            _ => None,
-        };
+        let mount_mode = runner.choose_mount_mode(&workspace)?;
         if restored {
-            workspace.reset(
-                template,
-                why_copied.as_ref().map_or(wanted, |_| MountMode::Copy),
-                &workdir,
-            )?;
+            workspace.reset(template, mount_mode, &workdir)?;
         } else if let Some(record) = workspace.record().filter(|_| self.is_before_grading) {
             workspace::refuse_delivered(record, &dir)?;
         }
 
         let mut warnings = Warnings { all: Vec::new(), listener: &self.listener };
-        let (status, timed_out, mount_mode) = loop {
-            let mounts = workspace.provide_mounts(template, &store, wanted, why_copied.take())?;
-            let view = host.view(|view, at| mounts.add_to(view, at));
-            warnings.extend(
-                mounts.why_copied.iter().map(|why| format!("the mounts are copied: {why}")),
-            );
-            warnings.extend(hints::warnings(&manifest, &view, &host));
-            let launch = Launch { view: &view, host: &host, locked: &workspace.dir.dir, control };
-            match bubblewrap.run(&launch, &self.program)? {
-                Ended::Exited(status) => break (status, false, mounts.mode),
-                Ended::TimedOut => break (TIMED_OUT, true, mounts.mode),
-                Ended::NotStarted => return Err(hints::not_run(&self.program, &view, &host)),
-                Ended::NoOverlay(reason) => why_copied = Some(reason),
-            }
-        };
+        let finished = runner.run(&mut workspace, &self.program, |_, new| {
+            warnings.extend(new);
+            Ok(())
+        })?;
+        drop(runner);
         workspace.empty_scratch(&manifest);
         // An attempt that had lost its last edits would be graded without them.
         workspace.dir.sync(control.durability())?;
         Ok(Executed {
             summary,
             hidden_id: snapshot.named_by.as_ref().and_then(|named_by| named_by.hidden),
-            status,
-            timed_out,
+            status: finished.status.unwrap_or(TIMED_OUT),
+            timed_out: finished.status.is_none(),
             dir,
             workdir,
             restored,
-            mount_mode,
+            mount_mode: finished.mount_mode,
             warnings: warnings.all,
         })
     }

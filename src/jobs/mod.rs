@@ -6,6 +6,7 @@ pub(crate) mod contract;
 pub(crate) mod diff;
 pub(crate) mod exec;
 pub(crate) mod export;
+pub(crate) mod grade;
 pub(crate) mod ls;
 pub(crate) mod materialize;
 mod only;

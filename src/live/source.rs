@@ -8,10 +8,11 @@ use std::sync::Arc;
 use super::Stillness;
 use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::paths;
-use crate::git::DOT_GIT;
+use crate::git::{DOT_GIT, GitDir};
 use crate::model::{Digest, Limits, Overlap, Placed, Role, Workdir};
 use crate::select::{HiddenIndex, HiddenPaths, HiddenSource};
 use crate::select::{Patterns, RootPlan, Selection, Symlinks};
+use std::ffi::OsString;
 
 /// A root directory, and what to take from it.
 ///
@@ -35,6 +36,9 @@ pub struct Source {
     pub(crate) checkout: bool,
     pub(crate) revision: Revision,
     pub(crate) workdir: Option<Workdir>,
+    pub(crate) git_dir: Option<GitDir>,
+    /// A task's own patterns, which come before those of any selection.
+    pub(crate) task_exclude: Vec<OsString>,
     /// The file that names this source's task, unless that came from stdin.
     pub(crate) task_file: Option<PathBuf>,
     pub(crate) hidden: Hidden,
@@ -170,6 +174,8 @@ impl Source {
             checkout: false,
             revision: Revision::Unset,
             workdir: None,
+            git_dir: None,
+            task_exclude: Vec::new(),
             task_file: None,
             hidden: Hidden::default(),
             elsewhere: Vec::new(),
@@ -200,7 +206,8 @@ impl Source {
     }
 
     /// Sets what is left out.
-    pub fn selection(self, selection: Selection) -> Self {
+    pub fn selection(self, mut selection: Selection) -> Self {
+        selection.exclude.splice(..0, self.task_exclude.iter().cloned());
         Self { selection, ..self }
     }
 

@@ -19,6 +19,13 @@ pub(crate) struct Part {
     pub(crate) entries: Vec<Entry>,
 }
 
+impl Part {
+    /// A root that has the same place in its source.
+    pub(crate) fn new(target: RelPath, role: Role, entries: Vec<Entry>) -> Self {
+        Self { source: target.clone(), target, role, scratch: Vec::new(), entries }
+    }
+}
+
 impl Placed for Part {
     fn path(&self) -> &RelPath {
         &self.target
@@ -77,7 +84,17 @@ impl Manifest {
         entries.extend(supplied.into_iter().map(Entry::supplied));
         Entry::sort(&mut entries);
 
-        Ok(Self { digest: unset, git, workdir: None, undo: None, roots, entries })
+        Ok(Self {
+            digest: unset,
+            git,
+            workdir: None,
+            undo: None,
+            sandbox: None,
+            grading: None,
+            deleted: None,
+            roots,
+            entries,
+        })
     }
 }
 

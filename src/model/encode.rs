@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{Algorithm, Entry, Manifest, Node, Undo};
+use super::{Algorithm, Entry, Manifest, Node, TaskSandbox, Undo};
 use crate::base::json;
 
 /// Lines are gathered into writes of about this size.
@@ -27,6 +27,21 @@ pub(super) fn write(manifest: &Manifest, out: &mut impl Write) -> io::Result<()>
     if let Some(undo) = &manifest.undo {
         block.extend(Undo::KEY);
         serde_json::to_writer(&mut block, undo)?;
+        block.push(b',');
+    }
+    if let Some(sandbox) = &manifest.sandbox {
+        block.extend(TaskSandbox::KEY);
+        serde_json::to_writer(&mut block, sandbox)?;
+        block.push(b',');
+    }
+    if let Some(grading) = &manifest.grading {
+        block.extend(b"\n\"grading\":");
+        serde_json::to_writer(&mut block, grading)?;
+        block.push(b',');
+    }
+    if let Some(deleted) = &manifest.deleted {
+        block.extend(b"\n\"deleted\":");
+        serde_json::to_writer(&mut block, deleted)?;
         block.push(b',');
     }
     block.extend(b"\n\"roots\":[");

@@ -42,6 +42,15 @@ impl Limits {
         Err(Self::too_many_entries(&entry.path, self.max_entries))
     }
 
+    /// For a manifest that was put together from several, each of which was within the limits.
+    pub(crate) fn admit(&self, manifest: &Manifest) -> Result<()> {
+        if manifest.totals().bytes > self.max_bytes {
+            let problem = format!("the files hold over {}", text::bytes(self.max_bytes));
+            return Err(Error::new(Code::ByteLimit, problem).with_hint("raise --max-bytes"));
+        }
+        self.admit_entries(manifest)
+    }
+
     pub(crate) fn too_many_entries(path: &RelPath, most: u64) -> Error {
         Error::about(Code::EntryLimit, path, format!("takes the tree past {}", text::entries(most)))
             .with_hint("raise --max-entries")

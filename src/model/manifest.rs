@@ -5,7 +5,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Algorithm, Digest, Entry, Id, Limits, Node, Placed, Role, Root, Undo, Workdir};
+use super::{
+    Algorithm, Digest, Entry, Grading, Id, Limits, Node, Placed, Role, Root, TaskSandbox, Undo,
+    Workdir,
+};
 use super::{decode, digest, encode};
 use crate::base::{Cancellable, Control, RelPath, Result, first_overlap, json, read_failure};
 
@@ -41,7 +44,13 @@ pub struct Manifest {
     pub(super) digest: Digest,
     pub(crate) git: Option<Git>,
     pub(crate) workdir: Option<Workdir>,
-    pub(crate) undo: Option<Undo>,
+    pub(crate) undo: Option<Box<Undo>>,
+    /// Set in a task that `build` made.
+    pub(crate) sandbox: Option<Box<TaskSandbox>>,
+    /// Set in the twin of such a task, if it has a test.
+    pub(crate) grading: Option<Box<Grading>>,
+    /// Set in every such twin: the paths that its delivery removes, in order.
+    pub(crate) deleted: Option<Vec<RelPath>>,
     /// In the order of their targets, so each comes before those nested in it.
     pub(crate) roots: Vec<Root>,
     /// Depth first, siblings in byte order. The tree's top has no entry.
@@ -114,6 +123,11 @@ impl Manifest {
     /// The absolute path at which a workspace must appear, if its files name one.
     pub fn workdir(&self) -> Option<&Path> {
         self.workdir.as_ref().map(Workdir::as_path)
+    }
+
+    /// The other snapshots that a command in this one needs: a built task's system and home.
+    pub fn needs(&self) -> Vec<Id> {
+        self.sandbox.iter().flat_map(|sandbox| sandbox.needs()).collect()
     }
 
     /// Counts the entries and their bytes.
@@ -207,11 +221,20 @@ impl Manifest {
         self.roots.iter().filter(|root| root.role == Role::Git)
     }
 
+    /// Whether it has any key that only `build` writes.
+    pub(super) fn is_built(&self) -> bool {
+        self.sandbox.is_some() || self.is_built_twin()
+    }
+
+    pub(crate) fn is_built_twin(&self) -> bool {
+        self.deleted.is_some()
+    }
+
     pub(super) fn format(&self) -> Format {
         let is_new_role = |root: &Root| !matches!(root.role, Role::Copy | Role::Mount);
         let nests = first_overlap(self.roots.iter().map(|root| &root.target)).is_some();
         let has_new_key = self.workdir.is_some() || self.undo.is_some();
-        if self.entries.iter().any(Entry::is_sticky) {
+        if self.is_built() || self.entries.iter().any(Entry::is_sticky) {
             Format::Three
         } else if has_new_key || nests || self.roots.iter().any(is_new_role) {
             Format::Two

@@ -1,6 +1,7 @@
 //! The description of a tree: entries, canonical bytes, digests and differences.
 //! Nothing here touches a file system.
 
+mod built;
 mod compose;
 mod database;
 mod decode;
@@ -18,6 +19,7 @@ mod validate;
 mod view;
 mod workdir;
 
+pub(crate) use built::{Grading, RequiredTest, TaskSandbox, Test, TestEnding};
 pub(crate) use compose::Part;
 pub(crate) use database::LogSuffix;
 pub(crate) use decode::{Row, as_utf8};

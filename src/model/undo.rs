@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Manifest, Placed};
+use super::{Manifest, validate};
 use crate::base::{RelPath, json};
 
 /// The order of these fields is the order of the canonical bytes.
@@ -53,17 +53,6 @@ impl Undo {
         if manifest.git.is_some() || manifest.workdir.is_some() {
             return Err("it is an undo, but has a commit or a workdir".to_owned());
         }
-        let entries = &manifest.entries;
-        for paths in [&self.absent, &self.kept] {
-            for path in paths {
-                // A file or link that holds `path` would be the last entry before it.
-                let last = entries[..Entry::span(entries, path).start].last();
-                let is_in_leaf = last.is_some_and(|e| !e.is_directory() && path.is_within(&e.path));
-                if path.is_root() || is_in_leaf || manifest.entry(path).is_some() {
-                    return Err(format!("{path} is in its undo, but an entry is in the way"));
-                }
-            }
-        }
-        Ok(())
+        self.absent.iter().chain(&self.kept).try_for_each(|path| validate::vacant(manifest, path))
     }
 }

@@ -1,7 +1,7 @@
 //! What makes a list of rows a tree. Code that writes a manifest's entries to
 //! disk relies on this: every parent is a listed directory, never a link.
 
-use super::{Entry, Format, Manifest, Node, Overlap, Placed, Role, Root};
+use super::{Entry, Format, Manifest, Node, Overlap, Placed, Role, Root, TaskSandbox};
 use crate::base::{RelPath, first_overlap};
 
 /// What is left to check once each entry and root has been checked against the one before.
@@ -9,6 +9,7 @@ pub(super) fn shape(manifest: &Manifest, claimed: Format) -> Result<(), String> 
     format(manifest, claimed)?;
     roots(manifest)?;
     manifest.undo.iter().try_for_each(|undo| undo.validate(manifest))?;
+    built(manifest)?;
     let mut sizes = manifest.entries.iter().filter_map(Entry::file).map(|file| file.size);
     if sizes.try_fold(0i64, i64::checked_add_unsigned).is_none() {
         return Err("its sizes add up to more than a disk can hold".to_owned());
@@ -20,6 +21,37 @@ pub(super) fn shape(manifest: &Manifest, claimed: Format) -> Result<(), String> 
         Some(git) if !is_object_id(&git.commit) => Err("its commit is not a git id".to_owned()),
         _ => Ok(()),
     }
+}
+
+fn built(manifest: &Manifest) -> Result<(), String> {
+    if manifest.grading.is_some() && manifest.deleted.is_none() {
+        return Err("it has `grading`, and so must have `deleted`".to_owned());
+    }
+    let kinds = [manifest.undo.is_some(), manifest.sandbox.is_some(), manifest.is_built_twin()];
+    if kinds.into_iter().filter(|&is| is).count() > 1 {
+        return Err("it can be only one of an undo, a task and a twin".to_owned());
+    }
+    let mut variables = manifest.sandbox.iter().flat_map(|sandbox| &sandbox.env);
+    if !variables.all(|(name, value)| TaskSandbox::is_variable(name, value)) {
+        return Err("its sandbox has a variable that no program can be given".to_owned());
+    }
+    if let Some((outer, inner)) = first_overlap(manifest.deleted.iter().flatten()) {
+        return Err(format!("the deleted paths {outer} and {inner} overlap"));
+    }
+    manifest.deleted.iter().flatten().try_for_each(|path| vacant(manifest, path))?;
+    manifest.grading.iter().try_for_each(|grading| grading.validate())
+}
+
+/// Whether a list of paths that have no entry may hold `path`.
+pub(super) fn vacant(manifest: &Manifest, path: &RelPath) -> Result<(), String> {
+    let entries = &manifest.entries;
+    // A file or link that holds `path` would be the last entry before it.
+    let last = entries[..Entry::span(entries, path).start].last();
+    let is_in_leaf = last.is_some_and(|last| !last.is_directory() && path.is_within(&last.path));
+    if path.is_root() || is_in_leaf || manifest.entry(path).is_some() {
+        return Err(format!("{path} is listed as having no entry, but an entry is in the way"));
+    }
+    Ok(())
 }
 
 /// Whether `entry` may follow `previous`, given that all before it were checked too.
@@ -61,6 +93,7 @@ fn format(manifest: &Manifest, claimed: Format) -> Result<(), String> {
         return Ok(());
     }
     let reason = match first_overlap(manifest.roots.iter().map(|root| &root.target)) {
+        _ if manifest.is_built() => "it is of a built task".to_owned(),
         _ if needed == Format::Three => "a directory is sticky".to_owned(),
         _ if claimed == Format::Three => "it uses nothing of format 3".to_owned(),
         Some((outer, inner)) => format!("the roots at {outer} and {inner} overlap"),

@@ -7,6 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::task::{self, Account};
 use super::{Access, Launch, Mount, Network, Program};
 use crate::sys::{MemoryFile, process, seccomp};
 
@@ -36,9 +37,7 @@ pub(super) struct Options {
 impl Options {
     pub(super) fn new(launch: &Launch, program: &Program) -> io::Result<Self> {
         let mut options = Self { words: ISOLATION.map(OsString::from).into(), files: Vec::new() };
-        if process::user() == 0 {
-            options.add_for_root()?;
-        }
+        options.add_user(launch.host.account)?;
         if launch.host.network == Network::Private {
             options.add("--unshare-net", &[]);
         }
@@ -72,10 +71,17 @@ impl Options {
         Ok(number)
     }
 
-    fn add_for_root(&mut self) -> io::Result<()> {
-        // Bubblewrap does this by itself for other users, but root in a container needs it too.
-        if !process::can_mount() {
-            self.add("--unshare-user", &[]);
+    fn add_user(&mut self, account: Option<Account>) -> io::Result<()> {
+        match account {
+            Some(account) => {
+                let id = account.id.to_string();
+                self.add("--unshare-user", &[&"--uid", &id, &"--gid", &id]);
+                self.add("--hostname", &[&task::HOST_NAME]);
+            }
+            None if process::user() != 0 => return Ok(()),
+            None if process::can_mount() => {}
+            // Bubblewrap does this by itself for other users, but root in a container needs it too.
+            None => self.add("--unshare-user", &[]),
         }
         // As root, `tar` and `cp -a` insist on giving files away, which takes a capability.
         if let Some(filter) = seccomp::ignoring_chown() {

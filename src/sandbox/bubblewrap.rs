@@ -10,6 +10,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use super::arguments::Options;
 use super::hints::is_executable;
@@ -26,7 +27,10 @@ const WITHOUT_A_SANDBOX: &str = "make the workspace with `stillframe restore --c
 
 const APPARMOR: &str = "on Ubuntu, AppArmor denies bubblewrap its user namespace: install apparmor-profiles, link /usr/share/apparmor/extra-profiles/bwrap-userns-restrict into /etc/apparmor.d, and load it with `apparmor_parser -r`";
 
-pub(crate) struct Bubblewrap(PathBuf);
+pub(crate) struct Bubblewrap {
+    path: PathBuf,
+    has_overlays: OnceLock<bool>,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Launch<'a> {
@@ -53,16 +57,22 @@ impl Bubblewrap {
         let folders = environment::search_path(env::var_os("PATH").as_ref());
         let mut candidates = folders.iter().map(|folder| folder.join("bwrap"));
         let found = candidates.find(|path| path.is_absolute() && is_executable(path));
-        found.map(Self).ok_or_else(|| {
+        found.map(|path| Self { path, has_overlays: OnceLock::new() }).ok_or_else(|| {
             Error::new(Code::CannotConfine, "exec needs bubblewrap, and there is no bwrap on PATH")
                 .with_hint(format!("install bubblewrap; or {WITHOUT_A_SANDBOX}"))
         })
     }
 
     pub(crate) fn has_overlays(&self, control: &Control) -> Result<bool> {
-        let help = sys::program::run(Command::new(&self.0).arg("--help"), |_| Ok(()), control);
+        if let Some(known) = self.has_overlays.get() {
+            return Ok(*known);
+        }
+        let help = sys::program::run(Command::new(&self.path).arg("--help"), |_| Ok(()), control);
         control.check()?;
-        Ok(String::from_utf8_lossy(&help.cannot("run", &self.0)?.stdout).contains("--overlay-src"))
+        let help = help.cannot("run", &self.path)?.stdout;
+        Ok(*self
+            .has_overlays
+            .get_or_init(|| String::from_utf8_lossy(&help).contains("--overlay-src")))
     }
 
     pub(crate) fn run(&self, launch: &Launch, program: &Program) -> Result<Ended> {
@@ -92,11 +102,11 @@ impl Bubblewrap {
 
     /// What bubblewrap says if it cannot make this sandbox.
     fn failure_of(&self, launch: &Launch, cwd: Option<PathBuf>) -> Result<Option<String>> {
-        let output = MemoryFile::new(b"").cannot("run", &self.0)?;
-        let stderr = Some(output.rewound().cannot("run", &self.0)?.into());
+        let output = MemoryFile::new(b"").cannot("run", &self.path)?;
+        let stderr = Some(output.rewound().cannot("run", &self.path)?.into());
         let directory = Program { cwd, stderr, ..Program::new("/".into()) };
         self.start(launch, &directory)?;
-        let said = contents(&output).cannot("run", &self.0)?;
+        let said = contents(&output).cannot("run", &self.path)?;
         Ok((!said.contains("execvp /:")).then(|| match said.trim() {
             "" => "bwrap failed without a message".to_owned(),
             said => text::one_line(said.as_bytes()),
@@ -106,20 +116,20 @@ impl Bubblewrap {
     /// Returns `None` if the program was not started.
     fn start(&self, launch: &Launch, program: &Program) -> Result<Option<Ended>> {
         let mut relay = Relay::new();
-        let options = Options::new(launch, program).cannot("run", &self.0)?;
+        let options = Options::new(launch, program).cannot("run", &self.path)?;
         // A NUL would end its word early, and what follows would be read as options.
         if let Some(word) = options.words.iter().find(|word| word.as_bytes().contains(&0)) {
             return Err(Error::about(Code::Usage, word, "holds a NUL"));
         }
-        let report = MemoryFile::new(b"").cannot("run", &self.0)?;
+        let report = MemoryFile::new(b"").cannot("run", &self.path)?;
         launch.control.check()?;
-        let job = self.spawn(options, program, &report, launch.locked).cannot("run", &self.0)?;
+        let job = self.spawn(options, program, &report, launch.locked).cannot("run", &self.path)?;
         let ending =
-            match supervise(job, program, &mut relay, launch.control).cannot("run", &self.0)? {
+            match supervise(job, program, &mut relay, launch.control).cannot("run", &self.path)? {
                 Supervised::TimedOut => return Ok(Some(Ended::TimedOut)),
                 Supervised::Ended(ending) => ending,
             };
-        let status = exit_code_in(&contents(&report).cannot("run", &self.0)?);
+        let status = exit_code_in(&contents(&report).cannot("run", &self.path)?);
         if status.is_none() {
             launch.control.check()?;
             if ending.code().is_none() {
@@ -141,7 +151,7 @@ impl Bubblewrap {
         // first is empty, and the options are in a file.
         let words = options.words.iter().flat_map(|word| word.as_bytes().iter().chain(&[0]));
         let descriptor = options.pass(&words.copied().collect::<Vec<_>>())?;
-        let mut command = Command::new(&self.0);
+        let mut command = Command::new(&self.path);
         command.env_clear().current_dir("/");
         command.args([
             "--args",

@@ -35,19 +35,27 @@ const DEFAULT_PATH: &str = "/bin:/usr/bin";
 
 /// All but `HOME`, unless the caller has set that.
 pub(super) fn variables(options: &SandboxOptions, control: &Control) -> Variables {
+    match options.has_usual_variables {
+        true => with_given(git_identity(control), &USUAL, options),
+        false => with_given(Variables::new(), &[], options),
+    }
+}
+
+/// A built task fixes all the usual variables but `TERM`.
+pub(super) fn of_task(fixed: Variables, options: &SandboxOptions) -> Variables {
+    with_given(fixed, if options.has_usual_variables { &["TERM"] } else { &[] }, options)
+}
+
+/// Adds our variables that are `usual` or asked for, and those that the caller has set.
+fn with_given(mut variables: Variables, usual: &[&str], options: &SandboxOptions) -> Variables {
     let is_passed = |name: &OsStr| {
         let matches = |glob: &OsStr| {
             wildmatch(glob.as_bytes().into(), name.as_bytes().into(), wildmatch::Mode::empty())
         };
         let is_among = |globs: &[&str]| globs.iter().any(|glob| matches(glob.as_ref()));
         let mut asked = options.passed_variables.iter();
-        (options.has_usual_variables && is_among(&USUAL))
-            || asked.any(|glob| glob == name || (matches(glob) && !is_among(&PLACES)))
+        is_among(usual) || asked.any(|glob| glob == name || (matches(glob) && !is_among(&PLACES)))
     };
-    let mut variables = Variables::new();
-    if options.has_usual_variables {
-        variables.extend(git_identity(control));
-    }
     variables.extend(env::vars_os().filter(|(name, _)| is_passed(name)));
     variables.extend(options.variables.clone());
     variables

@@ -7,9 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::environment::Variables;
+use super::environment::{self, Variables};
 use super::machine::folder_in_opt;
 use super::secrets::Secrets;
+use super::task::{Account, TaskPlaces};
 use super::view::{self, Access, Mount, Resolver, View};
 use super::{Machine, Network, SandboxOptions, accounts};
 use crate::base::{Code, Context, Error, Result, text};
@@ -20,8 +21,8 @@ use crate::store::Store;
 use crate::sys::{self, Inode, process};
 
 /// Shown read-only where they exist. `/usr` is first, because the others often lead into it.
-const SYSTEM: [&str; 10] =
-    ["/usr", "/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sbin", "/sys"];
+const SYSTEM: [&str; 9] =
+    ["/usr", "/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sbin"];
 /// People keep checkouts here, and one of them may hold the fix.
 const SOURCE_FOLDERS: [&str; 2] = ["/usr/src", "/usr/local/src"];
 const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
@@ -39,6 +40,8 @@ pub(crate) struct Host {
     /// The same, resolved in the view.
     pub(super) workdir: PathBuf,
     pub(super) network: Network,
+    /// Set for a built task.
+    pub(super) account: Option<Account>,
     pub(super) variables: Variables,
     pub(super) search_path: Vec<PathBuf>,
     pub(super) secrets: Secrets,
@@ -46,21 +49,40 @@ pub(crate) struct Host {
     pub(super) masked_whole: Vec<PathBuf>,
 }
 
+/// What a sandbox is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub(crate) store: &'a Store,
+    pub(crate) template: Template<'a>,
+    /// The workspace, resolved.
+    pub(crate) dir: &'a Path,
+    /// Where the command will see it.
+    pub(crate) workdir: &'a Path,
+}
+
 impl Host {
-    /// `dir` is the workspace, which the command will see at `workdir`.
     pub(crate) fn new(
         machine: &Machine,
         options: &SandboxOptions,
-        store: &Store,
-        template: Template,
-        dir: &Path,
-        workdir: &Path,
+        subject: Subject,
+        task: Option<&TaskPlaces>,
     ) -> Result<Self> {
+        let Subject { store, template, dir, workdir } = subject;
+        let of_task = task.map(|task| {
+            machine.with_variables(environment::of_task(task.variables(workdir), options))
+        });
+        let machine = of_task.as_ref().unwrap_or(machine);
+        let account = task.map(TaskPlaces::account);
+        let network = options.network.unwrap_or(task.map_or(Network::Shared, |_| Network::Private));
         let secrets = Secrets::find(store, template, dir)?;
         let mut builder = Builder::default();
-        builder.add_system(machine);
-        builder.add_opt(machine, template.manifest, &secrets, workdir);
-        let home = builder.add_private(workdir);
+        builder.add_kernel();
+        if task.is_none_or(|task| task.system.is_none()) {
+            builder.add_system(machine);
+            builder.add_opt(machine, template.manifest, &secrets, workdir);
+        }
+        let home = account.map_or_else(|| builder.add_home(workdir), |account| account.home.into());
+        builder.add_temporary();
         let mut allowed = options.allowed.clone();
         // A path that is named both ways is writable.
         allowed.sort_by_key(|(_, access)| *access);
@@ -68,12 +90,20 @@ impl Host {
             *path = builder.allow(path, *access, &secrets)?;
         }
         let allowed: Vec<_> = allowed.into_iter().map(|(path, _)| path).collect();
-        builder.hide_private_files(machine, options.network);
-        builder.add_accounts(machine, options.network, &home, &allowed);
+        builder.hide_private_files(machine, network);
+        if task.is_none() {
+            builder.add_accounts(machine, network, &home, &allowed);
+        }
         let masked_whole = builder.mask(&secrets);
         let mut view = builder.finish();
-
-        let resolved = view.resolve(workdir);
+        if let Some(task) = task {
+            view = task.view(view, network)?;
+        }
+        let resolved = view.resolve_fully(workdir)?;
+        if task.is_some() && view.resolve(&home).starts_with(&resolved) {
+            return Err(Error::about(Code::Usage, workdir, "would cover the task's home")
+                .with_hint("choose another workdir, such as /workspace"));
+        }
         if let Some(path) = allowed.iter().find(|path| path.starts_with(&resolved)) {
             let problem =
                 format!("would be covered by the workspace, at {}", text::quote(&resolved));
@@ -89,7 +119,8 @@ impl Host {
             home,
             named_workdir: workdir.to_owned(),
             workdir: resolved,
-            network: options.network,
+            network,
+            account,
             variables,
             search_path: machine.search_path.clone(),
             secrets,
@@ -139,6 +170,12 @@ impl Builder {
         let resolver = Some(Path::new("/etc/resolv.conf")).filter(|path| path.is_file());
         let links = machine.links_from_etc.iter().map(PathBuf::as_path);
         links.chain(resolver).for_each(|link| self.show(link));
+    }
+
+    fn add_kernel(&mut self) {
+        if Path::new("/sys").exists() {
+            self.show(Path::new("/sys"));
+        }
         self.view.insert("/proc".into(), Mount::Proc);
         self.view.insert("/dev".into(), Mount::Dev);
     }
@@ -172,7 +209,7 @@ impl Builder {
 
     /// Returns the home. It is at the user's own path if it can be, so that a path
     /// such as `~/.npmrc` works once it is allowed.
-    fn add_private(&mut self, workdir: &Path) -> PathBuf {
+    fn add_home(&mut self, workdir: &Path) -> PathBuf {
         let is_usable = |home: &PathBuf| {
             let Ok(real) = home.canonicalize() else { return false };
             let is_ours = real.metadata().is_ok_and(|found| found.uid() == process::user());
@@ -184,11 +221,14 @@ impl Builder {
         let home = paths::from_env("HOME").filter(is_usable).unwrap_or_else(|| SPARE_HOME.into());
         let resolved = self.resolve(&home);
         self.view.insert(resolved, Mount::Private);
+        home
+    }
+
+    fn add_temporary(&mut self) {
         for path in TEMPORARY {
             let resolved = self.resolve(Path::new(path));
             self.view.insert(resolved, Mount::Temporary);
         }
-        home
     }
 
     /// Returns the resolved path.

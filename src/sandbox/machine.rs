@@ -14,6 +14,7 @@ use crate::base::Control;
 /// Links in `/etc` are followed into these, where systems keep certificates and resolvers.
 const STATE_FOLDERS: [&str; 2] = ["/run", "/var"];
 
+#[derive(Clone, Default)]
 pub(crate) struct Machine {
     pub(super) variables: Variables,
     pub(super) search_path: Vec<PathBuf>,
@@ -27,18 +28,15 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn inspect(options: &SandboxOptions, control: &Control) -> Self {
-        let variables = environment::variables(options, control);
-        let search_path = environment::search_path(variables.get(OsStr::new("PATH")));
-        let mut resolver = Resolver::default();
-        let mut machine = Self {
-            ways_into_opt: ways_into_opt(&search_path, &mut resolver),
-            variables,
-            search_path,
-            links_from_etc: Vec::new(),
-            private_files: Vec::new(),
-        };
-        machine.walk_etc(&mut resolver);
+        let mut machine = Self::default().with_variables(environment::variables(options, control));
+        machine.walk_etc(&mut Resolver::default());
         machine
+    }
+
+    pub(super) fn with_variables(&self, variables: Variables) -> Self {
+        let search_path = environment::search_path(variables.get(OsStr::new("PATH")));
+        let ways_into_opt = ways_into_opt(&search_path, &mut Resolver::default());
+        Self { variables, search_path, ways_into_opt, ..self.clone() }
     }
 
     fn walk_etc(&mut self, resolver: &mut Resolver) {

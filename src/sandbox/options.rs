@@ -5,14 +5,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::Access;
-use crate::model::MountMode;
+use crate::model::{Manifest, MountMode};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SandboxOptions {
     pub(crate) writable_mounts: bool,
     pub(crate) copy_mounts: bool,
     pub(crate) workdir: Option<PathBuf>,
-    pub(crate) network: Network,
+    /// Unset, a built task has none, and any other snapshot shares ours.
+    pub(crate) network: Option<Network>,
     pub(crate) allowed: Vec<(PathBuf, Access)>,
     /// Whether the command gets `PATH`, the locale and the like, and a git identity.
     pub(crate) has_usual_variables: bool,
@@ -33,7 +34,7 @@ impl Default for SandboxOptions {
             writable_mounts: false,
             copy_mounts: false,
             workdir: None,
-            network: Network::Shared,
+            network: None,
             allowed: Vec::new(),
             has_usual_variables: true,
             passed_variables: Vec::new(),
@@ -43,8 +44,13 @@ impl Default for SandboxOptions {
 }
 
 impl SandboxOptions {
-    pub(crate) fn mount_mode(&self) -> MountMode {
-        match (self.copy_mounts, self.writable_mounts) {
+    /// Passes on none of our variables.
+    pub(crate) fn bare() -> Self {
+        Self { has_usual_variables: false, ..Self::default() }
+    }
+
+    pub(crate) fn mount_mode(&self, manifest: &Manifest) -> MountMode {
+        match (self.copy_mounts, self.writable_mounts || manifest.sandbox.is_some()) {
             (true, _) => MountMode::Copy,
             (false, true) => MountMode::Overlay,
             (false, false) => MountMode::ReadOnly,

@@ -40,8 +40,10 @@ pub(super) fn supervise(
     let mut sent = Vec::new();
     let mut typed = Vec::new();
     loop {
-        sent.extend(relay.arrived());
-        typed.extend(relay.typed());
+        if program.gets_signals {
+            sent.extend(relay.arrived());
+            typed.extend(relay.typed());
+        }
         let is_late = program.timeout.is_some_and(|timeout| start.elapsed() >= timeout);
         // A signal that comes before the command exists waits for it.
         if (is_late || !sent.is_empty() || !typed.is_empty())
@@ -56,7 +58,7 @@ pub(super) fn supervise(
             sent.drain(..).for_each(|number| signal::send(processes.command, number));
         }
         // After a signal, the command decides when to stop.
-        if control.check().is_err() && signal::caught().is_none() {
+        if control.check().is_err() && !(program.gets_signals && signal::caught().is_some()) {
             job.kill();
         }
         match job.next_event(POLL)? {

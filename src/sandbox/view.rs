@@ -3,12 +3,12 @@
 //! The table gives bubblewrap its arguments. It also tells where a path leads in the
 //! sandbox without entering it, which is how an error can say what is out of sight.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::ops::Bound;
 use std::path::{Component, Path, PathBuf};
 
-use crate::base::RelPath;
+use crate::base::{Code, Error, RelPath, Result};
 
 /// The kernel gives up after following this many links.
 const MAX_LINKS: usize = 40;
@@ -92,6 +92,39 @@ impl View {
             Some(Mount::Link(text)) => Some(text.clone()),
             _ => self.on_host(step)?.read_link().ok(),
         })
+    }
+
+    /// As [`Self::resolve`], but refuses a way that still has a link in it, as a loop does.
+    pub(super) fn resolve_fully(&self, path: &Path) -> Result<PathBuf> {
+        let resolved = self.resolve(path);
+        if resolved
+            .ancestors()
+            .any(|step| self.on_host(step).is_some_and(|found| found.is_symlink()))
+        {
+            return Err(Error::about(
+                Code::Symlink,
+                path,
+                "leads through too many links in the sandbox",
+            ));
+        }
+        Ok(resolved)
+    }
+
+    /// The places in the writable folder `top` at which bubblewrap will have to make mount
+    /// points or their parents, each after all that is in it.
+    pub(crate) fn missing_mount_points(&self, top: &Path) -> Vec<RelPath> {
+        let mut missing = BTreeSet::new();
+        for at in self.0.keys() {
+            let Some((Mount::Bind { source, .. }, parent)) =
+                at.parent().and_then(|parent| self.mount_of(parent))
+            else {
+                continue;
+            };
+            let path = at.file_name().and_then(|name| RelPath::parse(&parent.join(name)).ok());
+            let steps = path.iter().filter(|_| source == top).flat_map(RelPath::descent);
+            missing.extend(steps.filter(|step| top.join(step).symlink_metadata().is_err()));
+        }
+        missing.into_iter().rev().collect()
     }
 
     /// The host's entry that a resolved path shows, if it shows one.

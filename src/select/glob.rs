@@ -33,6 +33,11 @@ impl Glob {
         has_wildcard(pattern.as_bytes()).then(|| Self(pattern.to_path()))
     }
 
+    /// A `pattern` without a wildcard matches that one path.
+    pub(crate) fn or_path(pattern: &RelPath) -> Self {
+        Self(pattern.clone())
+    }
+
     /// The leading names that have no wildcard, and the glob for what is below them.
     pub(crate) fn split_fixed(&self) -> (RelPath, Self) {
         let is_plain =

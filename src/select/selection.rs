@@ -26,6 +26,8 @@ pub struct Selection {
     pub symlinks: Option<Symlinks>,
     /// Keep directories on other file systems, but not what is in them.
     pub one_file_system: bool,
+    /// Takes a `.git` wherever it points. In a sandbox, an absolute path leads to no source.
+    pub(crate) keeps_git_pointers: bool,
     /// Takes the place of `gitignore` and `tracked` in a comparison with a manifest.
     pub(crate) additions: Option<Arc<AdditionRules>>,
 }

@@ -91,6 +91,24 @@ pub(crate) struct Template<'a> {
     pub(crate) id: Id,
 }
 
+/// As [`Template`], but it owns both.
+pub(crate) struct OpenSnapshot {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) manifest: Manifest,
+    pub(crate) id: Id,
+}
+
+impl OpenSnapshot {
+    pub(crate) fn new(snapshot: Snapshot, trust: &Trust, control: &Control) -> Result<Self> {
+        let Trusted { manifest, summary } = snapshot.authenticate(trust, control)?;
+        Ok(Self { snapshot, manifest, id: summary.id })
+    }
+
+    pub(crate) fn template(&self) -> Template<'_> {
+        Template { snapshot: &self.snapshot, manifest: &self.manifest, id: self.id }
+    }
+}
+
 /// A manifest that [`Trust`] has accepted. Its tree is still to be checked.
 pub(crate) struct Trusted {
     pub(crate) manifest: Manifest,
@@ -187,6 +205,17 @@ impl Snapshot {
 
     pub(crate) fn held(path: PathBuf, dir: Dir) -> Self {
         Self { path, dir, filed_as: None, named_by: None, other_signatures: Vec::new() }
+    }
+
+    /// A second handle, under the same lock.
+    pub(crate) fn reopen(&self) -> Result<Self> {
+        Ok(Self {
+            path: self.path.clone(),
+            dir: self.dir.share().cannot("open", &self.path)?,
+            filed_as: self.filed_as,
+            named_by: self.named_by.clone(),
+            other_signatures: self.other_signatures.clone(),
+        })
     }
 
     /// The folder, as an absolute path. The files are in `tree` below it.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::folders::{Folders, SNAPSHOTS, may_remove, sort_by_age};
+use super::needs::Needs;
 use super::remove::Condemned;
 use super::tags::{TagFile, tags_by_id};
 use super::usage::Usage;
@@ -117,15 +118,16 @@ struct Collection<'a> {
     /// The tags as they were at the start.
     tag_files: Vec<TagFile>,
     retention: &'a Retention,
+    needs: Needs,
     collected: Collected,
     control: &'a Control,
 }
 
 impl Store {
-    /// Removes the snapshots that are past `retention`, have no tag and are not in
-    /// use, and whatever crashed processes left. Only root removes another user's.
+    /// Removes the snapshots that are past `retention`, have no tag, are not needed by a task and are
+    /// not in use, and whatever crashed processes left. Only root removes another user's.
     pub fn gc(&self, retention: &Retention, control: &Control) -> Result<Collected> {
-        self.collect(None, retention, control)
+        self.collect(None, retention, HashSet::new(), control)
     }
 
     /// Applies `retention` to the tags that match, each together with its twin. Deletes
@@ -136,13 +138,15 @@ impl Store {
         retention: &Retention,
         control: &Control,
     ) -> Result<Collected> {
-        self.collect(Some(pattern), retention, control)
+        self.collect(Some(pattern), retention, HashSet::new(), control)
     }
 
-    fn collect(
+    /// The `spared` snapshots stay, whatever the limits say.
+    pub(super) fn collect(
         &self,
         pattern: Option<&TagPattern>,
         retention: &Retention,
+        spared: HashSet<Id>,
         control: &Control,
     ) -> Result<Collected> {
         let all = self.all_folders()?;
@@ -153,14 +157,16 @@ impl Store {
             removable: &removable,
             tag_files: self.settled_tag_files(control)?,
             retention,
+            needs: Needs::default(),
             collected: Collected { dry_run: retention.dry_run, ..Collected::default() },
             control,
         };
-        let selected = match pattern {
+        let mut selected = match pattern {
             None => job.select_snapshots()?,
             Some(pattern) => job.delete_tags(pattern, &all)?,
         };
-        job.remove(selected)?;
+        selected.retain(|folders| !spared.contains(&folders.id()));
+        job.remove_with_needs(selected, pattern.is_some())?;
         if let Some(snapshots) = self.open_subfolder(SNAPSHOTS)? {
             if !job.collected.in_use.is_empty()
                 && let Err(error) = fs::refuse_other_hosts(&snapshots, &self.path)
@@ -175,6 +181,8 @@ impl Store {
         }
         if !retention.dry_run {
             self.refreeze_all(&removable, control)?;
+            self.prune_work(control);
+            self.prune_steps(control)?;
             self.prune_layers(control);
             self.prune_workspaces();
             self.prune_masks();
@@ -264,6 +272,40 @@ impl<'a> Collection<'a> {
         Ok(used)
     }
 
+    /// A home or a system can go only after the tasks that need it. With `frees_needs` it then
+    /// goes even if it was not selected, as a snapshot does that has lost its last tag.
+    fn remove_with_needs(&mut self, selected: Vec<&'a Folders>, frees_needs: bool) -> Result<()> {
+        if selected.is_empty() {
+            return Ok(());
+        }
+        let needed = self.needs.of_all(self.store, &HashSet::new())?;
+        let (mut later, first): (Vec<_>, Vec<_>) =
+            selected.into_iter().partition(|folders| needed.contains(&folders.id()));
+        if frees_needs {
+            let mut freed: HashSet<_> = later.iter().map(|folders| folders.id()).collect();
+            for folder in first.iter().flat_map(|folders| folders.iter()) {
+                freed.extend(self.needs.of(self.store, &folder.name));
+            }
+            let tagged = tags_by_id(
+                self.tag_files
+                    .iter()
+                    .filter(|file| !self.collected.deleted_tags.contains(&file.tag)),
+            );
+            freed.retain(|id| !tagged.contains_key(id));
+            later = self.removable.iter().filter(|folders| freed.contains(&folders.id())).collect();
+        }
+        self.remove(first)?;
+        let needed = self.still_needed()?;
+        later.retain(|folders| !needed.contains(&folders.id()));
+        self.remove(later)
+    }
+
+    fn still_needed(&mut self) -> Result<HashSet<Id>> {
+        // A dry run has removed nothing, so its tasks are still there.
+        let removed = self.collected.removed.iter().filter(|_| self.retention.dry_run);
+        self.needs.of_all(self.store, &removed.map(|stored| stored.id).collect())
+    }
+
     fn remove(&mut self, selected: Vec<&Folders>) -> Result<()> {
         let mut batch = Vec::new();
         let mut files = 0;
@@ -294,9 +336,13 @@ impl<'a> Collection<'a> {
             self.collected.removed.extend(locked.into_iter().map(|(stored, _)| stored.clone()));
             return Ok(());
         }
-        // Nobody can tag a snapshot while we have it locked, so this reading is final.
+        // Nobody can tag a snapshot or come to need it while we have it locked, so these
+        // readings are final.
         let tagged = tags_by_id(&self.store.settled_tag_files(self.control)?);
-        for (stored, lock) in locked.into_iter().filter(|(s, _)| !tagged.contains_key(&s.id)) {
+        let needed = self.still_needed()?;
+        locked
+            .retain(|(stored, _)| !tagged.contains_key(&stored.id) && !needed.contains(&stored.id));
+        for (stored, lock) in locked {
             lock.remove(self.store, self.control)?;
             self.collected.removed.push(stored.clone());
         }

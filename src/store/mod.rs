@@ -11,6 +11,8 @@
 //! masks/                           the places that each snapshot's attempts must not see
 //! layers/<key>.<uid>/              mounts with their sources' modes, for overlays
 //! workspaces/<key>.<uid>           the state of the attempt in a directory
+//! steps/<uid>/                     the results of one user's setup steps
+//! work/, logs/                     the private folders of running jobs, and the logs of builds
 //! cache/ or cache.<uid>/           one user's cache, which may be deleted at any time
 //! ```
 //!
@@ -46,6 +48,7 @@ mod known;
 mod layers;
 mod list;
 mod masks;
+mod needs;
 mod notes;
 mod previous;
 mod recent;
@@ -56,10 +59,12 @@ mod searched;
 mod share;
 mod shared_damage;
 mod sources;
+mod steps;
 mod tag;
 mod tags;
 mod undos;
 mod usage;
+mod work;
 mod workspaces;
 
 use std::path::{Path, PathBuf};
@@ -77,6 +82,7 @@ pub use list::Stored;
 pub(crate) use masks::{Mask, MaskKind, MaskList};
 pub(crate) use previous::PreviousSnapshot;
 pub use shared_damage::SharedDamage;
+pub(crate) use steps::{BuildRecord, StepStore};
 pub use tag::{Tag, TagPattern};
 pub use tags::Tagged;
 #[cfg(any(fuzzing, test))]
@@ -150,7 +156,7 @@ impl Store {
         self.open_id(self.find_among(&self.folder_names()?, prefix)?)
     }
 
-    fn open_id(&self, id: Id) -> Result<Snapshot> {
+    pub(crate) fn open_id(&self, id: Id) -> Result<Snapshot> {
         let folders = self.folders_of(id)?;
         let preferred = folders.preferred(self);
         let mut snapshot = self.open_folder(&preferred.name)?;

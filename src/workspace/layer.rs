@@ -78,19 +78,10 @@ impl MountFiles<'_> {
         .with_hint("name a store on a file system that keeps modes, with --store"))
     }
 
-    fn copy(self, dir: &Dir, shown: &Path, umask: u32) -> Result<()> {
+    pub(super) fn copy(self, dir: &Dir, shown: &Path, umask: u32) -> Result<()> {
         let Template { snapshot, manifest, .. } = self.template;
         let control = self.control;
-        let tree = Tree {
-            dir,
-            shown,
-            moved: None,
-            modes: Modes::Thawed,
-            accessed: None,
-            umask,
-            flusher: None,
-            control,
-        };
+        let tree = Tree::thawed(dir, shown, umask, control);
         let source = snapshot.tree()?;
         for root in self.roots {
             let entries = manifest.subtree(&root.target);

@@ -12,20 +12,22 @@ mod mount_point;
 mod mounts;
 mod opened;
 mod record;
-mod work_folder;
+mod runner;
+mod task_places;
 
 use std::path::Path;
 
-use self::engine::{Goal, NewTime, Old, Report, RestoreContext, Scope, Standard};
+use self::engine::{Goal, Mtimes, NewTime, Old, Report, RestoreContext, Scope, Standard};
 pub(crate) use self::foreign_git::is_foreign_git;
 pub(crate) use self::locked::LockedDir;
 pub(crate) use self::mount_point::{MountPoint, inspect as inspect_mount_point};
-pub(crate) use self::mounts::why_no_overlay;
 pub(crate) use self::opened::Opened;
 use self::record::refuse_damaged;
 pub(crate) use self::record::{record_at, refuse_delivered, refuse_moved_tag, refuse_unfinished};
-use crate::base::{Code, Context, Control, Error, Result, Timestamp, json};
-use crate::model::{Id, Manifest, MountMode, Role};
+pub(crate) use self::runner::Runner;
+use crate::base::{Code, Context, Control, Error, RelPath, Result, Timestamp, json};
+use crate::fs::Subfolder;
+use crate::model::{Entry, Id, Manifest, MountMode, Role};
 use crate::sandbox::RESET_HINT;
 use crate::snapshot::Template;
 use crate::store::{HiddenFiles, Maker, Store, WorkspaceRecord};
@@ -94,6 +96,12 @@ impl<'a> Workspace<'a> {
             .with_hint("name a new or empty directory"))
     }
 
+    /// Takes an empty directory that goes when the job ends, and so needs no record.
+    pub(crate) fn private(folder: Subfolder, control: &'a Control) -> Self {
+        let dir = LockedDir { dir: folder.dir, path: folder.path, closed_mode: None };
+        Self::with_record(dir, None, Some(WorkspaceRecord::new(Maker::Exec)), control)
+    }
+
     /// Whether `exec` made it, so that all in it belongs to an attempt.
     pub(crate) fn is_disposable(&self) -> bool {
         self.record.maker == Maker::Exec
@@ -145,6 +153,25 @@ impl<'a> Workspace<'a> {
         self.record.workdir = (workdir != self.dir.path).then(|| json::OwnedPath(workdir.into()));
         self.note_filled(template, mounts, checkout_time.time);
         self.save()
+    }
+
+    /// Writes the roots of `template`, or only the given paths, over whatever is in their way.
+    /// The files get `time`, if one is given.
+    pub(crate) fn overwrite(
+        &self,
+        template: Template,
+        only: &[RelPath],
+        time: Option<Timestamp>,
+    ) -> Result<()> {
+        let time = time.map_or_else(
+            || self.checkout_time(template),
+            |time| NewTime { is_for_all: true, ..NewTime::unused(time) },
+        );
+        let standard = Standard::Listed { mtimes: Mtimes::Exact, owner: None };
+        let mut goal =
+            Goal::new(template.manifest, Scope::Roots { only }, self.record.mounts, standard, time);
+        goal.clears_the_way = true;
+        self.discard_for(template, &goal)
     }
 
     /// Brings the directory to `goal`, and saves nothing of what was there.
@@ -217,6 +244,7 @@ impl<'a> Workspace<'a> {
     /// Whether `template` is a task's hidden files.
     pub(crate) fn is_hidden(&self, template: Template) -> bool {
         template.snapshot.named_by.as_ref().is_some_and(|named_by| named_by.is_hidden)
+            || template.manifest.is_built_twin()
             || template.manifest.roots.iter().any(|root| root.role == Role::Merge)
             || self.store.is_some_and(|store| self.is_recorded && store.is_twin(template.id))
     }
@@ -254,14 +282,22 @@ impl<'a> Workspace<'a> {
     }
 }
 
-/// The present, unless the manifest lists a later time. A checked-out file must be newer
-/// than every build output, since those may have been made from another commit.
+/// A checked-out file must be newer than every build output, since those may have been made
+/// from another commit. But what a task's setup made is of this commit, and must stay fresh.
 pub(crate) fn new_checkout_time(manifest: &Manifest) -> NewTime {
-    const MARGIN_NANOS: i128 = 1_000_000;
+    if manifest.sandbox.as_ref().is_some_and(|sandbox| sandbox.setup) {
+        return NewTime { is_unused: false, ..NewTime::unused(Timestamp::FIXED) };
+    }
     let has_checkout = manifest.roots.iter().any(|root| root.role.is_from_commit());
     let entries = if has_checkout { &manifest.entries[..] } else { &[] };
+    NewTime::unused(clock::now().max(time_after(entries)))
+}
+
+/// A time that is later than the mtime of every file among `entries`.
+pub(crate) fn time_after(entries: &[Entry]) -> Timestamp {
+    const MARGIN_NANOS: i128 = 1_000_000;
     let latest = entries.iter().filter_map(|entry| entry.file()?.mtime).max();
-    let after_latest =
-        latest.and_then(|time| Timestamp::from_nanos(time.as_nanos() + MARGIN_NANOS));
-    NewTime::unused(clock::now().max(after_latest.unwrap_or_default()))
+    latest
+        .and_then(|time| Timestamp::from_nanos(time.as_nanos() + MARGIN_NANOS))
+        .unwrap_or_default()
 }

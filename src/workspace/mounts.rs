@@ -5,18 +5,18 @@
 
 use std::path::Path;
 
+use super::Workspace;
 use super::engine::{Goal, Mtimes, Scope, Standard};
 use super::layer::MountFiles;
 use super::mount_point::{self, MountPoint};
-use super::work_folder::WorkFolder;
-use super::{LockedDir, Workspace};
 use crate::base::{Code, Context, Control, Error, RelPath, Result};
+use crate::fs::WorkFolder;
 use crate::fs::{self, Cursor, paths};
 use crate::model::{Manifest, Modes, MountMode, Node, Root};
 use crate::sandbox::{Access, Bubblewrap, Mount, RESET_HINT, View, below};
 use crate::snapshot::{TREE, Template};
 use crate::store::{Layer, Store};
-use crate::sys::Volume;
+use crate::sys::{Dir, Volume};
 
 /// The mounts as one command gets them.
 pub(crate) struct Mounts {
@@ -51,17 +51,18 @@ fn directory_mounts(manifest: &Manifest) -> Vec<&Root> {
         .collect()
 }
 
-/// Why an overlay is needed and cannot be had. The kernel may still refuse one later.
-pub(crate) fn why_no_overlay(
-    workspace: &LockedDir,
-    manifest: &Manifest,
+pub(super) fn needs_overlay(manifest: &Manifest) -> bool {
+    !directory_mounts(manifest).is_empty()
+}
+
+/// Why `dir`, which is at `path`, cannot be the upper layer of an overlay. The kernel may
+/// still refuse one later.
+pub(super) fn why_no_overlay(
+    dir: &Dir,
+    path: &Path,
     bubblewrap: &Bubblewrap,
     control: &Control,
 ) -> Result<Option<String>> {
-    let LockedDir { dir, path, .. } = workspace;
-    if directory_mounts(manifest).is_empty() {
-        return Ok(None);
-    }
     let parent = paths::open_dir(path.parent().unwrap_or(path))?;
     let reason = if !bubblewrap.has_overlays(control)? {
         "this version of bubblewrap has no overlays"
@@ -107,7 +108,10 @@ impl Workspace<'_> {
         let mut overlay = None;
         let roots = &directory_mounts(manifest);
         if mode == MountMode::Overlay && !roots.is_empty() {
-            match WorkFolder::beside(&self.dir.path, self.control.threads()) {
+            // An overlay's work directory must be on the workspace's file system.
+            let parent = self.dir.path.parent().unwrap_or(&self.dir.path);
+            let threads = self.control.threads();
+            match paths::open_dir(parent).and_then(|dir| WorkFolder::inside(dir, parent, threads)) {
                 Ok(work) => {
                     let layer =
                         MountFiles { template, roots, store, control: self.control }.layer()?;

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use crate::support::names;
 
 /// From the top down.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 18] = [
     "cli",
     "testing",
+    "build",
     "jobs",
+    "grading",
     "workspace",
     "sandbox",
     "checkout",

@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::MARKER;
 use crate::base::{Code, Error, Result, text};
+use crate::model::Id;
 
+/// Starts the tag of an image that is in a layout only because a task needs it.
+pub(super) const NEEDED: &str = "needs-";
 const DEFAULT_TAG: &str = "latest";
 
 /// Names an image: the folder of an OCI layout, and perhaps a tag in it.
@@ -41,6 +44,11 @@ impl Image {
             end = (0..end).find(|&at| bytes[at] == b':' && takes_images(dir(at))).unwrap_or(end);
         }
         Self::new(dir(end), bytes.get(end + 1..).map(String::from_utf8_lossy).as_deref())
+    }
+
+    /// The image in the same layout that has the snapshot `id`, which a task there needs.
+    pub(crate) fn of_need(&self, id: Id) -> Self {
+        Self { layout: self.layout.clone(), tag: Some(format!("{NEEDED}{}", id.0.to_hex())) }
     }
 
     pub(crate) fn layout(&self) -> &Path {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::documents::{self, MAX_DOCUMENT_BYTES, unreadable};
 use super::listed::{Descriptor, ImageManifest, Index};
+use super::name::NEEDED;
 use super::{BLOBS, Image, MAX_LAYERS, Measured};
-use crate::base::{Code, Control, Error, Name, Result, text};
+use crate::base::{Cancellable, Code, Control, Error, Name, Result, text};
 use crate::formats::tar::{Members, invalid};
 use crate::fs::paths;
 use crate::model::Hash;
@@ -52,6 +53,16 @@ impl Layers {
         Ok(Self { blobs, roots: layers, top })
     }
 
+    /// Whether every layer is there, and has its digest.
+    pub(crate) fn are_intact(&self, control: &Control) -> bool {
+        self.roots.iter().chain([&self.top]).all(|layer| {
+            let Ok((file, path)) = self.blobs.file(layer) else { return false };
+            let blob = Blob { input: Measured::new(&file), expected: Some(layer), path: &path };
+            io::copy(&mut Cancellable { input: blob, origin: &path, control }, &mut io::sink())
+                .is_ok()
+        })
+    }
+
     /// Reads the layer that starts with the manifest.
     pub(crate) fn read_top<T>(
         &self,
@@ -83,11 +94,13 @@ impl Layers {
 fn find<'a>(listed: &'a [Descriptor], image: &Image) -> Result<&'a Descriptor> {
     let tag = image.tag_or_default();
     let tagged: Vec<_> = listed.iter().filter(|found| found.tag() == Some(tag)).collect();
-    match (listed, &tagged[..]) {
+    let is_needed = |found: &&Descriptor| found.tag().is_some_and(|tag| tag.starts_with(NEEDED));
+    let own: Vec<_> = listed.iter().filter(|found| !is_needed(found)).collect();
+    match (&own[..], &tagged[..]) {
         ([only], _) if image.tag.is_none() => Ok(only),
         (_, [found]) => Ok(found),
         (_, []) => {
-            let tags = listed.iter().filter_map(Descriptor::tag).take(text::SCREENFUL);
+            let tags = own.iter().filter_map(|found| found.tag()).take(text::SCREENFUL);
             let hint = match tags.map(text::quote).collect::<Vec<_>>().join(", ") {
                 tags if tags.is_empty() => "name the layout alone: it has no tags".to_owned(),
                 tags => format!("name one as DIR:TAG, such as {tags}"),

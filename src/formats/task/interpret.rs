@@ -18,7 +18,9 @@ const COPIES: &str = "sandbox_copy";
 const MOUNTS: &str = "sandbox_dependencies";
 pub(super) const OWN: &str = "stillframe";
 const TASK_KEYS: [&str; 6] = ["id", "repo", "ref", COPIES, MOUNTS, OWN];
-pub(super) const OWN_KEYS: [&str; 3] = ["checkout", "workdir", "hidden"];
+pub(super) const OWN_KEYS: [&str; 10] = [
+    "checkout", "workdir", "hidden", "git", "exclude", "setup", "system", "env", "solution", "test",
+];
 const HIDDEN: &str = "stillframe.hidden";
 const HIDDEN_KEYS: [&str; 6] = ["from", "source", "target", "exclude", "symlinks", "digest"];
 const ROOT_KEYS: [&str; 7] =
@@ -93,7 +95,14 @@ impl Interpreter<'_> {
                 Ok(name) => Revision::Named(name.to_owned()),
                 Err(error) => Revision::Invalid(error.to_string()),
             });
-        let [checkout, workdir, hidden] = self.own_fields(own, OWN, OWN_KEYS)?;
+        let [checkout, workdir, hidden, git, exclude, for_build @ ..] =
+            self.own_fields(own, OWN, OWN_KEYS)?;
+        let (changes, hidden): (Vec<_>, Vec<_>) = each(hidden).iter().partition(|item| {
+            ["ref", "patch"].iter().any(|key| slips::value_of(item, key).is_some())
+        });
+        let recipe = self.recipe(for_build, &changes)?;
+        let git_dir = self.parsed(git, "stillframe.git")?;
+        let exclude = self.patterns(exclude, "stillframe.exclude")?;
         let checkout = self.boolean(checkout, "stillframe.checkout")?.unwrap_or(false);
         let workdir = given(workdir).map(|value| self.workdir(value)).transpose()?;
         let mut assets = Vec::new();
@@ -103,10 +112,22 @@ impl Interpreter<'_> {
             }
         }
         self.sort_by_target(&mut assets)?;
-        let hidden = self.hidden(hidden, &assets)?;
+        let hidden = self.hidden(&hidden, &assets)?;
         let roots =
             assets.into_iter().map(|Named { from, asset, .. }| TaskRoot { from, asset }).collect();
-        Ok(Task { id, repo, revision, checkout, workdir, roots, hidden, shared: Arc::default() })
+        Ok(Task {
+            id,
+            repo,
+            revision,
+            checkout,
+            workdir,
+            git_dir,
+            exclude,
+            roots,
+            hidden,
+            recipe,
+            shared: Arc::default(),
+        })
     }
 
     /// To ignore one of our keys in the wrong place could put hidden files into a workspace.
@@ -127,10 +148,10 @@ impl Interpreter<'_> {
     }
 
     /// `visible` holds the task's other roots, in order.
-    fn hidden(&mut self, list: Option<&Value>, visible: &[Named]) -> Result<Vec<TaskRoot>> {
+    fn hidden(&mut self, items: &[&Value], visible: &[Named]) -> Result<Vec<TaskRoot>> {
         let mut hidden = Vec::new();
         let mut named = Vec::new();
-        for item in each(list) {
+        for &item in items {
             let is_mapping = matches!(item.shape, Shape::Map(_));
             self.own_fields(is_mapping.then_some(item), HIDDEN, HIDDEN_KEYS)?;
             let root = self.root(item, HIDDEN, Role::Merge)?;
@@ -163,8 +184,8 @@ impl Interpreter<'_> {
         Workdir::parse(path).map_err(|error| self.restate(error, value, KEY))
     }
 
-    /// A directory that is relative to the task file, or to the home after `~/`.
-    fn directory(&self, value: &Value, key: &str) -> Result<PathBuf> {
+    /// A path that is relative to the task file, or to the home after `~/`.
+    pub(super) fn directory(&self, value: &Value, key: &str) -> Result<PathBuf> {
         let path = Path::new(self.text(value, key)?);
         self.refuse_long(path, value, key)?;
         match path.strip_prefix("~") {
@@ -245,7 +266,7 @@ impl Interpreter<'_> {
 
     /// As [`Self::fields`] for a mapping that is ours alone, where a key that we
     /// do not know is a mistake.
-    fn own_fields<'v, const N: usize>(
+    pub(super) fn own_fields<'v, const N: usize>(
         &mut self,
         map: Option<&'v Value>,
         key: &str,
@@ -266,7 +287,7 @@ impl Interpreter<'_> {
         Ok(self.fields(map, keys))
     }
 
-    fn boolean(&self, value: Option<&Value>, key: &str) -> Result<Option<bool>> {
+    pub(super) fn boolean(&self, value: Option<&Value>, key: &str) -> Result<Option<bool>> {
         let parse = |value: &Value| match &value.shape {
             Shape::Text(word) if word.eq_ignore_ascii_case("true") => Ok(true),
             Shape::Text(word) if word.eq_ignore_ascii_case("false") => Ok(false),
@@ -275,7 +296,7 @@ impl Interpreter<'_> {
         given(value).map(parse).transpose()
     }
 
-    fn text<'v>(&self, value: &'v Value, key: &str) -> Result<&'v str> {
+    pub(super) fn text<'v>(&self, value: &'v Value, key: &str) -> Result<&'v str> {
         match &value.shape {
             Shape::Text(text) => Ok(text),
             _ => Err(self.wrong(value, key, "expected a string")),
@@ -283,7 +304,7 @@ impl Interpreter<'_> {
     }
 
     /// A text that goes into results and commands.
-    fn word<'v>(&self, value: &'v Value, key: &str) -> Result<&'v str> {
+    pub(super) fn word<'v>(&self, value: &'v Value, key: &str) -> Result<&'v str> {
         let word = Some(self.text(value, key)?).filter(|word| word.len() <= MAX_KERNEL_PATH);
         word.ok_or_else(|| {
             self.wrong(value, key, format!("is longer than {MAX_KERNEL_PATH} bytes"))
@@ -298,7 +319,7 @@ impl Interpreter<'_> {
         Err(self.wrong(value, key, problem).with_code(Code::PathLimit).with_hint("shorten it"))
     }
 
-    fn path(&self, value: &Value, key: &str) -> Result<RelPath> {
+    pub(super) fn path(&self, value: &Value, key: &str) -> Result<RelPath> {
         let text = self.text(value, key)?;
         RelPath::parse(Path::new(text)).map_err(|problem| {
             self.wrong(
@@ -320,16 +341,16 @@ impl Interpreter<'_> {
     }
 
     /// `error` as a mistake in `value`, with its own hint.
-    fn restate(&self, error: Error, value: &Value, key: &str) -> Error {
+    pub(super) fn restate(&self, error: Error, value: &Value, key: &str) -> Error {
         error.hint().into_iter().fold(self.wrong(value, key, &error), Error::with_hint)
     }
 
-    fn wrong(&self, value: &Value, key: &str, problem: impl Display) -> Error {
+    pub(super) fn wrong(&self, value: &Value, key: &str, problem: impl Display) -> Error {
         invalid(self.file, Some(value.line), format!("{key}: {problem}"))
     }
 }
 
-fn given(value: Option<&Value>) -> Option<&Value> {
+pub(super) fn given(value: Option<&Value>) -> Option<&Value> {
     value.filter(|value| !matches!(value.shape, Shape::Null))
 }
 

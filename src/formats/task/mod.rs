@@ -3,7 +3,10 @@
 
 mod document;
 mod interpret;
+mod recipe;
 mod slips;
+
+pub(crate) use self::recipe::{HiddenChange, Recipe, Solution, Step, TestRecipe};
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,9 +14,11 @@ use std::sync::Arc;
 use self::interpret::{Interpreter, invalid};
 use crate::base::{Code, Error, Result, text};
 use crate::fs::paths;
+use crate::git::GitDir;
 use crate::live::{Asset, Hidden, Revision, Source};
 use crate::model::Workdir;
 use crate::select::HiddenSource;
+use crate::select::Selection;
 
 const MAX_TASK_FILE_BYTES: u64 = 16 << 20;
 
@@ -33,8 +38,11 @@ pub struct Task {
     revision: Revision,
     checkout: bool,
     workdir: Option<Workdir>,
+    git_dir: Option<GitDir>,
+    exclude: Vec<String>,
     roots: Vec<TaskRoot>,
     hidden: Vec<TaskRoot>,
+    pub(crate) recipe: Recipe,
     shared: Arc<Shared>,
 }
 
@@ -152,11 +160,25 @@ impl Task {
         let with_directory = |root: &TaskRoot| Some((root.from.clone()?, root.asset.clone()));
         source.elsewhere = self.roots.iter().filter_map(with_directory).collect();
         source.checkout = self.checkout;
+        source.git_dir = self.git_dir;
+        source.task_exclude = self.exclude.iter().map(Into::into).collect();
+        source = source.selection(Selection::default());
         source.revision = self.revision.clone();
         source.workdir = self.workdir.clone();
         source.task_file = Some(self.shared.path.clone()).filter(|path| path != Path::new("-"));
         source.hidden = hidden;
         source
+    }
+
+    /// Refuses a task whose snapshot would be wrong without the keys that only `build` acts on.
+    pub(crate) fn refuse_recipe(&self) -> Result<()> {
+        let Some((key, line)) = self.recipe.first_key else { return Ok(()) };
+        Err(invalid(
+            &self.shared.path,
+            Some(line),
+            format!("{key}: only `build` acts on this, and a capture runs no command"),
+        )
+        .with_hint("freeze this task with `stillframe build`"))
     }
 
     /// The task's own hidden files, if it has any.

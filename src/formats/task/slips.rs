@@ -60,7 +60,7 @@ fn pairs(map: &Value) -> impl Iterator<Item = (&Value, &str, &Value)> {
     })
 }
 
-fn value_of<'v>(map: &'v Value, wanted: &str) -> Option<&'v Value> {
+pub(super) fn value_of<'v>(map: &'v Value, wanted: &str) -> Option<&'v Value> {
     pairs(map).find(|(_, name, _)| *name == wanted).map(|(.., value)| value)
 }
 

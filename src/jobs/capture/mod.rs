@@ -1,6 +1,7 @@
 //! Freezes a live tree into a snapshot: copy, confirm, seal, publish.
 
 mod archived;
+mod for_build;
 mod leaks;
 mod masks;
 mod pins;
@@ -14,15 +15,20 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub(crate) use self::for_build::{Base, BuildCaptures};
 use self::masks::Enclosing;
 pub use self::pins::Expect;
 use self::pins::Pins;
+pub(crate) use self::secrets::refuse_copies as refuse_key_copies;
+pub(crate) use self::tags::tags_of;
 use self::tasks::Purpose;
+pub(crate) use self::tasks::refuse_inside_mounts;
 pub use self::tasks::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
 use crate::base::{Control, RelPath, Result, Timestamp};
-use crate::checkout::{self, Build, CommitPlan, GitDir, HiddenContent};
+use crate::checkout::{self, CommitPlan, HiddenContent, NewTree};
 use crate::formats::tar::Compression;
 use crate::fs::{Input, OutputDir, Reader, Writer};
+use crate::git::GitDir;
 use crate::live::Sink;
 use crate::live::{ConfirmedTrees, Evidence, Hidden, Source, Trees};
 use crate::model::{Algorithm, Hash, Id, Manifest, Workdir};
@@ -345,14 +351,14 @@ impl CaptureContext<'_> {
         let mut manifest = match &self.from_commit {
             None => Manifest::compose(algorithm, own.git(), parts)?,
             Some(plan) => {
-                let build = Build {
+                let new_tree = NewTree {
                     tree: &tree,
                     output_dir: self.output_dir,
                     algorithm,
                     keys: self.options.signing.key_paths(),
                     hidden_content: self.hidden.content.clone(),
                 };
-                plan.complete(parts, own.git(), &build)?
+                plan.complete(parts, own.git(), &new_tree)?
             }
         };
         self.source.limits.admit_entries(&manifest)?;
@@ -368,6 +374,7 @@ impl CaptureContext<'_> {
                 manifest.workdir = self.workdir.clone().or_else(found);
             }
             Purpose::Hidden { mounts } => tasks::refuse_inside_mounts(&manifest, mounts)?,
+            Purpose::Build => {}
         }
         Ok(Copied { trees, manifest })
     }

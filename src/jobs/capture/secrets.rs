@@ -19,7 +19,7 @@ pub(super) fn refuse_places(live: &Live, signing: &Signing) -> Result<()> {
 }
 
 /// Refuses a key that got in under another name, as a copy or a hard link.
-pub(super) fn refuse_copies(manifest: &Manifest, signing: &Signing) -> Result<()> {
+pub(crate) fn refuse_copies(manifest: &Manifest, signing: &Signing) -> Result<()> {
     let secrets = signing.key_hashes(manifest.algorithm());
     let is_secret = |entry: &&Entry| entry.file().is_some_and(|file| secrets.contains(&file.hash));
     let Some(entry) = manifest.entries.iter().find(is_secret) else { return Ok(()) };

@@ -17,44 +17,22 @@ impl Capture {
             return Err(Error::about(Code::Usage, name, "has {task}, but there is no task")
                 .with_hint("pass --tasks, or write the name out"));
         }
-        self.tags_with("")
+        self.refuse_tags_on_path()?;
+        fill(&self.tags, "")
     }
 
     /// The tags of each of `tasks`, in their order.
     pub(super) fn tags_of(&self, tasks: &[Task]) -> Result<Vec<Vec<Tag>>> {
-        let fixed = self.tags.iter().find(|name| !name.contains(TASK));
-        if let Some(name) = fixed.filter(|_| tasks.len() > 1) {
-            return Err(Error::about(Code::Usage, name, "would be the tag of every task")
-                .with_hint("put {task} in it, as in 'suite/{task}', or pick one with --task"));
-        }
-        let mut taken = HashMap::new();
-        let checked = |task: &Task| {
-            let tags = self.tags_with(task.id())?;
-            for tag in &tags {
-                let problem = if tag.is_hidden() {
-                    "ends in .hidden, which is kept for a task's hidden files".to_owned()
-                } else if let Some(other) = taken.insert(tag.clone(), text::quote(task.id())) {
-                    format!("would be the tag of both {other} and {}", text::quote(task.id()))
-                } else {
-                    continue;
-                };
-                return Err(Error::about(Code::Usage, tag.as_str(), problem));
-            }
-            Ok(tags)
-        };
-        tasks.iter().map(checked).collect()
+        self.refuse_tags_on_path()?;
+        tags_of(&self.tags, &Vec::from_iter(tasks))
     }
 
-    fn tags_with(&self, task: &str) -> Result<Vec<Tag>> {
+    fn refuse_tags_on_path(&self) -> Result<()> {
         if matches!(self.destination, Some(Destination::Path(_))) && !self.tags.is_empty() {
             return Err(Error::new(Code::Usage, "a tag names a snapshot in a store")
                 .with_hint("leave out -o or --tag"));
         }
-        let tags = self.tags.iter().map(|name| name.replace(TASK, task).parse());
-        let mut tags = tags.collect::<Result<Vec<Tag>>>()?;
-        tags.sort();
-        tags.dedup();
-        Ok(tags)
+        Ok(())
     }
 
     /// Names `captured`, and with each tag's twin `hidden`. Both keep their snapshots
@@ -84,4 +62,37 @@ impl Capture {
         }
         Ok(())
     }
+}
+
+/// The tags that `names` give each of `tasks`, in their order.
+pub(crate) fn tags_of(names: &[String], tasks: &[&Task]) -> Result<Vec<Vec<Tag>>> {
+    let fixed = names.iter().find(|name| !name.contains(TASK));
+    if let Some(name) = fixed.filter(|_| tasks.len() > 1) {
+        return Err(Error::about(Code::Usage, name, "would be the tag of every task")
+            .with_hint("put {task} in it, as in 'suite/{task}', or pick one with --task"));
+    }
+    let mut taken = HashMap::new();
+    let checked = |task: &&Task| {
+        let tags = fill(names, task.id())?;
+        for tag in &tags {
+            let problem = if tag.is_hidden() {
+                "ends in .hidden, which is kept for a task's hidden files".to_owned()
+            } else if let Some(other) = taken.insert(tag.clone(), text::quote(task.id())) {
+                format!("would be the tag of both {other} and {}", text::quote(task.id()))
+            } else {
+                continue;
+            };
+            return Err(Error::about(Code::Usage, tag.as_str(), problem));
+        }
+        Ok(tags)
+    };
+    tasks.iter().map(checked).collect()
+}
+
+fn fill(names: &[String], task: &str) -> Result<Vec<Tag>> {
+    let tags = names.iter().map(|name| name.replace(TASK, task).parse());
+    let mut tags = tags.collect::<Result<Vec<Tag>>>()?;
+    tags.sort();
+    tags.dedup();
+    Ok(tags)
 }

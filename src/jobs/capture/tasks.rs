@@ -78,6 +78,8 @@ pub(super) enum Purpose {
     Hidden {
         mounts: Vec<RelPath>,
     },
+    /// Files from which a build puts other snapshots together.
+    Build,
 }
 
 impl CaptureTasks {
@@ -175,6 +177,7 @@ impl<'a> Batch<'a> {
 
     /// The hidden files come first, so that a task that fails leaves no workspace snapshot.
     fn capture(&mut self, task: &Task) -> Result<CapturedTask> {
+        task.refuse_recipe()?;
         let options = &self.job.options;
         let root = self.job.root.as_deref();
         let mut source =
@@ -227,7 +230,7 @@ impl<'a> Batch<'a> {
 impl Capture {
     /// The capture of a task's hidden files. Options that speak of the workspace's
     /// root or its commit do not carry over, since these files may lie elsewhere.
-    fn of_hidden(&self, source: Source, mounts: Vec<RelPath>, store: Store) -> Self {
+    pub(super) fn of_hidden(&self, source: Source, mounts: Vec<RelPath>, store: Store) -> Self {
         let Selection { skip_special, symlinks, one_file_system, .. } = self.source.selection;
         let source = source
             .with_options_of(&self.source)
@@ -251,7 +254,7 @@ impl Capture {
 }
 
 /// Refuses hidden files that a mount would cover, or that would take a mount's place.
-pub(super) fn refuse_inside_mounts(hidden: &Manifest, mounts: &[RelPath]) -> Result<()> {
+pub(crate) fn refuse_inside_mounts(hidden: &Manifest, mounts: &[RelPath]) -> Result<()> {
     for mount in mounts {
         let mut on_the_way = mount.descent().filter_map(|path| hidden.entry(&path));
         let in_the_way = on_the_way.find(|entry| !entry.is_directory());

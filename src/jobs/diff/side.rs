@@ -7,7 +7,7 @@ use crate::base::{Code, Control, Error, Result, text};
 use crate::fs::paths;
 use crate::jobs::unpack::Archive;
 use crate::model::{Algorithm, Limits, Manifest};
-use crate::snapshot::{Snapshot, Trust};
+use crate::snapshot::{Snapshot, Template, Trust};
 use crate::sys::Dir;
 
 /// A directory, a snapshot, an archive or a manifest, to be compared.
@@ -64,6 +64,11 @@ impl Side {
         let name = snapshot.path().to_owned();
         let manifest = snapshot.manifest()?;
         Ok(Self { name, contents: Contents::Snapshot(snapshot, manifest) })
+    }
+
+    pub(crate) fn from_template(Template { snapshot, manifest, .. }: Template) -> Result<Self> {
+        let contents = Contents::Snapshot(snapshot.reopen()?, manifest.clone());
+        Ok(Self { name: snapshot.path().to_owned(), contents })
     }
 
     /// What the archive's manifest says. It is unpacked into `TMPDIR` for a comparison that

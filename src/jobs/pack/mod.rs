@@ -10,17 +10,19 @@ use serde::Serialize;
 
 use self::packer::{Metadata, Packer};
 use crate::base::{Control, Result, json};
-use crate::formats::oci::Image;
+use crate::formats::oci::{Image, Layers};
 use crate::formats::tar::Compression;
 use crate::fs::{Existing, Output, paths};
 use crate::model::{Digest, Id};
 use crate::snapshot::{Snapshot, Summary, Trust};
+use crate::store::Store;
 
 /// Packs a trusted snapshot. The same snapshot gives the same bytes.
 #[derive(Clone, Debug, Default)]
 pub struct Pack {
     trust: Trust,
     base: Option<Arc<Snapshot>>,
+    store: Option<Store>,
 }
 
 /// A snapshot that was packed, every file with its listed hash.
@@ -39,6 +41,10 @@ pub struct Packed {
     /// What was sent, if there was a base.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delta: Option<PackedDelta>,
+    /// The system and the home that a built task needs. An OCI layout gets them too, and an
+    /// archive does not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Id>,
     /// What a person should know.
     pub warnings: Vec<String>,
 }
@@ -82,6 +88,12 @@ impl Pack {
         Self { base: Some(Arc::new(base)), ..self }
     }
 
+    /// Sets the store that has what a task needs, if the task is in none. Unset, that is the
+    /// user's own.
+    pub fn store(self, store: Store) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
     /// Writes a tar archive. A file that exists is refused.
     pub fn to_archive(
         &self,
@@ -99,8 +111,9 @@ impl Pack {
             })
         })?;
         let delta = packer.delta();
+        let needs = packer.trusted.manifest.needs();
         let summary = packer.trusted.summary;
-        Ok(Packed { summary, output: resolved, image: None, delta, warnings: Vec::new() })
+        Ok(Packed { summary, output: resolved, image: None, delta, needs, warnings: Vec::new() })
     }
 
     /// Adds an image to an OCI layout, which is made if it is missing. The tag
@@ -116,10 +129,30 @@ impl Pack {
         let layout = paths::resolve(image.layout())?;
         snapshot.refuse_inside(&layout)?;
         let warning = image.ambiguity();
+        let needs = packer.trusted.manifest.needs();
+        needs.iter().try_for_each(|&id| self.add_needed(snapshot, id, image, control))?;
         let (image, mut warnings) = image::write(&packer, &layout, tag)?;
         warnings.extend(warning);
         let delta = packer.delta();
         let summary = packer.trusted.summary;
-        Ok(Packed { summary, output: layout, image: Some(image), delta, warnings })
+        Ok(Packed { summary, output: layout, image: Some(image), delta, needs, warnings })
+    }
+
+    /// Many tasks need one system, so it is packed only if the layout lacks it.
+    fn add_needed(&self, task: &Snapshot, id: Id, beside: &Image, control: &Control) -> Result<()> {
+        let image = beside.of_need(id);
+        if Layers::open(&image).is_ok_and(|layers| layers.are_intact(control)) {
+            return Ok(());
+        }
+        let store = self
+            .store
+            .clone()
+            .or_else(|| Store::of_snapshot(task))
+            .map_or_else(Store::from_env, Ok)?;
+        let needed = store.open_needed(task, id, control)?;
+        Self::new()
+            .trust(Trust::default().id(id))
+            .to_image(&needed.snapshot, &image, control)
+            .map(drop)
     }
 }

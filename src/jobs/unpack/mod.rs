@@ -50,6 +50,9 @@ pub struct Unpacked {
     /// For a delta, the snapshot that had the rest of the files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<Id>,
+    /// The system and the home that a built task needs. A warning names any that the store lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Id>,
     /// What a person should know.
     pub warnings: Vec<String>,
     #[serde(skip)]
@@ -67,7 +70,7 @@ impl Unpack {
         Self { destination: Some(destination), ..self }
     }
 
-    /// Sets the store that has a delta's base. By default that is the destination, if it
+    /// Sets the store that has a delta's base, and takes what a task needs. By default that is the destination, if it
     /// is a store, and otherwise the user's own.
     pub fn base_store(self, store: Store) -> Self {
         Self { base_store: Some(store), ..self }
@@ -106,16 +109,46 @@ impl Unpack {
         let destination = self.resolved()?;
         let layers = Layers::open(image)?;
         layers.read_top(control, |top| {
-            self.build(top, &destination, image.layout(), control, |intake, root_count| {
-                layers.read_roots(root_count, control, |members| intake.take(members))
-            })
+            self.build(
+                top,
+                &destination,
+                image.layout(),
+                Some(image),
+                control,
+                |intake, root_count| {
+                    layers.read_roots(root_count, control, |members| intake.take(members))
+                },
+            )
         })
     }
 
     fn archive(&self, input: &mut dyn Read, origin: &Path, control: &Control) -> Result<Unpacked> {
         let destination = self.resolved()?;
         let mut members = Members::new(input, origin, control)?;
-        self.build(&mut members, &destination, origin, control, |_, _| Ok(()))
+        self.build(&mut members, &destination, origin, None, control, |_, _| Ok(()))
+    }
+
+    /// Finds a snapshot that a task needs in `store`, or unpacks it from beside the task's image.
+    fn provide(
+        &self,
+        id: Id,
+        store: Store,
+        beside: Option<&Image>,
+        control: &Control,
+    ) -> Result<Option<Hold>> {
+        if let Ok(found) = store.open_id(id)
+            && found.tree().is_ok()
+        {
+            return Ok(Some(Hold::on(&found)));
+        }
+        let job = Self::new()
+            .destination(Destination::Store(store))
+            .trust(Trust::default().id(id))
+            .limits(self.limits);
+        match beside.map(|image| job.image(&image.of_need(id), control)).transpose() {
+            Err(error) if error.code() == Code::NotFound => Ok(None),
+            unpacked => Ok(unpacked?.map(|unpacked| unpacked._hold)),
+        }
     }
 
     fn resolved(&self) -> Result<Destination> {
@@ -134,6 +167,7 @@ impl Unpack {
         members: &mut Members,
         destination: &Destination,
         origin: &Path,
+        image: Option<&Image>,
         control: &Control,
         take_rest: impl FnOnce(&mut Intake, usize) -> Result<()>,
     ) -> Result<Unpacked> {
@@ -146,6 +180,19 @@ impl Unpack {
         let room = Room::beside(destination);
         let Head { trusted: Trusted { manifest, mut summary }, signature } =
             Head::read(members, base.as_ref(), Some(&self.trust), self.limits, room, control)?;
+        let needs = manifest.needs();
+        // These keep what the task needs from any collection, until the task itself does.
+        let mut held = Vec::new();
+        let mut warnings = Vec::new();
+        for &id in &needs {
+            let store =
+                stored.or(self.base_store.as_ref()).cloned().map_or_else(Store::from_env, Ok)?;
+            match self.provide(id, store, image, control)? {
+                Some(hold) => held.push(hold),
+                None => warnings
+                    .push(format!("this task needs {id}, which the store lacks; unpack that too")),
+            }
+        }
         control.expect_bytes(summary.totals.bytes);
         let output_dir = destination.output_dir(control)?;
         let draft = Draft::begin(&output_dir, destination.path(), control)?;
@@ -165,7 +212,8 @@ impl Unpack {
             (Some(signature), None) => Signer::Unchecked(signature),
             (None, _) => Signer::Nobody,
         };
-        let mut warnings = Vec::from_iter(manifest.dangling_links_warning(None));
+        warnings
+            .extend(manifest.dangling_links_warning(None).filter(|_| manifest.sandbox.is_none()));
         let (snapshot, reused) = match destination {
             Destination::Path(path) => {
                 from_base.iter().try_for_each(|files| files.copy(manifest, &tree))?;
@@ -197,6 +245,6 @@ impl Unpack {
         };
         summary.path = snapshot.path().to_owned();
         let base = base.as_ref().map(|base| base.id);
-        Ok(Unpacked { summary, reused, base, warnings, _hold: Hold::on(&snapshot) })
+        Ok(Unpacked { summary, reused, base, needs, warnings, _hold: Hold::on(&snapshot) })
     }
 }

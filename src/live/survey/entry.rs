@@ -187,7 +187,9 @@ impl<S: Sink> Worker<'_, S> {
             Some(Refusal::LinkOnTheWay)
         } else if kind == Kind::Symlink && root.symlinks == Symlinks::Reject {
             Some(Refusal::Link)
-        } else if points_out(dir, name, path, kind)? {
+        } else if !self.pass.filter.selection.keeps_git_pointers
+            && points_out(dir, name, path, kind)?
+        {
             Some(Refusal::GitPointer)
         } else if kind == Kind::File {
             self.missing_log(dir, name, visit).map(Refusal::MissingLog)

@@ -3,6 +3,7 @@
 //! It reads a stream, and judges each item of each list as it comes. So the cost of a
 //! refusal does not depend on what follows the first bad byte.
 
+mod grading;
 mod line;
 mod row;
 mod tally;
@@ -99,9 +100,15 @@ impl Reader<'_> {
         let mut git = None;
         let mut workdir = None;
         let mut undo = None;
+        let mut sandbox = None;
+        let mut grading = None;
+        let mut deleted = None;
         let mut roots = None;
         let mut entries = None;
-        let keys = ["format", "hash", "digest", "git", "workdir", "undo", "roots", "entries"];
+        let keys = [
+            "format", "hash", "digest", "git", "workdir", "undo", "sandbox", "grading", "deleted",
+            "roots", "entries",
+        ];
         json.object(&keys, |json, key| {
             match key {
                 "format" => format = Some(self.format(json)?),
@@ -109,7 +116,10 @@ impl Reader<'_> {
                 "digest" => digest = Some(self.digest(json)?),
                 "git" => git = Some(json.value()?),
                 "workdir" => workdir = Some(json.value()?),
-                "undo" => undo = Some(self.undo(json)?),
+                "undo" => undo = Some(Box::new(self.undo(json)?)),
+                "sandbox" => sandbox = Some(json.value()?),
+                "grading" => grading = Some(Box::new(self.grading(json)?)),
+                "deleted" => deleted = Some(self.paths(json, List::Deleted)?),
                 "roots" => roots = Some(self.roots(json)?),
                 _ => entries = Some(self.entries(json)?),
             }
@@ -120,7 +130,12 @@ impl Reader<'_> {
         let digest = json.required(digest, "digest")?;
         let roots = json.required(roots, "roots")?;
         let entries = json.required(entries, "entries")?;
-        json.end().map(|()| (Manifest { digest, git, workdir, undo, roots, entries }, format))
+        json.end().map(|()| {
+            (
+                Manifest { digest, git, workdir, undo, sandbox, grading, deleted, roots, entries },
+                format,
+            )
+        })
     }
 
     /// This is judged at once, since a later version may have keys that this one refuses.
@@ -239,7 +254,7 @@ impl Reader<'_> {
         let mut patterns = Vec::new();
         json.list(|json| {
             if patterns.len() == MAX_PATTERNS {
-                return Err(json.error(format!("its undo has over {MAX_PATTERNS} patterns")));
+                return Err(json.error(format!("it has over {MAX_PATTERNS} patterns")));
             }
             json.value().map(|pattern| patterns.push(pattern))
         })?;

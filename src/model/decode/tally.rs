@@ -18,6 +18,9 @@ pub(super) enum List {
     Scratch,
     Absent,
     Kept,
+    Deleted,
+    Generated,
+    Required,
 }
 
 impl fmt::Display for List {
@@ -28,6 +31,9 @@ impl fmt::Display for List {
             Self::Scratch => "scratch paths",
             Self::Absent => "undo's absent paths",
             Self::Kept => "undo's kept paths",
+            Self::Deleted => "deleted paths",
+            Self::Generated => "generated paths",
+            Self::Required => "required tests",
         })
     }
 }
@@ -36,13 +42,13 @@ pub(super) struct Tally<'a> {
     origin: &'a Path,
     limits: Limits,
     /// For each [`List`].
-    counts: [u64; 5],
+    counts: [u64; 8],
     bytes: u64,
 }
 
 impl<'a> Tally<'a> {
     pub(super) fn new(origin: &'a Path, limits: Limits) -> Self {
-        Self { origin, limits, counts: [0; 5], bytes: 0 }
+        Self { origin, limits, counts: [0; 8], bytes: 0 }
     }
 
     pub(super) fn add_entry(&mut self, entry: &Entry) -> Result<()> {
@@ -67,7 +73,7 @@ impl<'a> Tally<'a> {
         self.measure(path, self.limits.max_path_bytes.max(USUAL_PATH_BYTES))
     }
 
-    fn count(&mut self, list: List) -> Result<()> {
+    pub(super) fn count(&mut self, list: List) -> Result<()> {
         self.counts[list as usize] += 1;
         if self.counts[list as usize] <= self.limits.max_entries {
             return Ok(());

@@ -63,8 +63,8 @@ pub(crate) struct Inserted {
 /// What has the files that a draft lacks, if that is not the previous capture.
 #[derive(Clone, Copy)]
 enum Supplier<'a> {
-    /// For an undo, the snapshot that was restored.
-    Restored(&'a Snapshot),
+    /// For an undo, the snapshot that was restored. For a built task, what its setup left.
+    SamePaths(&'a Snapshot),
     /// For a delta, its base.
     Base(&'a BaseFiles<'a>),
 }
@@ -89,14 +89,14 @@ impl Store {
         self.insert_completing(draft, new, None)
     }
 
-    /// As [`Self::insert`], for a draft that lacks the files which are as `restored` has them.
-    pub(crate) fn insert_undo<'a>(
+    /// As [`Self::insert`], for a draft that lacks the files which `supplier` has at their paths.
+    pub(crate) fn insert_from<'a>(
         &'a self,
         draft: Draft<'a>,
         new: NewSnapshot<'a>,
-        restored: &'a Snapshot,
+        supplier: &'a Snapshot,
     ) -> Result<Inserted> {
-        self.insert_completing(draft, new, Some(Supplier::Restored(restored)))
+        self.insert_completing(draft, new, Some(Supplier::SamePaths(supplier)))
     }
 
     /// As [`Self::insert`], for a draft that lacks the files which a delta's base has.
@@ -182,7 +182,7 @@ impl Insert<'_> {
         let rule = share.then_some(&self.rule);
         let linked = match (previous, self.supplier) {
             (Some(previous), _) => previous.supply(manifest, tree, rule)?,
-            (None, Some(Supplier::Restored(from))) => undos::supply(from, manifest, tree, rule)?,
+            (None, Some(Supplier::SamePaths(from))) => undos::supply(from, manifest, tree, rule)?,
             (None, Some(Supplier::Base(base))) => base.supply(manifest, tree, rule)?,
             (None, None) => vec![None; manifest.entries.len()],
         };

@@ -155,6 +155,9 @@ impl<'a> Goal<'a> {
         if let Some(undo) = &manifest.undo {
             goal.add_absent(&undo.absent);
         }
+        if let Some(deleted) = &manifest.deleted {
+            goal.add_absent(deleted);
+        }
         if !only.is_empty() {
             goal.narrow_to(only);
         }
@@ -208,7 +211,11 @@ impl<'a> Goal<'a> {
         role: Option<Role>,
         manifest: &Manifest,
     ) -> Option<Timestamp> {
-        if self.new_time.is_for_all || role.is_some_and(Role::is_from_commit) {
+        // Hidden tests replace files from which the task's setup may have built something.
+        if self.new_time.is_for_all
+            || manifest.is_built_twin()
+            || role.is_some_and(Role::is_from_commit)
+        {
             Some(self.new_time.time)
         } else if manifest.undo.is_some() {
             file.mtime

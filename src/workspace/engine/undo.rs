@@ -47,7 +47,7 @@ pub(super) fn save(
         previous: None,
     };
     store
-        .insert_undo(draft, new, context.template.snapshot)
+        .insert_from(draft, new, context.template.snapshot)
         .map(|undo| (undo.id, Hold::on(&undo.snapshot)))
 }
 
@@ -172,13 +172,7 @@ fn unchanged(context: &RestoreContext, plan: &Plan, tree: &Tree) -> Result<Vec<E
 /// The manifest of the undo whose entries these are.
 fn describe(context: &RestoreContext, plan: &Plan, entries: Vec<Entry>) -> Result<Manifest> {
     let absent = absent(plan, &entries);
-    let part = |target: RelPath, entries| Part {
-        source: target.clone(),
-        target,
-        role: Role::Copy,
-        scratch: Vec::new(),
-        entries,
-    };
+    let part = |target, entries| Part::new(target, Role::Copy, entries);
     let parts = if context.goal.covers_top() {
         vec![part(RelPath::root(), entries)]
     } else {
@@ -190,13 +184,13 @@ fn describe(context: &RestoreContext, plan: &Plan, entries: Vec<Entry>) -> Resul
     let globs = context.selection.exclude.iter().map(|glob| glob.as_bytes());
     // The index may be another by the time of the undo, so then no addition goes.
     let globs = globs.chain(context.selection.tracked.then_some(&b"*"[..]));
-    manifest.undo = Some(Undo {
+    manifest.undo = Some(Box::new(Undo {
         absent,
         kept: plan.kept.clone(),
         exclude: globs.map(|glob| Pattern(glob.to_owned())).collect(),
         gitignore: context.selection.gitignore,
         partial: context.goal.standard.mtimes() != Mtimes::Exact,
-    });
+    }));
     Ok(manifest)
 }
 
