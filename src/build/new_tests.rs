@@ -15,6 +15,7 @@ use crate::snapshot::{Contents, Template};
 
 /// Larger files are data, and define no test.
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
+const MAX_SPELLINGS: usize = 16;
 
 pub(super) struct Evidence<'a> {
     pub(super) patch: &'a Patch,
@@ -38,7 +39,8 @@ pub(super) fn solutions_own<'i>(
         return Ok(Vec::new());
     }
     let Evidence { changed, solved, base, twin, control, .. } = *evidence;
-    let names = AhoCorasick::new(new.iter().map(|id| defining_name(id)));
+    let spellings: Vec<_> = new.iter().map(|id| spellings(id)).collect();
+    let names = AhoCorasick::new(spellings.iter().flatten());
     let names = &names.map_err(|cause| {
         Error::new(Code::EntryLimit, format!("cannot search for the tests: {cause}"))
     })?;
@@ -60,7 +62,11 @@ pub(super) fn solutions_own<'i>(
     let changed_stems: BTreeSet<_> = changed.iter().filter_map(stem).collect();
     let mut own = Vec::new();
     let mut unclear = Vec::new();
-    for (index, &id) in new.iter().enumerate() {
+    let mut next = 0;
+    for (&id, spellings) in new.iter().zip(&spellings) {
+        let is_found = |&at: &usize| after[at] + elsewhere[at] + hidden[at] > 0;
+        let index = (next..next + spellings.len()).find(is_found).unwrap_or(next);
+        next += spellings.len();
         let class = id.rsplit_once("::").map_or("", |(class, _)| class);
         let names_one_of = |stems: &BTreeSet<&str>| words(class).any(|word| stems.contains(word));
         let is_added = after[index] > before[index];
@@ -82,6 +88,15 @@ pub(super) fn solutions_own<'i>(
     });
     Err(Error::new(Code::UnprovenTask, text::listing("tests may be the solution's own", lines))
         .with_hint("list the tests that every fix must pass under test.must_pass"))
+}
+
+/// What the source may call a test, likeliest first. jest-junit joins the titles of a test and
+/// of its suites with spaces, and gives that as both the class and the name.
+fn spellings(id: &str) -> Vec<&str> {
+    let name = defining_name(id);
+    let is_joined = id.split_once("::").is_some_and(|(class, name)| class == name);
+    let ends = name.match_indices(' ').map(|(at, _)| &name[at + 1..]).filter(|_| is_joined);
+    [name].into_iter().chain(ends).take(MAX_SPELLINGS).collect()
 }
 
 /// The part of an id that the test's source spells out: without its class, its modules or
@@ -133,4 +148,23 @@ fn words(class: &str) -> impl Iterator<Item = &str> {
 /// The file's name up to its first dot, by which most runners name a test's class.
 fn stem(path: &RelPath) -> Option<&str> {
     str::from_utf8(path.name()?.as_bytes()).ok()?.split('.').next().filter(|stem| !stem.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_runners_id_gives_the_name_in_the_source() {
+        for (id, expected) in [
+            ("tests.test_calc.TestSum::test_each[x::y]", &["test_each"][..]),
+            ("calc::tests::adds", &["adds"]),
+            ("calc.test.js::calc > adds two", &["adds two"]),
+            ("calc adds two::calc adds two", &["calc adds two", "adds two", "two"]),
+            ("example.test/calc::TestAdd/negative", &["TestAdd"]),
+            ("CalcTest::adds(int)[1]", &["adds"]),
+        ] {
+            assert_eq!(spellings(id), expected);
+        }
+    }
 }

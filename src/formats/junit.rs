@@ -144,3 +144,144 @@ fn attribute(element: &BytesStart, name: &str) -> Result<String, String> {
         .unwrap_or_else(|_| found.value.clone())
         .into_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(bytes: &[u8]) -> Result<Vec<String>, String> {
+        let mut report = Report::default();
+        report.add(bytes)?;
+        Ok(report
+            .0
+            .iter()
+            .map(|(id, cases)| format!("{id} {:?} {}", cases.worst, cases.count))
+            .collect())
+    }
+
+    /// Each file is what that runner wrote for a project with one test of each kind.
+    fn of(runner: &str) -> Vec<String> {
+        read(
+            &std::fs::read(format!(
+                "{}/manifests/reports/{runner}.xml",
+                env!("CARGO_MANIFEST_DIR")
+            ))
+            .unwrap(),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn pytest_repeats_cases_and_leaves_a_nameless_one() {
+        let expected = [
+            "each[a<b] Passed 1",
+            "each[x::y] Passed 1",
+            "expected Passed 1",
+            "fails_twice Failed 2",
+            "passes Passed 1",
+            "rerun Failed 3",
+            "skipped Skipped 1",
+            "teardown Failed 1",
+        ];
+        assert_eq!(of("pytest"), expected.map(|rest| format!("test_calc::test_{rest}")));
+    }
+
+    #[test]
+    fn jest_writes_control_characters() {
+        let expected = [
+            ("a \"quoted\" <name> é", "Passed 1"),
+            ("fails", "Failed 1"),
+            ("later", "Passed 1"),
+            ("passes", "Passed 1"),
+            ("skipped", "Skipped 1"),
+            ("twice", "Failed 2"),
+        ];
+        assert_eq!(
+            of("jest"),
+            expected.map(|(name, rest)| format!("calc {name}::calc {name} {rest}"))
+        );
+    }
+
+    #[test]
+    fn vitest_repeats_ids() {
+        let expected = [
+            "a \"quoted\" <name> é Passed 1",
+            "fails Failed 1",
+            "later Skipped 1",
+            "passes Passed 1",
+            "skipped Skipped 1",
+            "twice Failed 2",
+        ];
+        let found = of("vitest");
+        assert_eq!(found[0], "broken.test.js::broken.test.js Failed 1");
+        assert_eq!(found[1..], expected.map(|rest| format!("calc.test.js::calc > {rest}")));
+    }
+
+    #[test]
+    fn a_pass_after_a_retry_counts_in_nextest_and_surefire() {
+        let expected = ["fails Failed 1", "passes Passed 1", "retried Passed 1"];
+        assert_eq!(of("nextest"), expected.map(|rest| format!("calc::tests::{rest}")));
+        let expected = [
+            "fails Failed 1",
+            "passes Passed 1",
+            "retried Passed 1",
+            "skipped Skipped 1",
+            "throwsUp Failed 1",
+        ];
+        assert_eq!(of("surefire"), expected.map(|rest| format!("CalcTest::{rest}")));
+    }
+
+    #[test]
+    fn gotestsum_invents_a_case_for_a_package_that_fails() {
+        let expected = [
+            "::TestMain Failed 1",
+            "calc::TestFails Failed 1",
+            "calc::TestPasses Passed 1",
+            "calc::TestPasses/sub Passed 1",
+            "calc::TestSkipped Skipped 1",
+        ];
+        assert_eq!(of("gotestsum"), expected);
+    }
+
+    #[test]
+    fn a_skip_hides_no_failure_and_output_holds_no_case() {
+        for inside in [
+            "<failure/><skipped/>",
+            "<skipped/><error/>",
+            "<skipped type='pytest.xfail'/><failure/>",
+        ] {
+            let xml = format!(
+                r#"<testsuite><testcase name="a">{inside}<system-out><![CDATA[<testcase name="b"/>]]></system-out></testcase></testsuite>"#
+            );
+            assert_eq!(read(xml.as_bytes()).unwrap(), ["::a Failed 1"]);
+        }
+    }
+
+    #[test]
+    fn a_repeated_id_needs_as_many_passes_as_before() {
+        let mut report = Report::default();
+        report.add(br#"<testsuite><testcase name="a"/><testcase name="a"/></testsuite>"#).unwrap();
+        assert_eq!(
+            [2, 3].map(|passes| report.outcome("::a", passes)),
+            [TestOutcome::Passed, TestOutcome::Missing]
+        );
+    }
+
+    #[test]
+    fn what_is_no_report_says_why() {
+        for (xml, problem) in [
+            ("", "no testsuite"),
+            ("<html></html>", "no testsuite"),
+            ("<!DOCTYPE a [<!ENTITY b 'c'>]><testsuite/>", "DTD"),
+            ("<testsuite>\n<testcase name='a'/>", "cut short, at line 2"),
+            ("<testsuite></testcase>", "expected `</testsuite>`"),
+            (
+                "<testsuite><testcase name='a'><testcase name='b'/></testcase></testsuite>",
+                "inside another",
+            ),
+        ] {
+            let found = read(xml.as_bytes()).unwrap_err();
+            assert!(found.contains(problem), "{found}");
+        }
+    }
+}

@@ -223,7 +223,7 @@ impl Manifest {
 
     /// Whether it has any key that only `build` writes.
     pub(super) fn is_built(&self) -> bool {
-        self.sandbox.is_some() || self.is_built_twin()
+        self.sandbox.is_some() || self.grading.is_some() || self.is_built_twin()
     }
 
     pub(crate) fn is_built_twin(&self) -> bool {

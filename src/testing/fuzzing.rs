@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::base::{Control, Result};
 use crate::formats::contract::Contract;
+use crate::formats::junit::{Cases, Report};
 use crate::formats::oci::Image;
 use crate::formats::task::TaskFile;
 use crate::jobs::unpack::{Unpack, Unpacked};
@@ -86,6 +87,19 @@ pub fn task(bytes: &[u8]) {
             assert!(!expanded.assets().unwrap().iter().any(|asset| hidden.covers(&asset.source)));
         }
     }
+}
+
+/// A report that is read twice has twice the cases, and the same outcomes.
+pub fn report(bytes: &[u8]) {
+    let mut report = Report::default();
+    if report.add(bytes).is_err() {
+        return;
+    }
+    let once = report.0.clone();
+    report.add(bytes).unwrap();
+    let doubled =
+        once.into_iter().map(|(id, cases)| (id, Cases { count: 2 * cases.count, ..cases }));
+    assert!(doubled.eq(report.0));
 }
 
 /// A contract that is read has bytes that stay as they are when read and written again.
@@ -203,6 +217,11 @@ mod tests {
         mutate(signers, "signers/allowed_signers", 100);
         mutate(tag, "tag-1", 100);
         mutate(task, "tasks.yaml", 30);
+        mutate(task, "tasks-built.yaml", 60);
+        mutate(manifest, "built-3/task.json", 100);
+        mutate(manifest, "built-3/twin.json", 100);
+        mutate(report, "reports/pytest.xml", 200);
+        mutate(report, "reports/surefire.xml", 200);
         mutate(contract, "contract-1.json", 30);
     }
 

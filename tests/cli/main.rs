@@ -3,6 +3,7 @@
 mod archives;
 mod attempts;
 mod bounds;
+mod build;
 mod capture;
 mod certificates;
 mod checkout;
@@ -14,6 +15,7 @@ mod docs;
 mod exec;
 mod exports;
 mod git;
+mod grade;
 mod help;
 mod keys;
 mod layers;

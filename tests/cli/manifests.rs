@@ -21,7 +21,7 @@ const GOLDEN_SOURCE: &str = r#"umask 022; cd src; mkdir -p bin empty deps/pkg
 const GOLDEN_CAPTURE: &str =
     "capture src bin empty latest --mount deps:vendor/deps --scratch .cache --clean -o snap";
 
-fn golden(name: &str) -> PathBuf {
+pub fn golden(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests").join(name)
 }
 
@@ -141,7 +141,7 @@ fn a_manifest_that_is_not_a_tree_is_refused_before_its_signature_is_looked_at() 
 }
 
 /// Tells whether a file fits `schema`. Without Python's jsonschema, the test is skipped.
-fn schema_judge(world: &World, schema: &str) -> Option<impl Fn(&str) -> bool> {
+pub fn schema_judge(world: &World, schema: &str) -> Option<impl Fn(&str) -> bool> {
     const VALIDATE: &str = "import json, sys, jsonschema
 jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).validate(json.load(open(sys.argv[2])))";
     let can_validate = |python: &&str| {
