@@ -1,14 +1,13 @@
-//! One attempt at a task: capture, run in a sandbox, take the patch, grade, and restore.
+//! One attempt at a task: build it, run an agent in a sandbox, and grade what that did.
 //!
 //! Run it with `cargo run --example attempt`. It works in a temporary folder, and
-//! needs bubblewrap.
+//! needs bubblewrap and git.
 
 use std::error::Error;
-use std::{fs, io};
+use std::fs;
 
 use stillframe::{
-    Capture, CaptureTasks, Control, Destination, Diff, Exec, Limits, Materialize, Output, Restore,
-    Retention, Side, Signing, Snapshot, Source, Store, TaskFile, Trust,
+    Attempt, Build, Control, Exec, Grade, Retention, Signing, Snapshot, Store, TaskFile, Trust,
 };
 
 const TASKS: &str = "
@@ -17,10 +16,11 @@ repo: app
 sandbox_copy: .
 stillframe:
   hidden: {from: oracles, source: test.sh}
+  test: sh test.sh
 ";
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (folder, control) = (tempfile::tempdir()?, Control::new());
+    let folder = tempfile::tempdir()?;
     let path = |name: &str| folder.path().join(name);
     for (directory, name, text) in [
         ("app", "add.sh", "echo $(($1 - $2))\n"),
@@ -29,44 +29,31 @@ fn main() -> Result<(), Box<dyn Error>> {
         fs::create_dir(path(directory))?;
         fs::write(path(directory).join(name), text)?;
     }
-    let (store, work) = (Store::new(path("store"))?, path("work"));
+    let control = Control::new();
+    let store = Store::new(path("store"))?;
+    let trust = Trust::default().allow_unsigned(true);
 
-    let options = Capture::new(Source::new("."))
-        .destination(Destination::Store(store.clone()))
-        .signing(Signing::Unsigned);
     let file = TaskFile::parse(TASKS.as_bytes(), &path("tasks.yaml"))?;
-    let task = CaptureTasks::new(options).run_one(&file, "add", &control)?;
+    let build = Build::new().store(store.clone()).signing(Signing::Unsigned);
+    let built = build.run(&file, &control)?.remove(0).result?;
 
     // A result holds its snapshots, so even a gc that keeps nothing cannot take them.
     // To keep them after this process has ended, give them a tag.
     let everything = Retention::default().keep(0);
     assert!(store.gc(&everything, &control)?.removed.is_empty());
 
-    let snapshot = Snapshot::open(&task.captured.summary.path)?;
-    let hidden = Snapshot::open(&task.hidden.as_ref().ok_or("no hidden files")?.summary.path)?;
-    for entry in snapshot.manifest()?.entries() {
-        println!("the agent sees {}", entry.path().display());
-    }
+    let task = Snapshot::open(&built.summary.path)?;
+    let agent = Exec::new("sed").args(["-i", "s/-/+/", "add.sh"]).reset(true);
+    agent.store(store.clone()).trust(trust.clone()).run(&task, path("work"), &control)?;
 
-    let trust = Trust::default().allow_unsigned(true);
-    let sandboxed = |program| Exec::new(program).store(store.clone()).trust(trust.clone());
-    let agent = sandboxed("sed").args(["-i", "s/-/+/", "add.sh"]).reset(true);
-    agent.run(&snapshot, &work, &control)?;
-
-    let (before, after) = (Side::open(snapshot.path())?, Side::from_directory(&work));
-    let diff = Diff::new().store(store.clone()).limits(Limits::default().max_bytes(1 << 30));
-    diff.patch(&before, &after, Output::Stream(&mut io::stdout()), &control)?;
-
-    Materialize::new().trust(trust.clone()).touch(true).to_directory(&hidden, &work, &control)?;
-    let graded = sandboxed("sh").arg("test.sh").no_network(true).run(&snapshot, &work, &control)?;
-    assert_eq!(graded.status, 0, "the hidden test failed");
-    println!("the hidden test passed");
-
-    let restore = Restore::new().store(store.clone()).trust(trust).discard(true);
-    println!("restoring made {} changes", restore.run(&snapshot, &work, &control)?.changes.len());
+    let grade =
+        Grade::new().store(store.clone()).trust(trust).hidden(Snapshot::open(&built.hidden.path)?);
+    let graded = grade.run(&task, &Attempt::Workspace(path("work")), &control)?;
+    assert!(graded.resolved, "{graded:?}");
+    println!("the attempt resolved the task");
 
     // Once nothing holds them, gc removes the snapshots, which are read-only.
-    drop((task, snapshot, hidden, before));
+    drop((built, task, grade));
     assert_eq!(store.gc(&everything, &control)?.kept, 0);
     Ok(())
 }

@@ -25,6 +25,7 @@
 //! | To | Use |
 //! | --- | --- |
 //! | Make a snapshot | [`Capture`] of a [`Source`], or [`CaptureTasks`] of a [`TaskFile`] |
+//! | Make tasks that prove themselves, and grade attempts | [`Build`], [`Grade`] |
 //! | Check a live tree without a copy | [`ListTree`], [`Scan`], [`Quiesce`] |
 //! | Check a snapshot, or list it | [`Verify`], [`Snapshot::manifest`], [`Manifest::entries`] |
 //! | Fill or reset a directory | [`Materialize`], [`Restore`] |
@@ -35,12 +36,12 @@
 //!
 //! [`Selection`], [`Stillness`], [`Limits`], [`Trust`] and [`Retention`] hold options. Each
 //! starts from its default, as in `Selection::default().gitignore(true).exclude("*.log")`.
-//! `examples/attempt.rs` makes a whole attempt, from the capture to the grade.
+//! `examples/attempt.rs` makes a whole attempt, from the build to the grade.
 //!
 //! # What keeps a snapshot
 //!
 //! [`Store::gc`], in any process, spares a snapshot that has a tag, that is open as a
-//! [`Snapshot`], or that a live [`Captured`], [`Unpacked`] or [`Restored`] names. So keep
+//! [`Snapshot`], or that a live [`Captured`], [`BuiltTask`], [`Unpacked`] or [`Restored`] names. So keep
 //! the result until you have opened its snapshot: a [`Summary`] alone keeps nothing.
 //!
 //! # Effects on the calling process

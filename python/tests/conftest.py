@@ -1,6 +1,8 @@
+import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -86,6 +88,33 @@ def tasks(tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     monkeypatch.chdir(tmp_path)
     return tmp_path / "tasks.yaml"
+
+
+@pytest.fixture
+def fix():
+    return "--- a/answer\n+++ b/answer\n@@ -1 +1 @@\n-41\n+42\n"
+
+
+@pytest.fixture
+def recipe(tasks, commit, fix):
+    """A task for `build`, with the files of `tasks`."""
+    commit("repo")
+    Path("fix.patch").write_text(fix)
+    case = '<testsuite><testcase classname="t" name="check">%s</testcase></testsuite>'
+    run = f"printf '{case}' $(sh check || echo '<failure/>') > report.xml"
+    own = {
+        "setup": "mkdir deps; echo lib > deps/lib; echo > ~/.profile",
+        "hidden": {"from": "oracles/t1", "source": "check"},
+        "solution": {"patch": "fix.patch"},
+        "test": {"run": run, "report": "report.xml"},
+    }
+    return {"id": "t1", "repo": "repo", "sandbox_dependencies": "deps", "stillframe": own}
+
+
+@pytest.fixture
+def built(bubblewrap, recipe):
+    Path("tasks.json").write_text(json.dumps(recipe))
+    return stillframe.build("tasks.json", tag="suite/{task}")["t1"]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -80,7 +80,7 @@ EXEC = Suite(
             """,
             check='stillframe diff -q base "$WORK/workspace" --store "$WORK/store"',
             writes=False,
-            figure=(NEW_DISK, f'echo $(( $({DISK_USED}) - $(cat "$OUT.before") ))'),
+            figures=((NEW_DISK, f'echo $(( $({DISK_USED}) - $(cat "$OUT.before") ))'),),
         ),
         Job("cp -a", 'cp -a "$SRC" "$OUT"'),
     ),

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from .attempts import ATTEMPT, EXEC, VERIFY_STORED
 from .suite import Job, Suite
+from .tasks import BUILD_SUITE, GRADE
 
 VERIFY_OUT = 'stillframe verify -q "$OUT"'
 EVERY_FILE = "find . -type f -print0 | xargs -0"
@@ -76,6 +77,8 @@ DROP_CACHES = """
 SUITES = {
     "attempt": ATTEMPT,
     "exec": EXEC,
+    "build": BUILD_SUITE,
+    "grade": GRADE,
     "copy": Suite(
         REAL,
         (
@@ -190,7 +193,7 @@ SUITES = {
                 ' > "$OUT.paths"',
                 check='stillframe verify -q "$(tail -1 "$OUT.paths")"',
                 once=True,
-                figure=(REFS_FIGURE, GROWTH_OF_FILES),
+                figures=((REFS_FIGURE, GROWTH_OF_FILES),),
             ),
         ),
         setup=REPOSITORY,

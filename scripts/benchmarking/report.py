@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .attempts import NEW_DISK
 from .jobs import ALL, REAL, REFS_FIGURE
+from .tasks import COMMANDS, COPIES, INSTALLS
 from .timing import Results
 
 
@@ -33,6 +34,8 @@ TARGETS = [
     Target("restore --discard", "rsync --delete", LINUX, 0.3),
     Target("diff --patch", "git add, diff", LINUX, 1),
     Target("exec --reset", "cp -a", ("project",), 0.1),
+    Target("grade", "cp -a", ("project, graded",), 0.25),
+    Target("grade of a workspace", "cp -a", ("project, graded",), 0.25),
     Target("store, changed", "git add, write-tree", LINUX, 2),
     Target("capture", "cpz", ("node_modules, cold",), 0.9),
     Target("capture", "cpz", ("node_modules", "linux"), 1.25),
@@ -53,6 +56,8 @@ TARGETS = [
     Target("store, unchanged", STAT_BOUND, (*LINUX, *MOUNTED), 1),
     Target("--ref, --git head", "git clone --depth 1, capture", LINUX, 1.25),
 ]
+
+FIGURES = {NEW_DISK: 1024, REFS_FIGURE: 1.01, INSTALLS: 1, COPIES: 1, COMMANDS: 0}
 
 
 def table(header: list[str], body: Iterable[Iterable[str]]) -> str:
@@ -81,7 +86,7 @@ def ratios(results: Results) -> Iterator[list[str]]:
 
 
 def other_figures(results: Results) -> Iterator[list[str]]:
-    for name, limit in [(NEW_DISK, 1024), (REFS_FIGURE, 1.01)]:
+    for name, limit in FIGURES.items():
         yield from ([name, *judged(value, limit)] for value in results.figures[name].values())
     times = medians(results)
     if {("50k", "capture"), ("500k", "capture")} <= times.keys():

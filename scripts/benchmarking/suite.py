@@ -15,8 +15,8 @@ class Job:
     writes: bool = True
     # A long job whose time is not compared runs only in the first round.
     once: bool = False
-    # Prints one number about the finished job, whose largest is reported under this name.
-    figure: tuple[str, str] | None = None
+    # Each script prints one number about the finished job, whose largest gets that name.
+    figures: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ DEBIAN_PEERS = {
     "bwrap": "bubblewrap",
     "cc": "gcc",
     "git": "git",
+    "jq": "jq",
     "mtree": "mtree-netbsd",
     "npm": "npm",
     "ostree": "ostree",

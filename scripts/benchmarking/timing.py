@@ -86,8 +86,7 @@ class Bench:
             samples.peak_bytes = max(samples.peak_bytes, 1024 * int(peak.read_text()))
             print(f"{time.strftime('%T')} {row}: {name} {total:.4f} s", file=sys.stderr)
         self.shell(job.check, (), **paths)
-        if job.figure:
-            name, script = job.figure
+        for name, script in job.figures:
             found, worst = float(self.shell(script, (), **paths)), self.results.figures[name]
             worst[row] = max(found, worst.get(row, found))
         if job.writes:

@@ -274,7 +274,7 @@ mod tests {
             ("<html></html>", "no testsuite"),
             ("<!DOCTYPE a [<!ENTITY b 'c'>]><testsuite/>", "DTD"),
             ("<testsuite>\n<testcase name='a'/>", "cut short, at line 2"),
-            ("<testsuite></testcase>", "expected `</testsuite>`"),
+            ("<testsuite></testcase>", "ill-formed"),
             (
                 "<testsuite><testcase name='a'><testcase name='b'/></testcase></testsuite>",
                 "inside another",

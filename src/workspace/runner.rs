@@ -72,8 +72,12 @@ impl<'a> Runner<'a> {
                 workspace.provide_mounts(template, store, wanted, self.why_copied.take())?;
             let host = &self.host;
             let view = &host.view(|view, at| mounts.add_to(view, at));
-            let copied =
-                mounts.why_copied.iter().map(|why| format!("the mounts are copied: {why}"));
+            // A built task takes what it can get, so only a caller who asked for an overlay is told.
+            let copied = mounts
+                .why_copied
+                .iter()
+                .filter(|_| self.options.writable_mounts)
+                .map(|why| format!("the mounts are copied: {why}"));
             prepare(
                 workspace,
                 copied.chain(hints::warnings(template.manifest, view, host)).collect(),
