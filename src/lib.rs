@@ -30,6 +30,7 @@
 //! | Check a snapshot, or list it | [`Verify`], [`Snapshot::manifest`], [`Manifest::entries`] |
 //! | Fill or reset a directory | [`Materialize`], [`Restore`] |
 //! | Run a command | [`Exec`] in a sandbox, or [`Run`] against a contract |
+//! | Keep a sandbox up, and save or fork an attempt | [`Start`], [`Stop`], [`Checkpoint`] |
 //! | See what a run changed | [`Diff::run`], [`Diff::patch`] |
 //! | Name, find and remove snapshots | [`Store::tag`], [`Store::open_tag`], [`Store::gc`] |
 //! | Ship a snapshot | [`Pack`], [`Unpack`], [`Archive`], [`Export`] |
@@ -86,9 +87,10 @@ pub use grading::{GradedTest, Reason};
 pub use jobs::bindings::Mount;
 pub use jobs::capture::{Capture, Captured, Expect};
 pub use jobs::capture::{CaptureTasks, CapturedTask, CapturedTasks, TaskOutcome};
+pub use jobs::checkpoint::{Checkpoint, Checkpointed};
 pub use jobs::contract::{Ran, Run};
 pub use jobs::diff::{Compared, Diff, Patched, Side};
-pub use jobs::exec::{Exec, Executed};
+pub use jobs::exec::{Exec, Executed, Served, Start, Started, Stop, Stopped};
 pub use jobs::export::{Export, ExportFormat, Exported};
 pub use jobs::grade::{Attempt, Grade, Graded};
 pub use jobs::ls::{LeftOut, ListTree, ListedEntry, TreeListing};
@@ -102,11 +104,14 @@ pub use jobs::verify::{Verified, Verify};
 pub use live::{Evidence, Source, Stillness};
 pub use model::{Algorithm, Change, Difference, Digest, Field, Id, Limits, Manifest, Totals};
 pub use model::{EntryKind, ManifestEntry, ManifestRoot, MountMode, Role};
+pub use sandbox::SandboxOptions;
 pub use select::{Omission, Selection, Symlinks};
 pub use snapshot::{AllowedSigner, AllowedSigners, EditedSigners, ListedSigners};
 pub use snapshot::{Key, Removed, Signing, Snapshot, Summary, Trust};
 pub use store::SharedDamage;
 pub use store::{Collected, Destination, Retention, Store, Stored, Tag, TagPattern, Tagged};
+#[doc(hidden)]
+pub use sys::background::{Attached, Forked};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use testing::fuzzing;

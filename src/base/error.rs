@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::base::{json, text};
 
@@ -14,7 +14,7 @@ use crate::base::{json, text};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a job failed. Serialises as the `error.code` of `--json`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Code {
@@ -132,6 +132,8 @@ pub enum Code {
     SetupFailed,
     /// A task's test no longer ends here as it did in its proof, whatever the patch.
     EnvironmentChanged,
+    /// The sandbox that a command was to join has died, or was stopped.
+    SandboxEnded,
 }
 
 impl Code {
@@ -152,7 +154,7 @@ impl Code {
             | NotASnapshot | CannotConfine | UnsupportedName | UnsafeTree | MissingContent
             | HiddenContent | Tagged | UnsafeDirectory | NotAWorkspace | WrongSnapshot
             | MountsChanged | EnvironmentChanged => 4,
-            Io | PermissionDenied | NoSpace | Interrupted => 5,
+            Io | PermissionDenied | NoSpace | Interrupted | SandboxEnded => 5,
             CommandNotExecutable => 126,
             CommandNotFound => 127,
         }

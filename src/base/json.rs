@@ -42,7 +42,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Bytes<'a> {
 }
 
 /// A path in a file of our own.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct OwnedPath(pub(crate) PathBuf);
 
 impl Serialize for OwnedPath {
@@ -112,6 +112,11 @@ pub(crate) fn path<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S
 /// For `serialize_with`.
 pub(crate) fn paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(paths.iter().map(|path| Bytes::of(path)))
+}
+
+/// For `deserialize_with`.
+pub(crate) fn read_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+    OwnedPath::deserialize(deserializer).map(|path| path.0)
 }
 
 /// For `deserialize_with` on optional keys, where `null` is not absence.

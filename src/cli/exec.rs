@@ -9,8 +9,8 @@ use stillframe::{Code, Error, Exec, Executed, Result};
 
 use super::console::Text;
 use super::context::Context;
-use super::environment::{EnvironmentArgs, named_variable};
 use super::options::TrustArgs;
+use super::sandbox::SandboxArgs;
 use super::units;
 
 /// As `env` and `timeout` do, this leaves the usual statuses to the command.
@@ -24,6 +24,8 @@ Examples:
   stillframe exec suite/t1 work --reset --writable-mounts --env API_KEY --timeout 30m -- agent
   stillframe exec suite/t1 work --writable-mounts --no-network -- npm test
 
+If `stillframe start` has a sandbox running in DIR, the command joins it.
+
 Exit status:
   The command's, or 128 plus the signal that killed it
   124  its time ran out     125  exec itself failed
@@ -33,22 +35,13 @@ Exit status:
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// A snapshot's path, or a tag or an id in the store
+    /// A snapshot or a checkpoint: its path, or a tag or an id in the store
     snapshot: PathBuf,
     /// The workspace: a new or empty folder, or one that exec made
     dir: PathBuf,
     /// Start a new attempt, and discard all that the last one left
     #[arg(long)]
     reset: bool,
-    /// Let the command change the mounts, through an overlay
-    #[arg(long)]
-    writable_mounts: bool,
-    /// Make the mounts writable copies, in which every rename works
-    #[arg(long)]
-    copy_mounts: bool,
-    /// Pass on a variable, where NAME may be a glob, or set one (repeatable)
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    env: Vec<OsString>,
     /// Start the command here, relative to the workdir
     #[arg(long, value_name = "PATH")]
     cwd: Option<PathBuf>,
@@ -61,26 +54,14 @@ pub struct Args {
     /// Refuse a workspace that has had the hidden files delivered
     #[arg(long, hide = true)]
     before_grading: bool,
-    /// Show the workspace here [default: the manifest's workdir, or DIR]
-    #[arg(long, value_name = "PATH")]
-    workdir: Option<PathBuf>,
-    /// Give the command no network but its own loopback
-    #[arg(long)]
-    no_network: bool,
-    /// Give the command this machine's network [default, but for a built task]
-    #[arg(long, conflicts_with = "no_network")]
-    network: bool,
-    /// Show this path too, read-only (repeatable)
-    #[arg(long, value_name = "PATH")]
-    allow_read: Vec<PathBuf>,
-    /// Show this path too, and let the command change it (repeatable)
-    #[arg(long, value_name = "PATH")]
-    allow_write: Vec<PathBuf>,
+    /// Refuse a workspace in which no sandbox is running
+    #[arg(long, hide = true)]
+    must_join: bool,
     /// The program and its arguments; no shell reads them
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
     #[command(flatten)]
-    environment: EnvironmentArgs,
+    sandbox: SandboxArgs,
     #[command(flatten)]
     trust: TrustArgs,
 }
@@ -117,29 +98,13 @@ impl Args {
             .trust(self.trust.trust())
             .store(context.store()?)
             .reset(self.reset)
-            .writable_mounts(self.writable_mounts)
-            .copy_mounts(self.copy_mounts)
+            .sandbox(self.sandbox.options()?)
             .before_grading(self.before_grading)
-            .no_network(self.no_network)
+            .must_join(self.must_join)
             .on_warning(move |warning| console.warn(warning));
-        if self.network {
-            job = job.network();
-        }
-        job = self.workdir.iter().fold(job, Exec::workdir);
         job = self.cwd.iter().fold(job, Exec::cwd);
         job = self.timeout.into_iter().fold(job, Exec::timeout);
         job = self.kill_after.into_iter().fold(job, Exec::kill_after);
-        job = self.allow_read.iter().fold(job, Exec::allow_read);
-        job = self.allow_write.iter().fold(job, Exec::allow_write);
-        if let Some(variables) = self.environment.variables()? {
-            job = variables.iter().fold(job.env_clear(), |job, (name, value)| job.env(name, value));
-        }
-        for word in &self.env {
-            job = match named_variable(word)? {
-                (name, Some(value)) => job.env(name, value),
-                (pattern, None) => job.pass_env(pattern),
-            };
-        }
         if context.console.json {
             let stderr = io::stderr().as_fd().try_clone_to_owned();
             let failure = |cause| Error::new(Code::Io, format!("cannot pass on stderr: {cause}"));

@@ -25,8 +25,8 @@ Exit status:
 pub struct Args {
     /// The task: a tag, or an id or a path with --hidden
     snapshot: PathBuf,
-    /// The attempt's workspace, which is only read
-    #[arg(required_unless_present = "patch")]
+    /// The attempt's workspace, which is only read, or a checkpoint of it
+    #[arg(value_name = "DIR|CHECKPOINT", required_unless_present = "patch")]
     dir: Option<PathBuf>,
     /// Grade this patch in place of a workspace; - is stdin
     #[arg(long, value_name = "FILE", conflicts_with = "dir")]
@@ -73,9 +73,13 @@ impl Args {
         }
         job = self.save_patch.iter().fold(job, Grade::save_patch);
         job = self.log.iter().fold(job, Grade::log);
-        let attempt = match &self.patch {
-            Some(file) => Attempt::PatchFile(file.clone()),
-            None => Attempt::Workspace(self.dir.clone().unwrap_or_default()),
+        let dir = self.dir.clone().unwrap_or_default();
+        let stored =
+            (self.patch.is_none() && !dir.exists()).then(|| context.snapshot(&dir)).transpose()?;
+        let attempt = match (&self.patch, &stored) {
+            (Some(file), _) => Attempt::PatchFile(file.clone()),
+            (None, Some(checkpoint)) => Attempt::Checkpoint(checkpoint.path().to_owned()),
+            (None, None) => Attempt::Workspace(dir),
         };
         job.run(&task, &attempt, &context.control)
     }

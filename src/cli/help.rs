@@ -8,7 +8,10 @@ use super::Cli;
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Copy a tree safely", &["ls", "capture", "verify", "materialize", "diff", "quiesce", "scan"]),
-    ("Run a benchmark", &["build", "exec", "grade", "restore", "run"]),
+    (
+        "Run a benchmark",
+        &["build", "exec", "grade", "start", "stop", "checkpoint", "restore", "run"],
+    ),
     ("Ship snapshots", &["pack", "unpack", "export", "key", "trust"]),
     ("Keep the store", &["list", "tag", "gc", "rm"]),
     ("Learn more", &["man", "completions", "help"]),

@@ -2,6 +2,7 @@
 
 mod build;
 mod capture;
+mod checkpoint;
 mod completions;
 mod console;
 mod context;
@@ -24,7 +25,10 @@ mod quiesce;
 mod restore;
 mod rm;
 mod run;
+mod sandbox;
 mod scan;
+mod start;
+mod stop;
 mod tag;
 mod trust;
 mod units;
@@ -69,6 +73,9 @@ enum Command {
     Build(build::Args),
     Exec(exec::Args),
     Grade(grade::Args),
+    Start(start::Args),
+    Stop(stop::Args),
+    Checkpoint(checkpoint::Args),
     Scan(scan::Args),
     Diff(diff::Args),
     Run(run::Args),
@@ -110,6 +117,9 @@ fn run(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Exec(args) => Ok(args.run(context)),
         Command::Build(args) => args.run(context),
         Command::Grade(args) => args.run(context),
+        Command::Start(args) => args.run(context),
+        Command::Stop(args) => args.run(context),
+        Command::Checkpoint(args) => args.run(context),
         Command::Scan(args) => args.run(context),
         Command::Diff(args) => args.run(context),
         Command::Run(args) => args.run(context),

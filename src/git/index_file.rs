@@ -6,6 +6,8 @@
 use super::objects::ObjectFormat;
 use crate::sys::Stat;
 
+/// The most that is read of an index.
+pub(crate) const MAX_INDEX_BYTES: u64 = 1 << 30;
 const HEADER_BYTES: usize = 12;
 /// An entry starts with ten numbers: its stat data, with its mode as the seventh.
 const NUMBERS_BYTES: usize = 40;

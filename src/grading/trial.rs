@@ -61,7 +61,7 @@ impl Trial<'_> {
         let subject = Subject { store: self.store, template: self.task, dir: &dir, workdir };
         let runner = Runner::new(self.bubblewrap, self.machine, &options, subject, control)?;
         // The mounts come only after the patch, so git cannot touch them.
-        workspace.reset(self.task, MountMode::ReadOnly, workdir)?;
+        workspace.reset(self.task, None, MountMode::ReadOnly, workdir)?;
         let newest = clock::now().max(workspace::time_after(&manifest.entries));
         let run = match self.apply(&applier, &ignored, &workspace, newest)? {
             Ok(()) => {

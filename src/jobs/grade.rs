@@ -51,6 +51,8 @@ pub struct Grade {
 pub enum Attempt {
     /// The changes in this directory, which is only read.
     Workspace(PathBuf),
+    /// The changes in the checkpoint that has this folder.
+    Checkpoint(PathBuf),
     /// The patch in this file, or on stdin for `-`.
     PatchFile(PathBuf),
     /// This patch, which may be empty.
@@ -123,6 +125,9 @@ impl Grade {
     pub fn run(&self, task: &Snapshot, attempt: &Attempt, control: &Control) -> Result<Graded> {
         let bubblewrap = &Bubblewrap::find()?;
         let store = &self.store.clone().map_or_else(Store::from_env, Ok)?;
+        if task.claimed_base().is_some() {
+            return self.run_for_task_of(task, attempt, store, control);
+        }
         let (pair, machine) = pool::join(
             control.threads(),
             usize::MAX,
@@ -178,6 +183,35 @@ impl Grade {
             tests: verdict.tests,
             ..graded
         })
+    }
+
+    /// A checkpoint stands for its task here, as it does for `exec`.
+    fn run_for_task_of(
+        &self,
+        checkpoint: &Snapshot,
+        attempt: &Attempt,
+        store: &Store,
+        control: &Control,
+    ) -> Result<Graded> {
+        let Trusted { manifest, .. } = checkpoint.authenticate(&self.trust, control)?;
+        let task = store.open_task_of(checkpoint, &manifest, control)?;
+        let recorded = manifest.checkpoint.and_then(|state| state.twin);
+        let hidden = match &self.hidden {
+            Some(twin) => Some(twin.reopen()?),
+            None => recorded
+                .map(|id| store.open_needed(checkpoint, id, control))
+                .transpose()?
+                .map(|twin| twin.snapshot),
+        };
+        let trust = Trust { id: recorded.filter(|_| self.hidden.is_none()), ..self.trust.clone() };
+        let job = Self {
+            trust,
+            store: Some(store.clone()),
+            hidden,
+            save_patch: self.save_patch.clone(),
+            log: self.log.clone(),
+        };
+        job.run(&task.snapshot, attempt, control)
     }
 
     fn authenticate(
@@ -296,7 +330,10 @@ fn read_patch(
             patch.write_all(bytes).map(|()| patch.0).map_err(|_| too_large())
         }
         Attempt::PatchFile(path) => Patch::read_file(path),
-        Attempt::Workspace(dir) => patch_of(dir, task, store, graded, control),
+        Attempt::Workspace(path) | Attempt::Checkpoint(path) => {
+            let is_checkpoint = matches!(attempt, Attempt::Checkpoint(_));
+            patch_of(&side_of(path, is_checkpoint, task, store)?, task, store, graded, control)
+        }
     };
     match read {
         Err(error)
@@ -308,33 +345,53 @@ fn read_patch(
     }
 }
 
+fn side_of(path: &Path, is_checkpoint: bool, task: Template, store: &Store) -> Result<Side> {
+    paths::open_dir(path)?;
+    let refuse_other = |held: Option<Id>| match held.filter(|held| *held != task.id) {
+        None => Ok(()),
+        Some(held) => Err(Error::about(
+            Code::WrongSnapshot,
+            path,
+            format!("holds an attempt on another snapshot, {held}"),
+        )
+        .with_hint("name the task that the attempt began from")),
+    };
+    // The record comes first, since an attempt can make its workspace look like a snapshot.
+    let record = workspace::record_at(path, store)?;
+    if !is_checkpoint && (record.is_some() || !Snapshot::is_at(path)?) {
+        return refuse_other(record.and_then(|record| record.snapshot))
+            .map(|()| Side::from_directory(path));
+    }
+    // Like a patch, it needs no signature.
+    let snapshot = Snapshot::open(path)?;
+    let manifest = snapshot.manifest()?;
+    refuse_other(manifest.base())?;
+    if manifest.checkpoint.is_none() || manifest.algorithm() != task.manifest.algorithm() {
+        return Err(Error::about(Code::Usage, path, "is a snapshot, but not a checkpoint")
+            .with_hint("name a workspace, or what `stillframe checkpoint` saved of one"));
+    }
+    let task = OpenSnapshot {
+        snapshot: task.snapshot.reopen()?,
+        manifest: task.manifest.clone(),
+        id: task.id,
+    };
+    Side::from_checkpoint(OpenSnapshot { id: manifest.id(), snapshot, manifest }, task)
+}
+
 fn patch_of(
-    dir: &Path,
+    attempt: &Side,
     task: Template,
     store: &Store,
     graded: &mut Graded,
     control: &Control,
 ) -> Result<Vec<u8>> {
-    paths::open_dir(dir)?;
-    if let Some(held) = workspace::record_at(dir, store)?
-        .and_then(|record| record.snapshot)
-        .filter(|held| *held != task.id)
-    {
-        return Err(Error::about(
-            Code::WrongSnapshot,
-            dir,
-            format!("holds an attempt on another snapshot, {held}"),
-        )
-        .with_hint("name the task that the attempt began from"));
-    }
     let diff = Diff::new()
         .selection(Selection::default().gitignore(true))
         .limits(Limits::default())
         .store(store.clone());
     let before = Side::from_template(task)?;
     let mut patch = BoundedPatch::default();
-    let patched =
-        diff.patch(&before, &Side::from_directory(dir), Output::Stream(&mut patch), control);
+    let patched = diff.patch(&before, attempt, Output::Stream(&mut patch), control);
     if patch.0.len() as u64 > MAX_PATCH_BYTES {
         return Err(too_large());
     }

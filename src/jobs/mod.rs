@@ -2,6 +2,7 @@
 
 pub(crate) mod bindings;
 pub(crate) mod capture;
+pub(crate) mod checkpoint;
 pub(crate) mod contract;
 pub(crate) mod diff;
 pub(crate) mod exec;

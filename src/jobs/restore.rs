@@ -130,6 +130,7 @@ impl Restore {
         guard::refuse_holding_keys(&dest, &self.signing)?;
         fs::refuse_frozen(&dest)?;
         let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
+        snapshot.refuse_checkpoint(&manifest)?;
         let template = Template { snapshot, manifest: &manifest, id: summary.id };
 
         let existing = LockedDir::open(&dest, control)?;

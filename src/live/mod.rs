@@ -50,6 +50,7 @@ pub use evidence::Evidence;
 pub(crate) use foreign::{ConfirmedTrees, Trees};
 pub(crate) use known::{Fact, KnownFiles, Learned, Learner, Lookup, Names};
 pub(crate) use listing::{Listing, unhashed};
+pub(crate) use pause::Pause;
 pub use source::Source;
 pub(crate) use source::{Asset, Hidden, Revision};
 pub use stillness::Stillness;

@@ -24,7 +24,7 @@ const OFF_CPU_WITHIN: Duration = Duration::from_millis(20);
 const POLL: Duration = Duration::from_micros(50);
 
 /// The processes that the user named. Dropping this resumes them.
-pub(super) struct Pause {
+pub(crate) struct Pause {
     named: Vec<Process>,
     stopper: Option<Stopper>,
     held: Option<Held>,
@@ -41,7 +41,7 @@ struct Held {
 
 impl Pause {
     /// Checks that each process can be paused, so that a mistake costs no copy.
-    pub(super) fn new(pids: &[Pid]) -> Result<Self> {
+    pub(crate) fn new(pids: &[Pid]) -> Result<Self> {
         let named = pids.iter().map(|&pid| pausable(pid)).collect::<Result<_>>()?;
         Ok(Self { named, stopper: None, held: None, total: Duration::ZERO })
     }
@@ -52,7 +52,7 @@ impl Pause {
     }
 
     /// Stops the processes and all their descendants, unless that has been done.
-    pub(super) fn begin(&mut self, control: &Control) -> Result<()> {
+    pub(crate) fn begin(&mut self, control: &Control) -> Result<()> {
         if self.held.is_some() {
             return Ok(());
         }
@@ -91,7 +91,7 @@ impl Pause {
     }
 
     /// Fails if a process has run, or ended, since it was stopped.
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let living = |threads: &[Thread]| -> Vec<Thread> {
             threads.iter().copied().filter(|thread| thread.state != State::Ended).collect()
         };

@@ -89,6 +89,7 @@ impl Manifest {
             git,
             workdir: None,
             undo: None,
+            checkpoint: None,
             sandbox: None,
             grading: None,
             deleted: None,

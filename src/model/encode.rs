@@ -29,6 +29,7 @@ pub(super) fn write(manifest: &Manifest, out: &mut impl Write) -> io::Result<()>
         serde_json::to_writer(&mut block, undo)?;
         block.push(b',');
     }
+    manifest.checkpoint.iter().try_for_each(|state| state.write(&mut block))?;
     if let Some(sandbox) = &manifest.sandbox {
         block.extend(TaskSandbox::KEY);
         serde_json::to_writer(&mut block, sandbox)?;

@@ -38,6 +38,10 @@ impl Manifest {
     /// One line about the relative links that lead to nothing in the tree, if a plain copy has
     /// any. `root` is the source's resolved path, where that is known.
     pub(crate) fn dangling_links_warning(&self, root: Option<&Path>) -> Option<String> {
+        // The targets may be in a checkpoint's task.
+        if self.checkpoint.is_some() {
+            return None;
+        }
         let links = self.entries.iter().filter_map(|entry| match &entry.node {
             Node::Symlink { link } => Some((entry.path.clone(), &link[..])),
             _ => None,

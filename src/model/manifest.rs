@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Algorithm, Digest, Entry, Grading, Id, Limits, Node, Placed, Role, Root, TaskSandbox, Undo,
-    Workdir,
+    Algorithm, AttemptState, Digest, Entry, Grading, Id, Limits, Node, Placed, Role, Root,
+    TaskSandbox, Undo, Workdir,
 };
 use super::{decode, digest, encode};
 use crate::base::{Cancellable, Control, RelPath, Result, first_overlap, json, read_failure};
@@ -45,6 +45,7 @@ pub struct Manifest {
     pub(crate) git: Option<Git>,
     pub(crate) workdir: Option<Workdir>,
     pub(crate) undo: Option<Box<Undo>>,
+    pub(crate) checkpoint: Option<Box<AttemptState>>,
     /// Set in a task that `build` made.
     pub(crate) sandbox: Option<Box<TaskSandbox>>,
     /// Set in the twin of such a task, if it has a test.
@@ -66,7 +67,7 @@ pub(crate) struct Git {
 }
 
 /// How much a tree holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Totals {
     /// Regular files.
@@ -125,9 +126,10 @@ impl Manifest {
         self.workdir.as_ref().map(Workdir::as_path)
     }
 
-    /// The other snapshots that a command in this one needs: a built task's system and home.
+    /// The other snapshots that a command in this one needs: a built task's system and home,
+    /// or a checkpoint's task.
     pub fn needs(&self) -> Vec<Id> {
-        self.sandbox.iter().flat_map(|sandbox| sandbox.needs()).collect()
+        self.sandbox.iter().flat_map(|sandbox| sandbox.needs()).chain(self.base()).collect()
     }
 
     /// Counts the entries and their bytes.
@@ -206,7 +208,10 @@ impl Manifest {
         without(&self.entries, self.git_roots())
     }
 
-    /// The roots that are a made `.git`.
+    pub(crate) fn scratch_paths(&self) -> Vec<RelPath> {
+        self.mounts().flat_map(Root::scratch_paths).collect()
+    }
+
     pub(crate) fn mounts(&self) -> impl Iterator<Item = &Root> {
         self.roots.iter().filter(|root| root.role == Role::Mount)
     }
@@ -217,6 +222,7 @@ impl Manifest {
         self.entry(&root.target).map_or(TOP, |entry| &entry.node)
     }
 
+    /// The roots that are a made `.git`.
     pub(crate) fn git_roots(&self) -> impl Iterator<Item = &Root> {
         self.roots.iter().filter(|root| root.role == Role::Git)
     }
@@ -234,7 +240,8 @@ impl Manifest {
         let is_new_role = |root: &Root| !matches!(root.role, Role::Copy | Role::Mount);
         let nests = first_overlap(self.roots.iter().map(|root| &root.target)).is_some();
         let has_new_key = self.workdir.is_some() || self.undo.is_some();
-        if self.is_built() || self.entries.iter().any(Entry::is_sticky) {
+        if self.is_built() || self.checkpoint.is_some() || self.entries.iter().any(Entry::is_sticky)
+        {
             Format::Three
         } else if has_new_key || nests || self.roots.iter().any(is_new_role) {
             Format::Two

@@ -2,6 +2,7 @@
 //! Nothing here touches a file system.
 
 mod built;
+mod checkpoint;
 mod compose;
 mod database;
 mod decode;
@@ -20,6 +21,7 @@ mod view;
 mod workdir;
 
 pub(crate) use built::{Grading, RequiredTest, TaskSandbox, Test, TestEnding};
+pub(crate) use checkpoint::AttemptState;
 pub(crate) use compose::Part;
 pub(crate) use database::LogSuffix;
 pub(crate) use decode::{Row, as_utf8};

@@ -9,6 +9,7 @@ pub(super) fn shape(manifest: &Manifest, claimed: Format) -> Result<(), String> 
     format(manifest, claimed)?;
     roots(manifest)?;
     manifest.undo.iter().try_for_each(|undo| undo.validate(manifest))?;
+    manifest.checkpoint.iter().try_for_each(|state| state.validate(manifest))?;
     built(manifest)?;
     let mut sizes = manifest.entries.iter().filter_map(Entry::file).map(|file| file.size);
     if sizes.try_fold(0i64, i64::checked_add_unsigned).is_none() {
@@ -27,9 +28,14 @@ fn built(manifest: &Manifest) -> Result<(), String> {
     if manifest.grading.is_some() && manifest.deleted.is_none() {
         return Err("it has `grading`, and so must have `deleted`".to_owned());
     }
-    let kinds = [manifest.undo.is_some(), manifest.sandbox.is_some(), manifest.is_built_twin()];
+    let kinds = [
+        manifest.undo.is_some(),
+        manifest.checkpoint.is_some(),
+        manifest.sandbox.is_some(),
+        manifest.is_built_twin(),
+    ];
     if kinds.into_iter().filter(|&is| is).count() > 1 {
-        return Err("it can be only one of an undo, a task and a twin".to_owned());
+        return Err("it can be only one of an undo, a checkpoint, a task and a twin".to_owned());
     }
     let mut variables = manifest.sandbox.iter().flat_map(|sandbox| &sandbox.env);
     if !variables.all(|(name, value)| TaskSandbox::is_variable(name, value)) {
@@ -94,6 +100,7 @@ fn format(manifest: &Manifest, claimed: Format) -> Result<(), String> {
     }
     let reason = match first_overlap(manifest.roots.iter().map(|root| &root.target)) {
         _ if manifest.is_built() => "it is of a built task".to_owned(),
+        _ if manifest.checkpoint.is_some() => "it is a checkpoint".to_owned(),
         _ if needed == Format::Three => "a directory is sticky".to_owned(),
         _ if claimed == Format::Three => "it uses nothing of format 3".to_owned(),
         Some((outer, inner)) => format!("the roots at {outer} and {inner} overlap"),

@@ -3,13 +3,14 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::environment::Variables;
 use super::task::{self, Account};
 use super::{Access, Launch, Mount, Network, Program};
-use crate::sys::{MemoryFile, process, seccomp};
+use crate::sys::{MemoryFile, process};
 
 const ISOLATION: [&str; 8] = [
     "--unshare-pid",
@@ -35,9 +36,14 @@ pub(super) struct Options {
 }
 
 impl Options {
+    /// The program gets no variable yet.
     pub(super) fn new(launch: &Launch, program: &Program) -> io::Result<Self> {
         let mut options = Self { words: ISOLATION.map(OsString::from).into(), files: Vec::new() };
-        options.add_user(launch.host.account)?;
+        options.add_user(launch.host.account);
+        if let Some(filter) = launch.host.seccomp_filter() {
+            let descriptor = options.pass(&filter)?;
+            options.add("--seccomp", &[&descriptor]);
+        }
         if launch.host.network == Network::Private {
             options.add("--unshare-net", &[]);
         }
@@ -49,16 +55,23 @@ impl Options {
         if !launch.view.has(Path::new("/")) {
             options.add("--remount-ro", &[&"/"]);
         }
-        let cwd = launch.host.named_workdir.join(program.cwd.as_deref().unwrap_or(Path::new("")));
-        options.add("--chdir", &[&cwd.components().as_path()]);
-        // Set this way, a variable such as `LD_PRELOAD` has no effect on bubblewrap itself.
-        for (name, value) in &launch.host.variables {
-            options.add("--setenv", &[name, value]);
-        }
+        options.add("--chdir", &[&launch.host.start_of(program.cwd.as_deref())]);
         Ok(options)
     }
 
-    fn add(&mut self, option: &str, values: &[&dyn AsRef<OsStr>]) {
+    /// Set this way, a variable such as `LD_PRELOAD` has no effect on bubblewrap itself.
+    pub(super) fn add_variables(&mut self, variables: &Variables) {
+        variables.iter().for_each(|(name, value)| self.add("--setenv", &[name, value]));
+    }
+
+    /// Adds an option whose value is a descriptor.
+    pub(super) fn add_descriptor(&mut self, option: &str, descriptor: impl Into<OwnedFd>) {
+        let file = File::from(descriptor.into());
+        self.add(option, &[&file.as_raw_fd().to_string()]);
+        self.files.push(file);
+    }
+
+    pub(super) fn add(&mut self, option: &str, values: &[&dyn AsRef<OsStr>]) {
         self.words.push(option.into());
         self.words.extend(values.iter().map(|value| value.as_ref().to_owned()));
     }
@@ -71,24 +84,17 @@ impl Options {
         Ok(number)
     }
 
-    fn add_user(&mut self, account: Option<Account>) -> io::Result<()> {
+    fn add_user(&mut self, account: Option<Account>) {
         match account {
             Some(account) => {
                 let id = account.id.to_string();
                 self.add("--unshare-user", &[&"--uid", &id, &"--gid", &id]);
                 self.add("--hostname", &[&task::HOST_NAME]);
             }
-            None if process::user() != 0 => return Ok(()),
-            None if process::can_mount() => {}
+            None if process::user() != 0 || process::can_mount() => {}
             // Bubblewrap does this by itself for other users, but root in a container needs it too.
             None => self.add("--unshare-user", &[]),
         }
-        // As root, `tar` and `cp -a` insist on giving files away, which takes a capability.
-        if let Some(filter) = seccomp::ignoring_chown() {
-            let descriptor = self.pass(&filter)?;
-            self.add("--seccomp", &[&descriptor]);
-        }
-        Ok(())
     }
 
     fn add_mount(&mut self, at: &Path, mount: &Mount) -> io::Result<()> {

@@ -8,27 +8,31 @@ use std::env;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
+use serde::Deserialize;
+
 use super::arguments::Options;
-use super::hints::is_executable;
-use super::supervise::{Supervised, supervise};
+use super::hints::{self, is_executable};
+use super::ports::PortRelay;
+use super::supervise::{Supervised, await_readable, supervise};
 use super::{Host, Mount, Program, RESET_HINT, View, environment};
 use crate::base::{Code, Context, Control, Error, Result, text};
+use crate::sys::procfs::{self, Pid};
 use crate::sys::signal::Relay;
 use crate::sys::{self, Dir, Job, MemoryFile};
 
 /// Files that a command makes get the same modes whoever runs it.
-const UMASK: u32 = 0o022;
+pub(super) const UMASK: u32 = 0o022;
 
 const WITHOUT_A_SANDBOX: &str = "make the workspace with `stillframe restore --copy-mounts SNAPSHOT DIR`, and run the command there";
 
 const APPARMOR: &str = "on Ubuntu, AppArmor denies bubblewrap its user namespace: install apparmor-profiles, link /usr/share/apparmor/extra-profiles/bwrap-userns-restrict into /etc/apparmor.d, and load it with `apparmor_parser -r`";
 
 pub(crate) struct Bubblewrap {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     has_overlays: OnceLock<bool>,
 }
 
@@ -47,9 +51,11 @@ pub(crate) enum Ended {
     TimedOut,
     /// The sandbox was made, but the command could not be started in it.
     NotStarted,
-    /// The sandbox can be made only without its overlay, for this reason.
-    NoOverlay(String),
+    NoOverlay(NoOverlay),
 }
+
+/// The sandbox can be made only without its overlay, for this reason.
+pub(crate) struct NoOverlay(pub(crate) String);
 
 impl Bubblewrap {
     /// A relative entry of `PATH` is passed over, since it could lead into a workspace.
@@ -79,15 +85,19 @@ impl Bubblewrap {
         if let Some(ended) = self.start(launch, program)? {
             return Ok(ended);
         }
-        let Some(failure) = self.failure_of(launch, program.cwd.clone())? else {
-            return Ok(Ended::NotStarted);
+        Ok(self
+            .try_out(launch, program.cwd.as_deref())?
+            .map_or(Ended::NotStarted, Ended::NoOverlay))
+    }
+
+    /// Makes the sandbox without running anything in it.
+    pub(crate) fn try_out(&self, launch: &Launch, cwd: Option<&Path>) -> Result<Option<NoOverlay>> {
+        let Some(failure) = self.failure_of(launch, cwd.map(Path::to_owned))? else {
+            return Ok(None);
         };
         if failure.contains("chdir") {
-            return Err(match &program.cwd {
-                Some(cwd) if self.failure_of(launch, None)?.is_none() => {
-                    Error::about(Code::NotFound, cwd, "is no directory that the command can enter")
-                        .with_hint("give --cwd a directory, relative to the workdir")
-                }
+            return Err(match cwd {
+                Some(cwd) if self.failure_of(launch, None)?.is_none() => hints::no_cwd(cwd),
                 // The last command has taken its own right to enter the workspace.
                 _ => cannot_confine(&failure).with_hint(RESET_HINT),
             });
@@ -95,7 +105,7 @@ impl Bubblewrap {
         let has_overlay = launch.view.mounts().any(|(_, at)| matches!(at, Mount::Overlay { .. }));
         let view = &launch.view.without_overlays();
         if has_overlay && self.failure_of(&Launch { view, ..*launch }, None)?.is_none() {
-            return Ok(Ended::NoOverlay(format!("the overlay was refused ({failure})")));
+            return Ok(Some(NoOverlay(format!("the overlay was refused ({failure})"))));
         }
         Err(cannot_confine(&failure))
     }
@@ -116,14 +126,19 @@ impl Bubblewrap {
     /// Returns `None` if the program was not started.
     fn start(&self, launch: &Launch, program: &Program) -> Result<Option<Ended>> {
         let mut relay = Relay::new();
-        let options = Options::new(launch, program).cannot("run", &self.path)?;
+        let mut options = Options::new(launch, program).cannot("run", &self.path)?;
+        options.add_variables(&launch.host.variables);
         // A NUL would end its word early, and what follows would be read as options.
         if let Some(word) = options.words.iter().find(|word| word.as_bytes().contains(&0)) {
             return Err(Error::about(Code::Usage, word, "holds a NUL"));
         }
         let report = MemoryFile::new(b"").cannot("run", &self.path)?;
+        options.add_descriptor("--json-status-fd", report.rewound().cannot("run", &self.path)?);
         launch.control.check()?;
-        let job = self.spawn(options, program, &report, launch.locked).cannot("run", &self.path)?;
+        let (job, _ports) = match launch.host.ports.is_empty() {
+            true => (self.spawn(options, program, launch.locked)?, None),
+            false => self.spawn_with_ports(options, program, launch)?,
+        };
         let ending =
             match supervise(job, program, &mut relay, launch.control).cannot("run", &self.path)? {
                 Supervised::TimedOut => return Ok(Some(Ended::TimedOut)),
@@ -139,37 +154,70 @@ impl Bubblewrap {
         Ok(status.map(Ended::Exited))
     }
 
-    fn spawn(
+    /// Bubblewrap holds the command back until the ports answer.
+    fn spawn_with_ports(
         &self,
         mut options: Options,
         program: &Program,
-        report: &MemoryFile,
-        locked: &Dir,
-    ) -> io::Result<Job> {
-        let report = report.rewound()?;
+        launch: &Launch,
+    ) -> Result<(Job, Option<PortRelay>)> {
+        let (held_back, release) = io::pipe().cannot("run", &self.path)?;
+        options.add_descriptor("--block-fd", held_back);
+        let (job, first) = self.spawn_and_find(options, program, launch)?;
+        let ports = first.and_then(|first| match PortRelay::start(first, &launch.host.ports) {
+            // Bubblewrap has failed, and will say why.
+            Err(_) if !procfs::is_running(first) => None,
+            started => Some(started),
+        });
+        // After an error the job goes first, so the command never starts.
+        let ports = ports.transpose()?;
+        drop(release);
+        Ok((job, ports))
+    }
+
+    /// Also returns the first process in the sandbox, unless bubblewrap fails before it has one.
+    pub(super) fn spawn_and_find(
+        &self,
+        mut options: Options,
+        program: &Program,
+        launch: &Launch,
+    ) -> Result<(Job, Option<Pid>)> {
+        #[derive(Deserialize)]
+        struct Info {
+            #[serde(rename = "child-pid")]
+            first: Pid,
+        }
+        let (info, writer) = io::pipe().cannot("run", &self.path)?;
+        options.add_descriptor("--info-fd", writer);
+        let job = self.spawn(options, program, launch.locked)?;
+        await_readable(&info, launch.control)?;
+        // This reads to the end, since bubblewrap fails if it cannot write all that it has to say.
+        let info = serde_json::from_reader::<_, Info>(io::BufReader::new(info));
+        Ok((job, info.ok().map(|info| info.first)))
+    }
+
+    fn spawn(&self, options: Options, program: &Program, locked: &Dir) -> Result<Job> {
+        self.try_spawn(options, program, locked).cannot("run", &self.path)
+    }
+
+    fn try_spawn(&self, mut options: Options, program: &Program, locked: &Dir) -> io::Result<Job> {
         // `/proc` would show the command bubblewrap's environment and its arguments. So the
         // first is empty, and the options are in a file.
         let words = options.words.iter().flat_map(|word| word.as_bytes().iter().chain(&[0]));
         let descriptor = options.pass(&words.copied().collect::<Vec<_>>())?;
         let mut command = Command::new(&self.path);
         command.env_clear().current_dir("/");
-        command.args([
-            "--args",
-            &descriptor,
-            "--json-status-fd",
-            &report.as_raw_fd().to_string(),
-            "--",
-        ]);
+        command.args(["--args", &descriptor, "--"]);
         command.args(options.command_line(program));
         command.stdin(stream(&program.stdin)?);
         command.stdout(stream(&program.stdout)?);
         command.stderr(stream(&program.stderr)?);
-        let passed = options.files.iter().chain([&report]).map(AsRawFd::as_raw_fd).collect();
+        let passed = options.files.iter().map(AsRawFd::as_raw_fd).collect();
         Job::start_detached(command, UMASK, passed, locked)
     }
 }
 
-fn cannot_confine(failure: &str) -> Error {
+pub(super) fn cannot_confine(failure: &str) -> Error {
     let is_apparmor =
         ["uid map: Permission denied", "RTM_NEWADDR"].iter().any(|sign| failure.contains(sign));
     let hint = match failure {
@@ -184,7 +232,7 @@ fn stream(given: &Option<OwnedFd>) -> io::Result<Stdio> {
     given.as_ref().map_or(Ok(Stdio::inherit()), |given| Ok(given.try_clone()?.into()))
 }
 
-fn contents(file: &MemoryFile) -> io::Result<String> {
+pub(super) fn contents(file: &MemoryFile) -> io::Result<String> {
     let mut bytes = Vec::new();
     file.rewound()?.read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())

@@ -37,13 +37,18 @@ const DEFAULT_PATH: &str = "/bin:/usr/bin";
 pub(super) fn variables(options: &SandboxOptions, control: &Control) -> Variables {
     match options.has_usual_variables {
         true => with_given(git_identity(control), &USUAL, options),
-        false => with_given(Variables::new(), &[], options),
+        false => given(options),
     }
 }
 
 /// A built task fixes all the usual variables but `TERM`.
 pub(super) fn of_task(fixed: Variables, options: &SandboxOptions) -> Variables {
     with_given(fixed, if options.has_usual_variables { &["TERM"] } else { &[] }, options)
+}
+
+/// What the caller has asked for, and nothing else.
+pub(super) fn given(options: &SandboxOptions) -> Variables {
+    with_given(Variables::new(), &[], options)
 }
 
 /// Adds our variables that are `usual` or asked for, and those that the caller has set.

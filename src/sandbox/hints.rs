@@ -66,6 +66,11 @@ pub(crate) fn not_run(program: &Program, view: &View, host: &Host) -> Error {
     }
 }
 
+pub(super) fn no_cwd(cwd: &Path) -> Error {
+    Error::about(Code::NotFound, cwd, "is no directory that the command can enter")
+        .with_hint("give --cwd a directory, relative to the workdir")
+}
+
 #[derive(Clone, Copy)]
 struct Sight<'a> {
     view: &'a View,

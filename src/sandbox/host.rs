@@ -18,7 +18,7 @@ use crate::fs::paths;
 use crate::model::{Manifest, Node};
 use crate::snapshot::Template;
 use crate::store::Store;
-use crate::sys::{self, Inode, process};
+use crate::sys::{self, Inode, process, seccomp};
 
 /// Shown read-only where they exist. `/usr` is first, because the others often lead into it.
 const SYSTEM: [&str; 9] =
@@ -39,10 +39,13 @@ pub(crate) struct Host {
     pub(super) named_workdir: PathBuf,
     /// The same, resolved in the view.
     pub(super) workdir: PathBuf,
-    pub(super) network: Network,
+    pub(crate) network: Network,
+    pub(super) ports: BTreeSet<u16>,
     /// Set for a built task.
     pub(super) account: Option<Account>,
     pub(super) variables: Variables,
+    /// Those of `variables` that a command gets even without the usual ones.
+    pub(super) fixed_variables: Variables,
     pub(super) search_path: Vec<PathBuf>,
     pub(super) secrets: Secrets,
     /// The folders that are masked whole, because they held too many secrets.
@@ -73,7 +76,7 @@ impl Host {
         });
         let machine = of_task.as_ref().unwrap_or(machine);
         let account = task.map(TaskPlaces::account);
-        let network = options.network.unwrap_or(task.map_or(Network::Shared, |_| Network::Private));
+        let network = network_for(options, task.is_some())?;
         let secrets = Secrets::find(store, template, dir)?;
         let mut builder = Builder::default();
         builder.add_kernel();
@@ -114,7 +117,11 @@ impl Host {
         view.make_room(&resolved);
         let mut variables = machine.variables.clone();
         variables.entry("HOME".into()).or_insert_with(|| home.clone().into());
+        let mut fixed_variables = task.map(|task| task.variables(workdir)).unwrap_or_default();
+        fixed_variables.entry("HOME".into()).or_insert_with(|| home.clone().into());
         Ok(Self {
+            ports: options.ports.clone(),
+            fixed_variables,
             view,
             home,
             named_workdir: workdir.to_owned(),
@@ -128,11 +135,35 @@ impl Host {
         })
     }
 
+    /// Where a command starts, as it sees that.
+    pub(super) fn start_of(&self, cwd: Option<&Path>) -> PathBuf {
+        self.named_workdir.join(cwd.unwrap_or(Path::new(""))).components().collect()
+    }
+
+    /// As root, `tar` and `cp -a` insist on giving files away, which takes a capability.
+    pub(super) fn seccomp_filter(&self) -> Option<Vec<u8>> {
+        seccomp::ignoring_chown().filter(|_| self.account.is_some() || process::user() == 0)
+    }
+
     /// The whole view. `add_workspace` is told where the workspace goes.
     pub(crate) fn view(&self, add_workspace: impl FnOnce(&mut View, &Path)) -> View {
         let mut view = self.view.clone();
         add_workspace(&mut view, &self.workdir);
         view
+    }
+}
+
+fn network_for(options: &SandboxOptions, is_built: bool) -> Result<Network> {
+    let is_private = is_built || !options.ports.is_empty();
+    match options.network {
+        _ if options.ports.contains(&0) => {
+            Err(Error::new(Code::Usage, "there is no port 0 to allow"))
+        }
+        Some(Network::Shared) if !options.ports.is_empty() => {
+            Err(Error::new(Code::Usage, "--allow-port gives a private network, and --network ours")
+                .with_hint("leave out one of them"))
+        }
+        asked => Ok(asked.unwrap_or(if is_private { Network::Private } else { Network::Shared })),
     }
 }
 

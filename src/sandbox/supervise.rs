@@ -4,16 +4,17 @@
 //! and the command. Bubblewrap passes on no signal, and would die of any.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use super::Program;
-use crate::base::Control;
+use crate::base::{Code, Control, Error, Result};
 use crate::sys::procfs::{self, Pid};
 use crate::sys::signal::{self, Relay, SIGCONT, SIGSTOP, SIGTERM, SIGWINCH};
-use crate::sys::{Job, JobEvent};
+use crate::sys::{Job, JobEvent, wait};
 
-const POLL: Duration = Duration::from_millis(20);
+pub(super) const POLL: Duration = Duration::from_millis(20);
 
 pub(super) enum Supervised {
     /// Bubblewrap has ended in this way.
@@ -70,6 +71,15 @@ pub(super) fn supervise(
     }
 }
 
+/// Waits until a read of `source` would return, but not through a cancellation.
+pub(super) fn await_readable(source: impl AsFd, control: &Control) -> Result<()> {
+    let failure = |cause| Error::new(Code::Io, format!("cannot wait for the sandbox: {cause}"));
+    while !wait::is_readable(&source, POLL).map_err(failure)? {
+        control.check()?;
+    }
+    Ok(())
+}
+
 impl Processes {
     /// The namespace's first process also adopts orphans, but the command is its oldest child.
     fn find(job: &Job) -> Option<Self> {
@@ -91,7 +101,7 @@ impl Processes {
     ) -> io::Result<Supervised> {
         // Bubblewrap kills everything once the command has ended, and its children need time too.
         signal::send(self.bubblewrap, SIGSTOP);
-        for pid in procfs::descendants_of(self.first) {
+        for pid in procfs::descendants_of(&[self.first]) {
             signal::send(pid, SIGTERM);
             signal::send(pid, SIGCONT);
         }

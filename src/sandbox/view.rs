@@ -8,12 +8,15 @@ use std::ffi::OsString;
 use std::ops::Bound;
 use std::path::{Component, Path, PathBuf};
 
-use crate::base::{Code, Error, RelPath, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Code, Context, Error, RelPath, Result};
+use crate::fs::WorkFolder;
 
 /// The kernel gives up after following this many links.
 const MAX_LINKS: usize = 40;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Access {
     ReadOnly,
     Writable,
@@ -78,6 +81,20 @@ impl View {
             other => other.clone(),
         };
         Self(self.0.iter().map(|(path, mount)| (path.clone(), plain(mount))).collect())
+    }
+
+    /// Makes each of the command's own directories one in `folder`, where it takes no memory.
+    pub(crate) fn put_on_disk(&mut self, folder: &WorkFolder) -> Result<()> {
+        let own =
+            self.0.values_mut().filter(|mount| matches!(mount, Mount::Private | Mount::Temporary));
+        for (number, mount) in own.enumerate() {
+            let made = folder.create_dir(&number.to_string())?;
+            if *mount == Mount::Temporary {
+                made.dir.set_mode(0o1777).cannot("create", &made.path)?;
+            }
+            *mount = Mount::Bind { source: made.path, access: Access::Writable };
+        }
+        Ok(())
     }
 
     /// The mount in which a resolved path lies, and the path within it.

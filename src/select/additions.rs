@@ -8,7 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::attempt::AttemptRules;
+use super::attempt::{AttemptFiles, AttemptRules};
 use super::git::{self, Worktree};
 use super::{IGNORE_FILE, Ignores, MAX_IGNORE_FILE_BYTES, Repository, Selection};
 use crate::base::{Code, Control, Error, RelPath, Result};
@@ -82,30 +82,61 @@ impl Selection {
         &self,
         directory: &Path,
         manifest: &Manifest,
-        snapshot_tree: &Dir,
+        snapshot_trees: &[Dir],
     ) -> Result<Self> {
-        let mut ignores = listed_ignores(Repository::default(), manifest, &[snapshot_tree])?;
-        for mount in manifest.mounts() {
-            ignores.spare(&mount.target)?;
-        }
-        let attempt = AttemptRules::new(
-            paths::open_dir(directory)?,
-            ObjectFormat::of_commit(manifest.commit()),
-        );
-        Ok(self.showing(Shown::NotIgnored(ignores, Some(Box::new(attempt))), manifest))
+        let attempt = AttemptFiles::Workspace(paths::open_dir(directory)?);
+        Ok(self.showing(Shown::in_patch(manifest, snapshot_trees, attempt)?, manifest))
     }
 
     fn showing(&self, shown: Shown, manifest: &Manifest) -> Self {
-        let listed = manifest.entries.iter().map(|entry| entry.path.clone()).collect();
-        let roots = manifest.roots.iter().map(|root| root.target.clone()).collect();
-        let additions = Some(Arc::new(AdditionRules { listed, roots, shown }));
+        let additions = Some(Arc::new(AdditionRules::new(shown, manifest)));
         Self { gitignore: false, tracked: false, additions, ..self.clone() }
     }
 }
 
+impl Shown {
+    fn in_patch(
+        manifest: &Manifest,
+        snapshot_trees: &[Dir],
+        attempt: AttemptFiles,
+    ) -> Result<Self> {
+        let mut ignores =
+            listed_ignores(Repository::default(), manifest, &Vec::from_iter(snapshot_trees))?;
+        for mount in manifest.mounts() {
+            ignores.spare(&mount.target)?;
+        }
+        let attempt = AttemptRules::new(attempt, ObjectFormat::of_commit(manifest.commit()));
+        Ok(Self::NotIgnored(ignores, Some(Box::new(attempt))))
+    }
+}
+
 impl AdditionRules {
+    fn new(shown: Shown, manifest: &Manifest) -> Self {
+        let listed = manifest.entries.iter().map(|entry| entry.path.clone()).collect();
+        let roots = manifest.roots.iter().map(|root| root.target.clone()).collect();
+        Self { listed, roots, shown }
+    }
+
+    /// The rules of [`Selection::for_patch`], for an attempt that was saved as a checkpoint.
+    pub(crate) fn for_checkpoint(
+        manifest: &Manifest,
+        snapshot_trees: &[Dir],
+        attempt: &Manifest,
+        trees: Vec<Dir>,
+    ) -> Result<Self> {
+        let is_rule = |entry: &&Entry| {
+            entry.path.name() == Some(IGNORE_FILE) || entry.path.is_within(&DOT_GIT.into())
+        };
+        let files = attempt.entries.iter().filter(|entry| entry.file().is_some()).filter(is_rule);
+        let attempt = AttemptFiles::Checkpoint {
+            trees,
+            files: files.map(|entry| entry.path.clone()).collect(),
+        };
+        Ok(Self::new(Shown::in_patch(manifest, snapshot_trees, attempt)?, manifest))
+    }
+
     /// Whether to compare the entry at `path`, given that its parent is compared.
-    pub(super) fn selects(&self, path: &RelPath, is_directory: bool) -> bool {
+    pub(crate) fn selects(&self, path: &RelPath, is_directory: bool) -> bool {
         if RelPath::find(&self.listed, path).is_some() {
             return true;
         }

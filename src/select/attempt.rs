@@ -12,15 +12,22 @@ use super::additions::INFO_EXCLUDE;
 use super::{IGNORE_FILE, Ignores, MAX_IGNORE_FILE_BYTES, Repository};
 use crate::base::{Name, RelPath};
 use crate::fs::Cursor;
+use crate::git::index_file::MAX_INDEX_BYTES;
 use crate::git::objects::ObjectFormat;
 use crate::git::{DOT_GIT, index_file};
 use crate::sys::{self, Dir};
 
-/// The most that an index may hold, as a file and as paths.
-const MAX_INDEX_BYTES: usize = 1 << 30;
+pub(super) enum AttemptFiles {
+    Workspace(Dir),
+    /// Each of the sorted `files` is in the first of `trees` that has it. The attempt has no others.
+    Checkpoint {
+        trees: Vec<Dir>,
+        files: Vec<RelPath>,
+    },
+}
 
 pub(super) struct AttemptRules {
-    top: Dir,
+    files: AttemptFiles,
     format: ObjectFormat,
     state: Mutex<State>,
     /// The sorted paths in the index, or `None` if it could hold any path.
@@ -37,8 +44,8 @@ struct State {
 }
 
 impl AttemptRules {
-    pub(super) fn new(top: Dir, format: ObjectFormat) -> Self {
-        Self { top, format, state: Mutex::default(), indexed: OnceLock::new() }
+    pub(super) fn new(files: AttemptFiles, format: ObjectFormat) -> Self {
+        Self { files, format, state: Mutex::default(), indexed: OnceLock::new() }
     }
 
     /// Whether `git add -A` in the workspace would take `path`, or something below it.
@@ -93,10 +100,10 @@ impl AttemptRules {
     /// A damaged index counts for the entries before the damage, since git cannot use it either.
     fn read_index(&self) -> Option<Vec<Box<[u8]>>> {
         let mut paths = Vec::new();
-        let mut room = Some(MAX_INDEX_BYTES);
+        let mut room = Some(MAX_INDEX_BYTES as usize);
         let mut add = |name: &str| {
             let path = RelPath::from(DOT_GIT).child(Name::new(name.as_bytes())?);
-            let Ok(index) = self.read(&path, MAX_INDEX_BYTES as u64) else {
+            let Ok(index) = self.read(&path, MAX_INDEX_BYTES) else {
                 return room.take().and(None);
             };
             let extensions = index_file::visit_entries(&index, self.format, |entry| {
@@ -115,12 +122,19 @@ impl AttemptRules {
     /// A file that is missing is empty. So is one behind a link, which git would not follow
     /// for an ignore file, and which could lead out of the workspace.
     fn read(&self, path: &RelPath, limit: u64) -> sys::Result<Vec<u8>> {
-        let mut cursor = Cursor::new(&self.top);
-        match cursor.parent_of(path).and_then(|(dir, name)| dir.open_file(name)?.read_whole(limit))
-        {
-            Err(cause) if cause.is_gone_or_replaced() => Ok(Vec::new()),
-            read => read,
-        }
+        let trees = match &self.files {
+            AttemptFiles::Workspace(top) => std::slice::from_ref(top),
+            AttemptFiles::Checkpoint { trees, files } if files.binary_search(path).is_ok() => trees,
+            AttemptFiles::Checkpoint { .. } => &[],
+        };
+        let read = |tree| {
+            Cursor::new(tree)
+                .parent_of(path)
+                .and_then(|(dir, name)| dir.open_file(name)?.read_whole(limit))
+        };
+        let is_there =
+            |read: &sys::Result<_>| !read.as_ref().is_err_and(|cause| cause.is_gone_or_replaced());
+        trees.iter().map(read).find(is_there).unwrap_or(Ok(Vec::new()))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -15,6 +15,7 @@ mod root;
 mod selection;
 mod unlisted;
 
+pub(crate) use additions::AdditionRules;
 pub(crate) use filter::{Filter, IGNORE_FILE, MAX_IGNORE_FILE_BYTES, Repository, Scope};
 pub(crate) use glob::{Glob, Search, Verdict, Wanted};
 pub(crate) use hidden::{HiddenIndex, HiddenPaths, HiddenSource};

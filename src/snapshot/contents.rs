@@ -4,13 +4,15 @@
 use crate::base::{Control, Error, RelPath, Result};
 use crate::fs::{Cursor, Input, Reader, Writer};
 use crate::model::{Algorithm, Difference, Entry, Field, FileNode, Hash, Manifest};
-use crate::snapshot::{Snapshot, TREE};
+use crate::snapshot::{Snapshot, TREE, Template};
 use crate::sys::{Dir, File, Kind, OsError, Stat};
 
 /// One thread's access to a snapshot's tree.
 pub(crate) struct Contents<'a> {
     snapshot: &'a Snapshot,
     cursor: Cursor<'a>,
+    /// A checkpoint, whose files take the place of the snapshot's.
+    changes: Option<(Template<'a>, Cursor<'a>)>,
     pub(crate) reader: Reader<'a>,
 }
 
@@ -21,11 +23,21 @@ impl<'a> Contents<'a> {
         manifest: &Manifest,
         control: &'a Control,
     ) -> Self {
-        Self {
-            snapshot,
-            cursor: Cursor::new(tree),
-            reader: Reader::new(manifest.algorithm(), control),
-        }
+        let reader = Reader::new(manifest.algorithm(), control);
+        Self { snapshot, cursor: Cursor::new(tree), changes: None, reader }
+    }
+
+    /// Lays a checkpoint of the snapshot over it, given the checkpoint's tree.
+    pub(crate) fn under(self, changes: Option<(Template<'a>, &'a Dir)>) -> Self {
+        Self { changes: changes.map(|(checkpoint, tree)| (checkpoint, Cursor::new(tree))), ..self }
+    }
+
+    /// The snapshot that has the file at `path`.
+    fn holder_of(&self, path: &RelPath) -> &'a Snapshot {
+        let checkpoint = self.changes.as_ref().map(|(checkpoint, _)| checkpoint);
+        checkpoint
+            .filter(|it| it.manifest.entry(path).is_some())
+            .map_or(self.snapshot, |it| it.snapshot)
     }
 
     /// Copies a file to the same path in another tree.
@@ -75,7 +87,12 @@ impl<'a> Contents<'a> {
     }
 
     pub(crate) fn open(&mut self, path: &RelPath, node: &FileNode) -> Result<(File, Stat)> {
-        let opened = self.cursor.parent_of(path).and_then(|(dir, name)| dir.open_file(name));
+        let holder = self.holder_of(path);
+        let cursor = match &mut self.changes {
+            Some((checkpoint, cursor)) if std::ptr::eq(checkpoint.snapshot, holder) => cursor,
+            _ => &mut self.cursor,
+        };
+        let opened = cursor.parent_of(path).and_then(|(dir, name)| dir.open_file(name));
         match opened.and_then(|file| Ok((file.stat()?, file))) {
             Ok((stat, _)) if stat.identity.kind() != Kind::File => {
                 Err(self.damaged(path, &[Field::Kind]))
@@ -86,13 +103,13 @@ impl<'a> Contents<'a> {
             Ok((stat, file)) => Ok((file, stat)),
             Err(OsError::IsALink | OsError::WrongKind) => Err(self.damaged(path, &[Field::Kind])),
             Err(OsError::NotFound | OsError::NotADirectory) => {
-                Err(self.snapshot.damaged(vec![Difference::removed(path)]))
+                Err(holder.damaged(vec![Difference::removed(path)]))
             }
-            Err(cause) => Err(Error::io("read", self.snapshot.path().join(TREE).join(path), cause)),
+            Err(cause) => Err(Error::io("read", holder.path().join(TREE).join(path), cause)),
         }
     }
 
     pub(crate) fn damaged(&self, path: &RelPath, fields: &[Field]) -> Error {
-        self.snapshot.damaged(Vec::from_iter(Difference::modified(path, fields.to_vec())))
+        self.holder_of(path).damaged(Vec::from_iter(Difference::modified(path, fields.to_vec())))
     }
 }

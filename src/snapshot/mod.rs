@@ -7,10 +7,11 @@ mod outputs;
 mod remove;
 mod sign;
 
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::compare::{Comparison, check, check_each, kind_of};
 pub(crate) use self::contents::Contents;
@@ -24,7 +25,9 @@ pub use self::sign::{Key, Signing, Trust};
 pub(crate) use self::sign::{MAX_SIGNATURE_BYTES, Signature, Signed, Signer, config_dir};
 use crate::base::{Code, Context, Control, Error, Name, RelPath, Result, json, pool, text};
 use crate::fs::{self, paths};
-use crate::model::{Difference, Digest, Id, Limits, MAX_MANIFEST_BYTES, Manifest, PUBLIC, Totals};
+use crate::model::{
+    AttemptState, Difference, Digest, Id, Limits, MAX_MANIFEST_BYTES, Manifest, PUBLIC, Totals,
+};
 use crate::sys::{Dir, File, Kind, ListBuffer, Lock, OsError};
 
 /// How long to wait for a removal, which holds its lock only until it renames the folder.
@@ -55,7 +58,7 @@ pub(crate) struct NamedBy {
 }
 
 /// What identifies a snapshot, and how much it holds.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// Names everything but the signer.
@@ -63,7 +66,7 @@ pub struct Summary {
     /// Names the content alone.
     pub digest: Digest,
     /// The snapshot's folder or archive, as an absolute path.
-    #[serde(serialize_with = "json::path")]
+    #[serde(serialize_with = "json::path", deserialize_with = "json::read_path")]
     pub path: PathBuf,
     /// Its entries and bytes.
     #[serde(flatten)]
@@ -92,6 +95,7 @@ pub(crate) struct Template<'a> {
 }
 
 /// As [`Template`], but it owns both.
+#[derive(Debug)]
 pub(crate) struct OpenSnapshot {
     pub(crate) snapshot: Snapshot,
     pub(crate) manifest: Manifest,
@@ -292,6 +296,25 @@ impl Snapshot {
         let file = self.open_part(MANIFEST, MAX_MANIFEST_BYTES, Code::InvalidManifest)?;
         let file = file.ok_or_else(|| not_a_snapshot(&self.path, "it has no manifest.json"))?;
         Manifest::read_claims(&file, &self.path.join(MANIFEST), Limits::NONE)
+    }
+
+    /// For a checkpoint, the task that it claims. Only the start of the manifest is read.
+    pub(crate) fn claimed_base(&self) -> Option<Id> {
+        let file = self.open_file(MANIFEST, u64::MAX).ok()?;
+        AttemptState::base_in_head(BufReader::with_capacity(512, &file)).ok()?
+    }
+
+    /// A checkpoint's files are no tree by themselves.
+    pub(crate) fn refuse_checkpoint(&self, manifest: &Manifest) -> Result<()> {
+        if manifest.checkpoint.is_none() {
+            return Ok(());
+        }
+        Err(Error::about(
+            Code::Usage,
+            &self.path,
+            "is a checkpoint, which holds only an attempt's changes",
+        )
+        .with_hint("get all its files with `stillframe exec CHECKPOINT DIR --reset -- true`"))
     }
 
     pub(crate) fn signature(&self) -> Result<Option<Vec<u8>>> {

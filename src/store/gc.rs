@@ -124,7 +124,7 @@ struct Collection<'a> {
 }
 
 impl Store {
-    /// Removes the snapshots that are past `retention`, have no tag, are not needed by a task and are
+    /// Removes the snapshots that are past `retention`, have no tag, are not needed by another and are
     /// not in use, and whatever crashed processes left. Only root removes another user's.
     pub fn gc(&self, retention: &Retention, control: &Control) -> Result<Collected> {
         self.collect(None, retention, HashSet::new(), control)
@@ -185,6 +185,7 @@ impl Store {
             self.prune_steps(control)?;
             self.prune_layers(control);
             self.prune_workspaces();
+            self.prune_sandboxes();
             self.prune_masks();
         }
         Ok(Collected { kept: all.len() - job.collected.removed.len(), ..job.collected })
@@ -200,8 +201,8 @@ impl<'a> Collection<'a> {
         for folders in self.removable {
             self.control.check()?;
             let is_past = ranking.is_past(folders.captured_at(), [folders]);
-            // An undo takes no snapshot's place. It goes when enough of them are newer.
-            if self.retention.keep.is_some() && self.store.is_undo(folders) {
+            // Undos and checkpoints do not count towards `--keep`.
+            if self.retention.keep.is_some() && self.store.is_undo_or_checkpoint(folders) {
                 ranking.count -= 1;
             }
             if is_past && !tagged.contains_key(&folders.id()) {
@@ -284,7 +285,12 @@ impl<'a> Collection<'a> {
         if frees_needs {
             let mut freed: HashSet<_> = later.iter().map(|folders| folders.id()).collect();
             for folder in first.iter().flat_map(|folders| folders.iter()) {
-                freed.extend(self.needs.of(self.store, &folder.name));
+                // A checkpoint's task is a snapshot in its own right.
+                let base =
+                    self.store.peek(&folder.name).and_then(|snapshot| snapshot.claimed_base());
+                freed.extend(
+                    self.needs.of(self.store, &folder.name).iter().filter(|&&id| Some(id) != base),
+                );
             }
             let tagged = tags_by_id(
                 self.tag_files
@@ -295,9 +301,16 @@ impl<'a> Collection<'a> {
             later = self.removable.iter().filter(|folders| freed.contains(&folders.id())).collect();
         }
         self.remove(first)?;
-        let needed = self.still_needed()?;
-        later.retain(|folders| !needed.contains(&folders.id()));
-        self.remove(later)
+        // A checkpoint frees its task, which then frees its home.
+        loop {
+            let needed = self.still_needed()?;
+            let free: Vec<_> =
+                later.extract_if(.., |folders| !needed.contains(&folders.id())).collect();
+            if free.is_empty() {
+                return Ok(());
+            }
+            self.remove(free)?;
+        }
     }
 
     fn still_needed(&mut self) -> Result<HashSet<Id>> {

@@ -35,6 +35,9 @@ pub struct Stored {
     pub source: Option<PathBuf>,
     /// Whether a restore stored it, to put back what was in `source`.
     pub undo: bool,
+    /// For a checkpoint, its task. `source` is then the workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<Id>,
 }
 
 fn optional_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -76,6 +79,7 @@ impl Store {
             captured_at: folders.captured_at().seconds,
             tags,
             undo: manifest.as_ref().is_some_and(|manifest| manifest.undo.is_some()),
+            base: manifest.as_ref().and_then(Manifest::base),
             source: by_preference.find_map(|folder| self.source_of(&folder.name)),
         })
     }

@@ -11,6 +11,7 @@
 //! masks/                           the places that each snapshot's attempts must not see
 //! layers/<key>.<uid>/              mounts with their sources' modes, for overlays
 //! workspaces/<key>.<uid>           the state of the attempt in a directory
+//! sandboxes/<key>.<uid>            the socket of the sandbox that is up in that directory
 //! steps/<uid>/                     the results of one user's setup steps
 //! work/, logs/                     the private folders of running jobs, and the logs of builds
 //! cache/ or cache.<uid>/           one user's cache, which may be deleted at any time
@@ -55,6 +56,7 @@ mod recent;
 mod refreeze;
 mod remove;
 mod reuse;
+mod sandboxes;
 mod searched;
 mod share;
 mod shared_damage;
@@ -80,7 +82,9 @@ pub(crate) use known::KnownCache;
 pub(crate) use layers::Layer;
 pub use list::Stored;
 pub(crate) use masks::{Mask, MaskKind, MaskList};
+pub(crate) use needs::Origin;
 pub(crate) use previous::PreviousSnapshot;
+pub(crate) use sandboxes::{Knock, SandboxSocket};
 pub use shared_damage::SharedDamage;
 pub(crate) use steps::{BuildRecord, StepStore};
 pub use tag::{Tag, TagPattern};

@@ -1,4 +1,5 @@
-//! The snapshots that others need: the homes and systems of built tasks.
+//! The snapshots that others need: the homes and systems of built tasks, and the tasks
+//! of checkpoints.
 //!
 //! Whoever stores a task holds what it needs open until the task is published. A collection
 //! reads the needs under its exclusive lock on the needed one, so it cannot miss any.
@@ -9,8 +10,8 @@ use std::io::BufReader;
 use super::Store;
 use super::folders::FolderName;
 use crate::base::{Code, Control, Error, Result, text};
-use crate::model::{Id, TaskSandbox};
-use crate::snapshot::{MANIFEST, OpenSnapshot, Snapshot, Trust};
+use crate::model::{Id, Manifest, TaskSandbox};
+use crate::snapshot::{MANIFEST, OpenSnapshot, Snapshot, Summary, Trust, Trusted};
 
 /// What each snapshot of a store needs. A manifest never changes, so each is read once.
 #[derive(Default)]
@@ -29,9 +30,16 @@ impl Needs {
     /// A folder that we cannot read is another user's, who has folders of their own for its needs.
     pub(super) fn of(&mut self, store: &Store, name: &FolderName) -> &[Id] {
         let read = || {
-            let file = store.peek(name)?.open_file(MANIFEST, u64::MAX).ok()?;
+            let snapshot = store.peek(name)?;
+            let file = snapshot.open_file(MANIFEST, u64::MAX).ok()?;
             let sandbox = TaskSandbox::in_head(BufReader::with_capacity(512, &file)).ok()?;
-            Some(sandbox.iter().flat_map(TaskSandbox::needs).collect())
+            Some(
+                sandbox
+                    .iter()
+                    .flat_map(TaskSandbox::needs)
+                    .chain(snapshot.claimed_base())
+                    .collect(),
+            )
         };
         if !self.0.contains_key(&name.id) {
             self.0.extend(read().map(|needs| (name.id, needs)));
@@ -40,7 +48,52 @@ impl Needs {
     }
 }
 
+/// What an attempt starts from: a task, and perhaps a checkpoint of it.
+pub(crate) struct Origin {
+    pub(crate) task: OpenSnapshot,
+    pub(crate) checkpoint: Option<OpenSnapshot>,
+    /// The task's, with the signer of what was named.
+    pub(crate) summary: Summary,
+}
+
 impl Store {
+    /// `trust` judges the snapshot that was named. A checkpoint names its task by id.
+    pub(crate) fn open_origin(
+        &self,
+        named: &Snapshot,
+        trust: &Trust,
+        control: &Control,
+    ) -> Result<Origin> {
+        let Trusted { manifest, summary } = named.authenticate(trust, control)?;
+        let opened = OpenSnapshot { snapshot: named.reopen()?, manifest, id: summary.id };
+        if opened.manifest.checkpoint.is_none() {
+            return Ok(Origin { task: opened, checkpoint: None, summary });
+        }
+        let task = self.open_task_of(&opened.snapshot, &opened.manifest, control)?;
+        let summary =
+            Summary::new(&task.manifest, task.id, task.snapshot.path().to_owned(), summary.signer);
+        Ok(Origin { task, checkpoint: Some(opened), summary })
+    }
+
+    /// Opens the task of a checkpoint, whose manifest this is.
+    pub(crate) fn open_task_of(
+        &self,
+        checkpoint: &Snapshot,
+        manifest: &Manifest,
+        control: &Control,
+    ) -> Result<OpenSnapshot> {
+        let refusal = |code, problem| Error::about(code, checkpoint.path(), problem);
+        let id = manifest.base().ok_or_else(|| refusal(Code::Usage, "is not a checkpoint"))?;
+        let task = self.open_needed(checkpoint, id, control)?;
+        if task.manifest.checkpoint.is_some() || task.manifest.algorithm() != manifest.algorithm() {
+            return Err(refusal(
+                Code::InvalidManifest,
+                "names a base that it cannot have been saved from",
+            ));
+        }
+        Ok(task)
+    }
+
     /// Opens the snapshot that has this id. Whoever knows its id needs no signature.
     pub(crate) fn open_trusted(&self, id: Id, control: &Control) -> Result<OpenSnapshot> {
         OpenSnapshot::new(self.open_id(id)?, &Trust::default().id(id), control)
@@ -61,7 +114,7 @@ impl Store {
         }
         let problem = format!("needs {id}, which is not in the store {}", text::quote(&self.path));
         Err(Error::about(Code::NotFound, task.path(), problem).with_hint(
-            "unpack that snapshot too, or ship the task with `pack --oci`, which carries it",
+            "unpack that snapshot too, or ship this one with `pack --oci`, which carries it",
         ))
     }
 }

@@ -26,12 +26,11 @@ pub(super) fn supply(
 
 impl Store {
     /// Reads only the start of the manifest, since `gc` asks this of every snapshot.
-    pub(super) fn is_undo(&self, folders: &Folders) -> bool {
-        let read = || {
-            let snapshot = self.peek(&folders.preferred(self).name)?;
-            let mut head = [0; Undo::HEAD_BYTES];
-            snapshot.open_file(MANIFEST, u64::MAX).ok()?.fill_at(&mut head, 0).ok().map(|_| head)
-        };
-        read().is_some_and(|head| Undo::is_in_head(&head))
+    pub(super) fn is_undo_or_checkpoint(&self, folders: &Folders) -> bool {
+        let Some(snapshot) = self.peek(&folders.preferred(self).name) else { return false };
+        let mut head = [0; Undo::HEAD_BYTES];
+        let read =
+            snapshot.open_file(MANIFEST, u64::MAX).and_then(|file| file.fill_at(&mut head, 0));
+        (read.is_ok() && Undo::is_in_head(&head)) || snapshot.claimed_base().is_some()
     }
 }

@@ -19,7 +19,7 @@ use crate::fs::{self, Durability};
 use crate::model::{Id, MountMode};
 use crate::sys::{Dir, OsError, process};
 
-const WORKSPACES: Name = Name::literal("workspaces");
+pub(super) const WORKSPACES: Name = Name::literal("workspaces");
 const CLAIM: &str = ".claim";
 const MAX_BYTES: u64 = 64 << 20;
 const FILE_MODE: u32 = 0o600;
@@ -39,6 +39,12 @@ pub(crate) struct WorkspaceRecord {
     pub(crate) maker: Maker,
     /// The tag by which the snapshot was named.
     pub(crate) tag: Option<String>,
+    /// That tag's twin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) twin: Option<Id>,
+    /// Where the snapshot is, if that is not in this store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) snapshot_path: Option<json::OwnedPath>,
     /// The mtime of the checked-out files.
     pub(crate) checkout_time: Option<Timestamp>,
     #[serde(default)]
@@ -91,6 +97,8 @@ impl WorkspaceRecord {
             mounts: MountMode::ReadOnly,
             maker,
             tag: None,
+            twin: None,
+            snapshot_path: None,
             checkout_time: None,
             hidden_files: HiddenFiles::Withheld,
             is_copying_mounts: false,
@@ -171,7 +179,7 @@ fn claim_of(record: Name) -> Vec<u8> {
     [record.as_bytes(), CLAIM.as_bytes()].concat()
 }
 
-fn file_name(path: &Path) -> String {
+pub(super) fn file_name(path: &Path) -> String {
     format!("{}.{}", blake3::hash(path.as_os_str().as_bytes()).to_hex(), process::user())
 }
 

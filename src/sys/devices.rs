@@ -3,9 +3,11 @@
 //! Bubblewrap binds the machine's own `/dev/null` and its like, and root needs no capability
 //! to `chmod` them. Its read-only binds would forbid opening them. But it keeps the flags
 //! of a mount that it binds, so they are made read-only first, in a namespace of our own.
+//! So is bubblewrap's own file, to which `/proc/1/exe` leads.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString, OsStr};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 
 use rustix::fs::{self, FileType, Mode, OFlags, StatVfsMountFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags};
@@ -22,13 +24,15 @@ const NODES: [&CStr; 6] =
 pub(super) struct DeviceGuard {
     /// Set if a user namespace is needed for the right to mount.
     group_map: Option<String>,
+    program: Option<CString>,
 }
 
 impl DeviceGuard {
     /// Returns `None` for any user but root, who alone owns the nodes.
-    pub(super) fn new() -> Option<Self> {
+    pub(super) fn new(program: &OsStr) -> Option<Self> {
         let group_map = (!process::can_mount()).then(|| format!("{0} {0} 1", process::group()));
-        (process::user() == 0).then_some(Self { group_map })
+        let program = CString::new(program.as_bytes()).ok();
+        (process::user() == 0).then_some(Self { group_map, program })
     }
 
     /// Runs between fork and exec. Where namespaces or mounts are forbidden, it leaves the
@@ -37,7 +41,7 @@ impl DeviceGuard {
         if self.unshare().is_err() {
             return Ok(());
         }
-        for node in NODES {
+        for node in NODES.into_iter().chain(self.program.as_deref()) {
             let Ok(volume) = fs::statvfs(node) else { continue };
             // A user namespace may not drop the flags that a mount already has.
             let kept = volume.f_flag
@@ -76,7 +80,7 @@ impl DeviceGuard {
 }
 
 /// A standard stream that is `/dev/null` would still lead to the writable mount.
-fn reopen_null_streams() -> io::Result<()> {
+pub(super) fn reopen_null_streams() -> io::Result<()> {
     let Ok(null) = fs::open(NULL, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()) else {
         return Ok(());
     };

@@ -134,6 +134,11 @@ impl Dir {
         Ok(fs::symlinkat(text, &self.0, name.as_bytes())?)
     }
 
+    /// In an overlay's upper layer, this device hides the lower layer's entry. Anyone may make it.
+    pub(crate) fn create_whiteout(&self, name: Name) -> Result<()> {
+        Ok(fs::mknodat(&self.0, name.as_bytes(), FileType::CharacterDevice, Mode::empty(), 0)?)
+    }
+
     pub(crate) fn hard_link(&self, name: Name, into: &Self, new: Name) -> Result<()> {
         Ok(fs::linkat(&self.0, name.as_bytes(), &into.0, new.as_bytes(), AtFlags::empty())?)
     }

@@ -1,7 +1,7 @@
 //! A command and everything that it starts, all descendants of one [`keeper`] process.
 
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
@@ -19,8 +19,8 @@ use crate::base::text;
 
 /// Dropping it kills the command, if that still runs.
 pub(crate) struct Job {
-    keeper: Child,
-    socket: UnixStream,
+    pub(super) keeper: Child,
+    pub(super) socket: UnixStream,
 }
 
 pub(crate) enum JobEvent {
@@ -69,7 +69,7 @@ impl Job {
     ) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let cleanup = Cleanup::KillAll { lock: locked.descriptor().as_raw_fd() };
-        let devices = DeviceGuard::new();
+        let devices = DeviceGuard::new(command.get_program());
         let prepare = move || {
             rustix::process::setsid()?;
             keeper::split(theirs.as_raw_fd(), cleanup)?;
@@ -130,7 +130,7 @@ impl Job {
         processes.filter_map(orphan).inspect(|s| self.request(s.pid, libc::SIGKILL)).collect()
     }
 
-    fn request(&self, pid: pid_t, signal: c_int) {
+    pub(super) fn request(&self, pid: pid_t, signal: c_int) {
         let request: keeper::Request = [pid, signal].map(c_int::to_ne_bytes);
         // This fails only if the keeper has gone, which `next_event` will tell.
         let _ = io::Write::write_all(&mut &self.socket, request.as_flattened());
@@ -148,6 +148,13 @@ fn inherit_only(passed: &[RawFd]) -> io::Result<()> {
             });
         }
         Ok(passed.iter().try_for_each(|&kept| checked(libc::fcntl(kept, libc::F_SETFD, 0)))?)
+    }
+}
+
+/// It is ready to read when there is an event.
+impl AsFd for Job {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
     }
 }
 

@@ -16,10 +16,12 @@ use rustix::fs::{Mode, OFlags};
 
 use super::{checked, signal};
 
-/// Asks for a signal to be sent: a pid or [`COMMAND`], and the signal.
+/// Asks for a signal to be sent: a pid, [`COMMAND`] or [`GROUP`], and the signal.
 pub(super) type Request = [[u8; 4]; 2];
 
 pub(super) const COMMAND: pid_t = 0;
+/// The process group that the command leads.
+pub(super) const GROUP: pid_t = -1;
 
 /// What the keeper does once its parent has died, or has closed the socket.
 #[derive(Clone, Copy)]
@@ -67,8 +69,8 @@ pub(super) unsafe fn close_all_but(socket: RawFd) -> BorrowedFd<'static> {
 /// Moves `kept` to descriptor 0 and those after it, closes the rest, and returns the first.
 ///
 /// # Safety
-/// As for [`close_all_but`]. Only the first of `kept` may be a standard descriptor.
-unsafe fn keep_only(kept: &[RawFd]) -> BorrowedFd<'static> {
+/// As for [`close_all_but`]. None of `kept` may have a number that one before it gets.
+pub(super) unsafe fn keep_only(kept: &[RawFd]) -> BorrowedFd<'static> {
     // SAFETY: no pointers are passed, and descriptor 0 is never closed again.
     unsafe {
         kept.iter().zip(0..).for_each(|(&from, to)| _ = libc::dup2(from, to));
@@ -109,13 +111,22 @@ fn keep(command: pid_t, socket: BorrowedFd, cleanup: Cleanup, while_waiting: &si
         if rustix::io::read(socket, request.as_flattened_mut()) != Ok(size_of::<Request>()) {
             // Our parent is gone, so nobody would check what the command does.
             signal_child(command, libc::SIGKILL);
-            if let Cleanup::KillAll { .. } = cleanup {
-                kill_descendants();
+            match (cleanup, command) {
+                (Cleanup::KillAll { .. }, _) => kill_descendants(),
+                // A pid namespace cannot end while one of its processes is a zombie.
+                // SAFETY: the status may be null.
+                (_, Some(command)) => _ = unsafe { libc::waitpid(command, ptr::null_mut(), 0) },
+                (_, None) => {}
             }
             return 1;
         }
-        let [pid, signal] = request.map(c_int::from_ne_bytes);
-        signal_child(if pid == COMMAND { command } else { Some(pid) }, signal);
+        match request.map(c_int::from_ne_bytes) {
+            [COMMAND, signal] => signal_child(command, signal),
+            [GROUP, signal] => {
+                command.into_iter().for_each(|leader| signal::send_to_group(leader as u32, signal))
+            }
+            [pid, signal] => signal_child(Some(pid), signal),
+        }
     }
 }
 

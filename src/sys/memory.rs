@@ -1,4 +1,4 @@
-//! Large buffers that cost few page faults.
+//! Advice about memory: huge pages for large buffers, and giving back what is free.
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -14,4 +14,13 @@ pub(crate) fn with_huge_pages<T>(mut buffer: Vec<T>) -> Vec<T> {
         unsafe { libc::madvise(start.add(skipped).cast(), whole_pages, libc::MADV_HUGEPAGE) };
     }
     buffer
+}
+
+/// Glibc keeps freed memory for later, which a process that now only waits will not need.
+pub(crate) fn release_free_memory() {
+    // SAFETY: the call takes no pointers.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }

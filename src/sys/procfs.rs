@@ -88,11 +88,25 @@ pub(crate) fn children_of(parents: &[Pid]) -> Vec<Process> {
     listed_children(parents).unwrap_or_else(|| scanned_children(parents))
 }
 
-/// Every process below `ancestor`, each after its parent.
-pub(crate) fn descendants_of(ancestor: Pid) -> Vec<Pid> {
+/// Whether any thread of the process has yet to end.
+pub(crate) fn is_running(pid: Pid) -> bool {
+    let threads = Process::find(pid).map(|process| process.threads()).unwrap_or_default();
+    threads.iter().any(|thread| thread.state != State::Ended)
+}
+
+/// Whether a process is in our own pid namespace, and not in one below it as a sandbox's are.
+pub(crate) fn shares_our_pids(pid: Pid) -> bool {
+    let depth = |process: &str| {
+        Some(field(&read(&format!("{process}/status"))?, "NSpid")?.split_ascii_whitespace().count())
+    };
+    depth(&pid.to_string()).is_some_and(|theirs| Some(theirs) == depth("self"))
+}
+
+/// Every process below any of `ancestors`, each after its parent.
+pub(crate) fn descendants_of(ancestors: &[Pid]) -> Vec<Pid> {
     const MAX_GENERATIONS: usize = 256;
     let mut all = Vec::new();
-    let mut generation = vec![ancestor];
+    let mut generation = ancestors.to_vec();
     // A process that keeps forking must not keep us here.
     for _ in 0..MAX_GENERATIONS {
         generation = children_of(&generation).iter().map(|child| child.pid).collect();

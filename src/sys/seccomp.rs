@@ -1,5 +1,7 @@
 //! A seccomp filter, as the classic BPF program that bubblewrap installs.
 
+use std::io;
+
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
 
 /// The kernel's number for this architecture, and its calls that change an owner.
@@ -34,4 +36,13 @@ pub(crate) fn ignoring_chown() -> Option<Vec<u8>> {
     // This is the error number 0, which is success.
     add(BPF_RET | BPF_K, [0, 0], libc::SECCOMP_RET_ERRNO);
     Some(program)
+}
+
+/// Installs a filter as bubblewrap does. The process must have given up new privileges.
+pub(super) fn install(filter: &[u8]) -> io::Result<()> {
+    let len = (filter.len() / size_of::<libc::sock_filter>()) as u16;
+    let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut().cast() };
+    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+    // SAFETY: the kernel only copies the program, which outlives the call.
+    Ok(super::checked(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) })?)
 }

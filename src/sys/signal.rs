@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{mem, ptr};
 
-pub(crate) use libc::{SIGCONT, SIGSTOP, SIGTERM, SIGWINCH};
+pub(crate) use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SIGWINCH};
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
 
 use super::procfs::Pid;
@@ -63,6 +63,11 @@ fn catch() {
     // Past `ulimit -f` a write should fail, not kill. Unlike SIG_IGN, a handler
     // is not passed on to child processes.
     wake_on(libc::SIGXFSZ);
+}
+
+/// After a fork, lets a signal that comes before the `exec` act as it would after it.
+pub(super) fn forget_handlers() {
+    RELAYED.into_iter().for_each(|signal| _ = set_action(signal, libc::SIG_DFL));
 }
 
 /// Makes `signal` end a blocked call, and do nothing else.

@@ -47,6 +47,11 @@ impl Identity {
         FileType::from_raw_mode(self.mode).into()
     }
 
+    /// A command can make no other device than an overlay's whiteout.
+    pub(crate) fn is_character_device(&self) -> bool {
+        FileType::from_raw_mode(self.mode) == FileType::CharacterDevice
+    }
+
     /// The nine permission bits.
     pub(crate) fn permissions(&self) -> u32 {
         self.mode & 0o777

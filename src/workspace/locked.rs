@@ -25,6 +25,21 @@ impl LockedDir {
 
     /// Locks the directory at a resolved path, without waiting. Returns `None` if it is missing.
     pub(crate) fn open(path: &Path, control: &Control) -> Result<Option<Self>> {
+        Self::open_within(path, Duration::ZERO, control)
+    }
+
+    /// As [`Self::open`], but waits this long for the lock.
+    pub(super) fn open_within(
+        path: &Path,
+        patience: Duration,
+        control: &Control,
+    ) -> Result<Option<Self>> {
+        let Some(opened) = Self::locked_by_sandbox(path)? else { return Ok(None) };
+        fs::lock(&opened.dir, path, Lock::Exclusive, patience, control).map(|()| Some(opened))
+    }
+
+    /// Opens a directory whose lock a paused sandbox holds for us.
+    pub(super) fn locked_by_sandbox(path: &Path) -> Result<Option<Self>> {
         let mut dir = match Dir::open(path) {
             Err(OsError::NotFound) => return Ok(None),
             opened => opened.map_err(|cause| Error::input("open", path, cause))?,
@@ -35,7 +50,6 @@ impl LockedDir {
         if closed_mode.is_some() {
             dir = dir.set_mode(mode | 0o700).and_then(|()| dir.reopen()).cannot("open", path)?;
         }
-        fs::lock(&dir, path, Lock::Exclusive, Duration::ZERO, control)?;
         Ok(Some(Self { dir, path: path.to_owned(), closed_mode }))
     }
 

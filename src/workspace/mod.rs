@@ -3,6 +3,7 @@
 //! A command may leave anything in a workspace. So no state is guessed from its files, and
 //! none is kept there: all of it is in the [record](WorkspaceRecord), in the store.
 
+mod checkpoint;
 pub(crate) mod engine;
 mod foreign_git;
 pub(crate) mod guard;
@@ -13,6 +14,7 @@ mod mounts;
 mod opened;
 mod record;
 mod runner;
+pub(crate) mod running;
 mod task_places;
 
 use std::path::Path;
@@ -24,7 +26,7 @@ pub(crate) use self::mount_point::{MountPoint, inspect as inspect_mount_point};
 pub(crate) use self::opened::Opened;
 use self::record::refuse_damaged;
 pub(crate) use self::record::{record_at, refuse_delivered, refuse_moved_tag, refuse_unfinished};
-pub(crate) use self::runner::Runner;
+pub(crate) use self::runner::{Lasting, Runner};
 use crate::base::{Code, Context, Control, Error, RelPath, Result, Timestamp, json};
 use crate::fs::Subfolder;
 use crate::model::{Entry, Id, Manifest, MountMode, Role};
@@ -126,13 +128,20 @@ impl<'a> Workspace<'a> {
     }
 
     /// Starts a new attempt. Afterwards no command can tell the directory from a first fill.
+    /// With a checkpoint, the attempt starts where that one was saved.
     pub(crate) fn reset(
         &mut self,
         template: Template,
+        checkpoint: Option<Template>,
         mounts: MountMode,
         workdir: &Path,
     ) -> Result<()> {
-        let checkout_time = self.checkout_time(template);
+        let state = checkpoint.and_then(|checkpoint| checkpoint.manifest.checkpoint.as_deref());
+        let own_time = self.checkout_time(template);
+        let checkout_time = state
+            .map(|state| state.checkout_time)
+            .filter(|time| *time != own_time.time)
+            .map_or(own_time, NewTime::unused);
         let held = self.record.snapshot.take();
         let top = self.record.top.map_or_else(|| self.dir.top_inode(), Ok)?;
         self.record.top = Some(top);
@@ -145,13 +154,17 @@ impl<'a> Workspace<'a> {
         }
         self.dir.set_top_inode(top)?;
         let standard = Standard::Fresh { time: checkout_time.time, top };
-        let goal = Goal::new(template.manifest, Scope::Everything, mounts, standard, checkout_time);
+        let mut goal =
+            Goal::new(template.manifest, Scope::Everything, mounts, standard, checkout_time);
+        checkpoint.inspect(|checkpoint| goal.lay_over(*checkpoint, template.manifest));
         self.discard_for(template, &goal)?;
 
         self.record.snapshot = held;
         self.record.hidden_files = HiddenFiles::Withheld;
         self.record.workdir = (workdir != self.dir.path).then(|| json::OwnedPath(workdir.into()));
         self.note_filled(template, mounts, checkout_time.time);
+        self.record.twin = state.and_then(|state| state.twin).or(self.record.twin);
+        checkpoint.inspect(|checkpoint| self.note_checkpoint(checkpoint.id));
         self.save()
     }
 
@@ -227,8 +240,13 @@ impl<'a> Workspace<'a> {
     fn note_filled(&mut self, template: Template, mounts: MountMode, checkout_time: Timestamp) {
         let record = &mut self.record;
         let named_by = template.snapshot.named_by.as_ref();
-        let kept_tag = record.tag.take().filter(|_| record.snapshot == Some(template.id));
-        record.tag = named_by.map(|named_by| named_by.tag.clone()).or(kept_tag);
+        if named_by.is_some() || record.snapshot != Some(template.id) {
+            record.tag = named_by.map(|named_by| named_by.tag.clone());
+            record.twin = named_by.and_then(|named_by| named_by.hidden);
+        }
+        let is_elsewhere = Store::of_snapshot(template.snapshot).as_ref() != self.store;
+        record.snapshot_path =
+            is_elsewhere.then(|| json::OwnedPath(template.snapshot.path().into()));
         record.snapshot = Some(template.id);
         record.checkout_time = Some(checkout_time);
         self.note_mounts(template.manifest, mounts);

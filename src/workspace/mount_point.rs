@@ -43,7 +43,7 @@ pub(crate) fn inspect(top: &Dir, manifest: &Manifest, root: &Root) -> MountPoint
 }
 
 /// Whether the directory hides the lower layer's, because it was deleted and made again.
-fn is_opaque(dir: &Dir) -> bool {
+pub(super) fn is_opaque(dir: &Dir) -> bool {
     dir.attribute_names().iter().any(|name| name.ends_with(b".overlay.opaque"))
 }
 

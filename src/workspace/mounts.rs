@@ -95,7 +95,7 @@ impl Workspace<'_> {
                 .mounts()
                 .try_for_each(|root| mount_point::prepare(&self.dir, manifest, root))?;
         }
-        self.empty_scratch(manifest);
+        self.empty_scratch(&manifest.scratch_paths());
         let own = Mount::Bind { source: self.dir.path.clone(), access: Access::Writable };
         let mut placed = vec![(RelPath::root(), own)];
         if wanted == MountMode::ReadOnly {
@@ -211,13 +211,13 @@ impl Workspace<'_> {
 
     /// Under writable mounts, a scratch directory is an ordinary one, since nothing could
     /// delete a mount that had a tmpfs in it. So it is emptied around each command.
-    pub(crate) fn empty_scratch(&self, manifest: &Manifest) {
+    pub(crate) fn empty_scratch(&self, paths: &[RelPath]) {
         let threads = self.control.threads();
         let mut cursor = Cursor::new(&self.dir.dir);
-        for path in manifest.mounts().flat_map(Root::scratch_paths) {
+        for path in paths {
             // What a command has made impossible to remove is its own to see again.
             if self.record.mounts != MountMode::Copy {
-                let _ = cursor.parent_of(&path).map(|(dir, name)| fs::remove(dir, name, threads));
+                let _ = cursor.parent_of(path).map(|(dir, name)| fs::remove(dir, name, threads));
             } else if let Ok(dir) = cursor.enter(path.borrowed()) {
                 for name in dir.names().iter().flatten().filter_map(RelPath::name) {
                     let _ = fs::remove(dir, name, threads);

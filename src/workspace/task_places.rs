@@ -7,19 +7,19 @@ use crate::base::{Control, Result};
 use crate::fs::WorkFolder;
 use crate::model::{Id, TaskSandbox};
 use crate::sandbox::{Access, Bubblewrap, Mount, Subject, TaskPlaces};
-use crate::snapshot::OpenSnapshot;
+use crate::snapshot::Snapshot;
 use crate::store::Layer;
 
 /// The places, and the locks and the folder that must outlast the sandbox.
 pub(super) struct ProvidedPlaces<'a> {
     pub(super) places: TaskPlaces<'a>,
     pub(super) has_overlays: bool,
-    _held: Held,
+    pub(super) held: Held,
 }
 
 #[derive(Default)]
-struct Held {
-    snapshots: Vec<OpenSnapshot>,
+pub(super) struct Held {
+    snapshots: Vec<Snapshot>,
     layers: Vec<Layer>,
     folder: Option<WorkFolder>,
 }
@@ -36,7 +36,7 @@ impl<'a> ProvidedPlaces<'a> {
         let mut places = TaskPlaces { sandbox, home: Mount::Private, system: None };
         let mut held = Held::default();
         if sandbox.needs().next().is_none() {
-            return Ok(Self { places, has_overlays: false, _held: held });
+            return Ok(Self { places, has_overlays: false, held });
         }
         let store = subject.store;
         let folder = store.work_folder(control)?;
@@ -57,7 +57,7 @@ impl<'a> ProvidedPlaces<'a> {
                 files.copy(&own.dir, &own.path, own.umask)?;
                 Mount::Bind { source: own.path, access: Access::Writable }
             };
-            held.snapshots.push(needed);
+            held.snapshots.push(needed.snapshot);
             Ok(mount)
         };
         places.system = sandbox.system.map(|id| provide("system", id)).transpose()?;
@@ -65,6 +65,6 @@ impl<'a> ProvidedPlaces<'a> {
             places.home = provide("home", id)?;
         }
         held.folder = Some(folder);
-        Ok(Self { places, has_overlays, _held: held })
+        Ok(Self { places, has_overlays, held })
     }
 }

@@ -6,6 +6,15 @@ mod sandbox;
 mod shipping;
 mod steps;
 
+/// A built task's sandbox, once more for a command that joins it.
+#[path = "build"]
+#[allow(clippy::duplicate_mod)]
+mod joined {
+    use super::*;
+
+    mod sandbox;
+}
+
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
@@ -278,4 +287,10 @@ fn a_killed_build_leaves_nothing_once_gc_has_run() {
 
 fn only_task(outcome: Outcome) -> Value {
     outcome.ok()["tasks"][0].clone()
+}
+
+/// A system that is only `sh` and its libraries.
+pub fn make_system(project: &Project) {
+    project.sh("mkdir -p system/{bin,etc,root,tmp}; cp -L /bin/sh system/bin; echo seed > system/root/.profile
+        cp -L --parents $(ldd /bin/sh | grep -o '/[^ ]*') system");
 }

@@ -1,18 +1,36 @@
 //! `exec`: a command in a workspace, inside a sandbox.
 
 mod attempts;
+mod checkpoints;
 mod environment;
 mod machine;
 mod masks;
 mod mounts;
 mod no_past;
+mod ports;
 mod processes;
+mod running;
 mod sight;
 mod statuses;
 mod timeouts;
 mod workspaces;
 
-use std::process::Command;
+/// All that a lone command can see and do, once more for a command that joins a sandbox.
+#[path = "exec"]
+#[allow(clippy::duplicate_mod)]
+mod joined {
+    use super::*;
+
+    mod environment;
+    mod machine;
+    mod masks;
+    mod ports;
+    mod sight;
+    mod timeouts;
+}
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
 
 use crate::support::*;
 
@@ -74,4 +92,21 @@ fn wrapped_bubblewrap(world: &World, prelude: &str) -> String {
     let script = format!("#!/bin/bash\n{prelude}\nPATH={SYSTEM_PATH} exec bwrap \"$@\"\n");
     chmod(&world.write("wrapped/bwrap", script), 0o755);
     format!("{}:{SYSTEM_PATH}", world.path("wrapped").display())
+}
+
+/// Returns once the command has printed its first line.
+fn started(mut command: Command) -> Child {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut line = String::new();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert_eq!(line.trim_end(), "ready");
+    child
+}
+
+/// Whether every process that had the command's stdout has ended, or does so in time.
+fn all_end(child: &mut Child) -> bool {
+    let pipe = child.stdout.take().unwrap();
+    let mut watched = [rustix::event::PollFd::new(&pipe, rustix::event::PollFlags::HUP)];
+    let patience = rustix::event::Timespec { tv_sec: 20, tv_nsec: 0 };
+    rustix::event::poll(&mut watched, Some(&patience)).unwrap() == 1
 }

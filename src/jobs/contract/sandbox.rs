@@ -81,7 +81,7 @@ impl<'a> Sandbox<'a> {
         }
         self.ignore(file)?;
         let entries =
-            select::selected(&manifest.entries, &self.source.selection, None, self.control);
+            select::selected(&manifest.entries, &self.source.selection, false, self.control);
         Ok(self.without_ignored(entries?.into_owned()))
     }
 

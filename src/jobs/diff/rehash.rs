@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::side::{self, Side};
+use super::side::Side;
 use crate::base::{Control, Result, pool};
 use crate::model::{Algorithm, Entry, Node, Placed};
 use crate::snapshot::Contents;
@@ -15,11 +15,9 @@ pub(super) fn convert(
     algorithm: Algorithm,
     control: &Control,
 ) -> Result<()> {
-    let (snapshot, manifest) = match &side.contents {
-        side::Contents::Snapshot(snapshot, manifest) if manifest.algorithm() != algorithm => {
-            (snapshot, manifest)
-        }
-        _ => return Ok(()),
+    let listed = side.snapshot().zip(side.manifest());
+    let Some((snapshot, manifest)) = listed.filter(|(_, it)| it.algorithm() != algorithm) else {
+        return Ok(());
     };
     let same_size = entries.iter().enumerate().filter_map(|(index, entry)| {
         let file = entry.file()?;
@@ -31,7 +29,7 @@ pub(super) fn convert(
     let workers = pool::each(
         control.threads(),
         &same_size,
-        || (Contents::new(snapshot, &tree, manifest, control), Vec::new()),
+        || (Contents::new(snapshot, &tree, manifest, control).under(side.changes()), Vec::new()),
         |(contents, hashes), (index, path, file)| {
             hashes.push((*index, contents.rehash(path, file, algorithm)?));
             Ok(())

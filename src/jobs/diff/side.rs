@@ -7,7 +7,8 @@ use crate::base::{Code, Control, Error, Result, text};
 use crate::fs::paths;
 use crate::jobs::unpack::Archive;
 use crate::model::{Algorithm, Limits, Manifest};
-use crate::snapshot::{Snapshot, Template, Trust};
+use crate::snapshot::{OpenSnapshot, Snapshot, Template, Trust};
+use crate::store::Store;
 use crate::sys::Dir;
 
 /// A directory, a snapshot, an archive or a manifest, to be compared.
@@ -21,8 +22,16 @@ pub struct Side {
 pub(super) enum Contents {
     Directory,
     Snapshot(Snapshot, Manifest),
+    /// The task, the manifest of the whole tree, and the checkpoint that was laid over the task.
+    Checkpoint(Snapshot, Manifest, Box<Changes>),
     Archive(Archive, Manifest),
     Manifest(Manifest),
+}
+
+#[derive(Debug)]
+pub(super) struct Changes {
+    checkpoint: OpenSnapshot,
+    tree: Dir,
 }
 
 impl Side {
@@ -60,10 +69,23 @@ impl Side {
     }
 
     /// What the snapshot's manifest says. Neither its signature nor its tree is verified.
+    /// A checkpoint stands for the whole workspace, so its task must be in its store or the user's.
     pub fn from_snapshot(snapshot: Snapshot) -> Result<Self> {
         let name = snapshot.path().to_owned();
         let manifest = snapshot.manifest()?;
-        Ok(Self { name, contents: Contents::Snapshot(snapshot, manifest) })
+        if manifest.checkpoint.is_none() {
+            return Ok(Self { name, contents: Contents::Snapshot(snapshot, manifest) });
+        }
+        let store = Store::of_snapshot(&snapshot).map_or_else(Store::from_env, Ok)?;
+        let task = store.open_task_of(&snapshot, &manifest, &Control::new())?;
+        Self::from_checkpoint(OpenSnapshot { id: manifest.id(), snapshot, manifest }, task)
+    }
+
+    pub(crate) fn from_checkpoint(checkpoint: OpenSnapshot, task: OpenSnapshot) -> Result<Self> {
+        let name = checkpoint.snapshot.path().to_owned();
+        let whole = checkpoint.manifest.with_base(task.manifest);
+        let changes = Box::new(Changes { tree: checkpoint.snapshot.tree()?, checkpoint });
+        Ok(Self { name, contents: Contents::Checkpoint(task.snapshot, whole, changes) })
     }
 
     pub(crate) fn from_template(Template { snapshot, manifest, .. }: Template) -> Result<Self> {
@@ -87,6 +109,7 @@ impl Side {
         match &self.contents {
             Contents::Directory => None,
             Contents::Snapshot(_, manifest)
+            | Contents::Checkpoint(_, manifest, _)
             | Contents::Archive(_, manifest)
             | Contents::Manifest(manifest) => Some(manifest),
         }
@@ -94,16 +117,41 @@ impl Side {
 
     pub(super) fn snapshot(&self) -> Option<&Snapshot> {
         match &self.contents {
-            Contents::Snapshot(snapshot, _) => Some(snapshot),
+            Contents::Snapshot(snapshot, _) | Contents::Checkpoint(snapshot, ..) => Some(snapshot),
             _ => None,
         }
+    }
+
+    /// A checkpoint and its tree, whose files take the place of those of [`Self::snapshot`].
+    pub(super) fn changes(&self) -> Option<(Template<'_>, &Dir)> {
+        let Contents::Checkpoint(.., changes) = &self.contents else { return None };
+        Some((changes.checkpoint.template(), &changes.tree))
+    }
+
+    /// The directories that hold this side's files. The first that has a file has the right one.
+    pub(super) fn trees(&self) -> Result<Vec<Dir>> {
+        let changes = self.changes().map(|(checkpoint, _)| checkpoint.snapshot.tree());
+        changes.into_iter().chain([self.open_files()]).collect()
+    }
+
+    /// An archive or a bare manifest cannot be laid over its task.
+    pub(super) fn refuse_bare_checkpoint(&self) -> Result<()> {
+        if self.manifest().is_none_or(|manifest| manifest.checkpoint.is_none()) {
+            return Ok(());
+        }
+        Err(Error::about(
+            Code::Usage,
+            &self.name,
+            "is of a checkpoint, which holds only an attempt's changes",
+        )
+        .with_hint("unpack it into the store that has its task, and name it there"))
     }
 
     /// The directory that holds this side's files.
     pub(super) fn open_files(&self) -> Result<Dir> {
         match &self.contents {
             Contents::Directory => paths::open_dir(&self.name),
-            Contents::Snapshot(snapshot, _) => snapshot.tree(),
+            Contents::Snapshot(snapshot, _) | Contents::Checkpoint(snapshot, ..) => snapshot.tree(),
             Contents::Archive(..) | Contents::Manifest(_) => Err(Error::about(
                 Code::Usage,
                 &self.name,

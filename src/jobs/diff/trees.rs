@@ -1,7 +1,10 @@
 //! Lists both sides of a comparison, under one selection and one hash.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+
+use itertools::Itertools;
 
 use super::directory::{Cache, DirectoryScan};
 use super::kept::Kept;
@@ -9,11 +12,13 @@ use super::mounts::{self, Holding};
 use super::side::{self, Side};
 use super::{Compared, Diff, rehash, select};
 use crate::base::{Code, Control, RelPath, Result, pool, text};
+use crate::fs::paths;
 use crate::live::HashOnly;
 use crate::model::{self, Algorithm, Difference, Entry, Field, Manifest, Placed, Root};
+use crate::sandbox::running::Paused;
 use crate::select::{Selection, exclude_pattern};
 use crate::store::{Maker, Store, WorkspaceRecord};
-use crate::workspace::{self, Opened};
+use crate::workspace::{self, Opened, running};
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
@@ -30,10 +35,31 @@ pub(super) struct Trees<'a> {
     pub(super) compared: Compared,
     /// Keeps a workspace readable for as long as its files may be read again.
     pub(super) opened: Option<Opened>,
+    /// The sandboxes that were running in the directories. They go on only after `opened` has
+    /// put the modes back.
+    pub(super) paused: Vec<Paused>,
 }
 
 impl<'a> Trees<'a> {
     pub(super) fn read(
+        diff: &Diff,
+        sides: [&'a Side; 2],
+        selection: &Selection,
+        purpose: Purpose,
+        control: &Control,
+    ) -> Result<Self> {
+        sides.iter().try_for_each(|side| side.refuse_bare_checkpoint())?;
+        let paused = pause_sandboxes(diff, sides, control)?;
+        // A paused process may have a file open for writing, but cannot write.
+        let allow_writers = diff.stillness.allow_writers || !paused.is_empty();
+        let diff = &diff.clone().stillness(diff.stillness.clone().allow_writers(allow_writers));
+        let trees = Self::read_still(diff, sides, selection, purpose, control);
+        // A sandbox that has run explains any other failure too.
+        paused.iter().try_for_each(|paused| paused.check(control))?;
+        Ok(Self { paused, ..trees? })
+    }
+
+    fn read_still(
         diff: &Diff,
         sides: [&'a Side; 2],
         selection: &Selection,
@@ -100,13 +126,26 @@ impl<'a> Trees<'a> {
         let directory = sides.iter().find(|side| side.manifest().is_none()).map(|side| &*side.name);
         let listed = sides.into_iter().find_map(|side| Some((side, side.manifest()?)));
         let compared = Compared::empty(sides);
-        let mut trees = Self { entries: Default::default(), algorithm, compared, opened: None };
+        let mut trees = Self {
+            entries: Default::default(),
+            algorithm,
+            compared,
+            opened: None,
+            paused: Vec::new(),
+        };
+        let has_additions = directory.is_some() || select::attempt_beside_task(sides).is_some();
         // Manifests come first, so that a scan can tell which of its files have changed.
         let select = || -> Result<()> {
             for (entries, side) in trees.entries.iter_mut().zip(sides) {
                 if let Some(manifest) = side.manifest() {
-                    *entries = select::selected(&manifest.entries, selection, directory, control)?;
+                    *entries =
+                        select::selected(&manifest.entries, selection, has_additions, control)?;
                 }
+            }
+            if let Some((attempt, listed)) =
+                select::attempt_beside_task(sides).filter(|_| selection.gitignore)
+            {
+                select::drop_ignored(&mut trees.entries[attempt], sides[attempt], listed)?;
             }
             Ok(())
         };
@@ -141,7 +180,7 @@ impl<'a> Trees<'a> {
             let manifest = listed.map(|(_, manifest)| manifest);
             let selection = match (listed, purpose) {
                 (Some((other, manifest)), Purpose::Patch(_)) if selection.gitignore => {
-                    selection.for_patch(path, manifest, &other.open_files()?)?
+                    selection.for_patch(path, manifest, &other.trees()?)?
                 }
                 (Some((other, manifest)), _) => {
                     selection.for_comparison(path, manifest, other.tree().as_ref(), control)?
@@ -230,11 +269,34 @@ impl<'a> Trees<'a> {
     }
 }
 
-/// The record of `directory`, from the first store that has one.
-fn record_of(diff: &Diff, directory: &Side, other: &Side) -> Result<Option<WorkspaceRecord>> {
+/// The stores that may know a directory which is compared with `other`.
+fn stores_for(diff: &Diff, other: &Side) -> Vec<Store> {
     let stores =
         [diff.store.clone(), other.snapshot().and_then(Store::of_snapshot), Store::from_env().ok()];
-    for store in stores.iter().flatten() {
+    stores.into_iter().flatten().unique_by(|store| store.path().to_owned()).collect()
+}
+
+/// The directories are taken in order, so that two comparisons never wait for each other.
+fn pause_sandboxes(diff: &Diff, sides: [&Side; 2], control: &Control) -> Result<Vec<Paused>> {
+    let mut directories = BTreeMap::new();
+    for this in (0..2).filter(|&this| sides[this].manifest().is_none()) {
+        directories.insert(paths::resolve(&sides[this].name)?, sides[1 - this]);
+    }
+    let mut paused = Vec::new();
+    for (directory, other) in directories {
+        for store in stores_for(diff, other) {
+            // A comparison needs no store, so one that is not ours to read is no error.
+            if store.sandbox_socket(&directory).path().exists() {
+                paused.extend(running::pause(&store, &directory, control)?);
+            }
+        }
+    }
+    Ok(paused)
+}
+
+/// The record of `directory`, from the first store that has one.
+fn record_of(diff: &Diff, directory: &Side, other: &Side) -> Result<Option<WorkspaceRecord>> {
+    for store in &stores_for(diff, other) {
         match workspace::record_at(&directory.name, store) {
             Err(error) if error.code() == Code::Io => return Err(error),
             Ok(Some(record)) => return Ok(Some(record)),

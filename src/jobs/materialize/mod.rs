@@ -159,6 +159,7 @@ impl Materialize {
         write: impl FnOnce(&Delivery) -> Result<(Report, Vec<Mount>)>,
     ) -> Result<Materialized> {
         let Trusted { manifest, summary } = snapshot.authenticate(&self.trust, control)?;
+        snapshot.refuse_checkpoint(&manifest)?;
         if dest != Path::new("-") {
             refuse_overlap(snapshot, &paths::resolve(&dest)?)?;
         }

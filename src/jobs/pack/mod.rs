@@ -41,7 +41,7 @@ pub struct Packed {
     /// What was sent, if there was a base.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delta: Option<PackedDelta>,
-    /// The system and the home that a built task needs. An OCI layout gets them too, and an
+    /// The system and the home that a built task needs, or a checkpoint's task. An OCI layout gets them too, and an
     /// archive does not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Id>,

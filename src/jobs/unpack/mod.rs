@@ -50,7 +50,8 @@ pub struct Unpacked {
     /// For a delta, the snapshot that had the rest of the files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<Id>,
-    /// The system and the home that a built task needs. A warning names any that the store lacks.
+    /// The system and the home that a built task needs, or a checkpoint's task. A
+    /// warning names any that the store lacks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Id>,
     /// What a person should know.
@@ -189,8 +190,9 @@ impl Unpack {
                 stored.or(self.base_store.as_ref()).cloned().map_or_else(Store::from_env, Ok)?;
             match self.provide(id, store, image, control)? {
                 Some(hold) => held.push(hold),
-                None => warnings
-                    .push(format!("this task needs {id}, which the store lacks; unpack that too")),
+                None => warnings.push(format!(
+                    "this snapshot needs {id}, which the store lacks; unpack that too"
+                )),
             }
         }
         control.expect_bytes(summary.totals.bytes);

@@ -25,7 +25,6 @@ pub(super) fn differences(
         .without_git();
     let found = Scan::new(source).algorithm(manifest.algorithm()).run(control)?.manifest;
     let content: Vec<_> = manifest.content().cloned().collect();
-    let listed =
-        selected(&content[Entry::span(&content, path)], selection, Some(directory), control)?;
+    let listed = selected(&content[Entry::span(&content, path)], selection, true, control)?;
     Ok(model::differences(&*listed, found.subtree(path)))
 }

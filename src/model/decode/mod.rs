@@ -3,6 +3,7 @@
 //! It reads a stream, and judges each item of each list as it comes. So the cost of a
 //! refusal does not depend on what follows the first bad byte.
 
+mod checkpoint;
 mod grading;
 mod line;
 mod row;
@@ -100,14 +101,25 @@ impl Reader<'_> {
         let mut git = None;
         let mut workdir = None;
         let mut undo = None;
+        let mut checkpoint = None;
         let mut sandbox = None;
         let mut grading = None;
         let mut deleted = None;
         let mut roots = None;
         let mut entries = None;
         let keys = [
-            "format", "hash", "digest", "git", "workdir", "undo", "sandbox", "grading", "deleted",
-            "roots", "entries",
+            "format",
+            "hash",
+            "digest",
+            "git",
+            "workdir",
+            "undo",
+            "checkpoint",
+            "sandbox",
+            "grading",
+            "deleted",
+            "roots",
+            "entries",
         ];
         json.object(&keys, |json, key| {
             match key {
@@ -117,6 +129,7 @@ impl Reader<'_> {
                 "git" => git = Some(json.value()?),
                 "workdir" => workdir = Some(json.value()?),
                 "undo" => undo = Some(Box::new(self.undo(json)?)),
+                "checkpoint" => checkpoint = Some(Box::new(self.checkpoint(json)?)),
                 "sandbox" => sandbox = Some(json.value()?),
                 "grading" => grading = Some(Box::new(self.grading(json)?)),
                 "deleted" => deleted = Some(self.paths(json, List::Deleted)?),
@@ -132,7 +145,18 @@ impl Reader<'_> {
         let entries = json.required(entries, "entries")?;
         json.end().map(|()| {
             (
-                Manifest { digest, git, workdir, undo, sandbox, grading, deleted, roots, entries },
+                Manifest {
+                    digest,
+                    git,
+                    workdir,
+                    undo,
+                    checkpoint,
+                    sandbox,
+                    grading,
+                    deleted,
+                    roots,
+                    entries,
+                },
                 format,
             )
         })

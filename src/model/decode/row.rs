@@ -99,7 +99,7 @@ impl TryFrom<Keys<'_>> for Row {
     }
 }
 
-fn mode<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
+pub(super) fn mode<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
     let parse = |text: &str| match text.as_bytes() {
         [b'0' | b'1', _, _, _] => u32::from_str_radix(text, 8).ok(),
         _ => None,
@@ -107,7 +107,9 @@ fn mode<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Er
     json::parsed(deserializer, "a mode from \"0000\" to \"1777\"", parse).map(Some)
 }
 
-fn mtime<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+pub(super) fn mtime<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Timestamp>, D::Error> {
     let parse = |text: &str| Timestamp::from_nanos(text.parse().ok()?);
     json::parsed(deserializer, "a string of nanoseconds since 1970", parse).map(Some)
 }

@@ -21,6 +21,7 @@ pub(super) enum List {
     Deleted,
     Generated,
     Required,
+    Times,
 }
 
 impl fmt::Display for List {
@@ -29,7 +30,8 @@ impl fmt::Display for List {
             Self::Entries => "entries",
             Self::Roots => "roots",
             Self::Scratch => "scratch paths",
-            Self::Absent => "undo's absent paths",
+            Self::Absent => "absent paths",
+            Self::Times => "times",
             Self::Kept => "undo's kept paths",
             Self::Deleted => "deleted paths",
             Self::Generated => "generated paths",
@@ -42,13 +44,13 @@ pub(super) struct Tally<'a> {
     origin: &'a Path,
     limits: Limits,
     /// For each [`List`].
-    counts: [u64; 8],
+    counts: [u64; 9],
     bytes: u64,
 }
 
 impl<'a> Tally<'a> {
     pub(super) fn new(origin: &'a Path, limits: Limits) -> Self {
-        Self { origin, limits, counts: [0; 8], bytes: 0 }
+        Self { origin, limits, counts: [0; 9], bytes: 0 }
     }
 
     pub(super) fn add_entry(&mut self, entry: &Entry) -> Result<()> {

@@ -46,6 +46,27 @@ pub(crate) struct NewSnapshot<'a> {
     pub(crate) previous: Option<PreviousSnapshot>,
 }
 
+impl<'a> NewSnapshot<'a> {
+    /// One that only its owner may read, since a workspace may hold anything.
+    pub(crate) fn private(
+        manifest: &'a Manifest,
+        signer: Signer<'a>,
+        source: Option<&'a Path>,
+    ) -> Self {
+        let mode = 0o700;
+        Self {
+            manifest,
+            signer,
+            mode,
+            widest_mode: mode,
+            share: true,
+            written: Vec::new(),
+            source,
+            previous: None,
+        }
+    }
+}
+
 /// A snapshot in the store, still locked.
 pub(crate) struct Inserted {
     pub(crate) snapshot: Snapshot,

@@ -47,6 +47,11 @@ impl<'a> DirModes<'a> {
         self.pending().insert(path.clone(), mode);
     }
 
+    /// The mode that the directory at `path` had before it was opened up.
+    pub(super) fn own_mode(&self, path: &RelPath, now: &Stat) -> u32 {
+        self.pending().get(path).copied().unwrap_or(now.identity.mode)
+    }
+
     pub(super) fn forget(&self, path: &RelPath) {
         self.pending().remove(path);
     }

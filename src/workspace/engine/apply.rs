@@ -4,10 +4,10 @@
 //! A file's bytes and mode are never changed in place, since it may be a hard link to
 //! something outside. It is unlinked or renamed over.
 
-use super::RestoreContext;
 use super::access::{DirModes, Need};
 use super::plan::{Plan, Step};
 use super::stage::Staged;
+use super::{RestoreContext, SETGID};
 use crate::base::{Context, Name, RelPath, Result, pool};
 use crate::fs::{self, Cursor};
 use crate::live::{Learned, Learner};
@@ -170,7 +170,8 @@ impl Changer<'_> {
     /// next job that this one was killed.
     pub(super) fn finish(&self, staged: Staged) -> Result<()> {
         let top = self.context.dir;
-        let times = self.context.goal.standard.times_of_others();
+        let goal = self.context.goal;
+        let times = goal.standard_at(&RelPath::root()).times_of_others();
         staged.sweep_below_top(self.modes);
         self.set_times_of_directories()?;
         self.set_modes_and_owners()?;
@@ -179,6 +180,10 @@ impl Changer<'_> {
         staged.sweep_top(self.modes);
         let set_times = times.map_or(Ok(()), |times| top.dir.set_times(times));
         set_times.cannot("set the time of", &top.path)?;
+        if let Some(state) = goal.state() {
+            let inherited = top.dir.stat().cannot("stat", &top.path)?.identity.mode & SETGID;
+            self.modes.set_later(&RelPath::root(), state.top_mode | inherited);
+        }
         self.modes.finish()?;
         // A manifest has no mode for the top, but nothing could use one that cannot be entered.
         match top.dir.stat().cannot("stat", &top.path)?.identity.mode & 0o7777 {
@@ -206,6 +211,18 @@ impl Changer<'_> {
         Ok(())
     }
 
+    /// The survey takes an old whiteout for an addition, so none is left by now.
+    pub(super) fn add_whiteouts(&self) -> Result<()> {
+        let mut cursor = self.cursor();
+        for path in &self.context.goal.whiteouts {
+            let failure = self.context.failure("hide", path);
+            let (dir, name) = cursor.parent_of(path).map_err(&failure)?;
+            self.modes.open_up(dir, &path.parent().unwrap_or_default(), Need::Writing);
+            dir.create_whiteout(name).map_err(&failure)?;
+        }
+        Ok(())
+    }
+
     /// Comes before the index is written, which holds the times of links.
     pub(super) fn set_times_of_links(&self) -> Result<()> {
         let is_link = |step: &&Step| {
@@ -222,6 +239,7 @@ impl Changer<'_> {
         let mut paths = self.plan.changed_directories();
         paths.extend(self.plan.steps.iter().filter(is_directory).map(|step| step.path().clone()));
         paths.extend(self.plan.mistimed.iter().cloned());
+        paths.extend(goal.whiteouts.iter().filter_map(|path| path.parent()));
         paths.extend(goal.git_index.as_ref().and_then(RelPath::parent));
         // A changed directory may since have been removed, or replaced by a file.
         paths.retain(|path| goal.has_directory(path) && !path.is_root());
@@ -232,8 +250,10 @@ impl Changer<'_> {
 
     fn set_times(&self, paths: &[RelPath]) -> Result<()> {
         let context = self.context;
-        let Some(times) = context.goal.standard.times_of_others() else { return Ok(()) };
         let set = |cursor: &mut Cursor, path: &RelPath| {
+            let Some(times) = context.goal.standard_at(path).times_of_others() else {
+                return Ok(());
+            };
             let set = cursor.parent_of(path).and_then(|(dir, name)| dir.set_times_of(name, times));
             set.map_err(context.failure("set the time of", path))
         };

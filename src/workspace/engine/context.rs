@@ -39,6 +39,8 @@ pub(crate) struct RestoreContext<'a> {
     pub(crate) template: Template<'a>,
     /// The snapshot's tree.
     pub(crate) tree: Dir,
+    /// The tree of the goal's checkpoint.
+    pub(crate) checkpoint_tree: Option<Dir>,
     pub(crate) dir: &'a LockedDir,
     pub(crate) goal: &'a Goal<'a>,
     pub(crate) old: Old<'a>,
@@ -73,6 +75,10 @@ impl<'a> RestoreContext<'a> {
         Ok(Self {
             template,
             tree: template.snapshot.tree()?,
+            checkpoint_tree: goal
+                .checkpoint
+                .map(|checkpoint| checkpoint.snapshot.tree())
+                .transpose()?,
             dir,
             goal,
             old,
@@ -168,6 +174,7 @@ impl<'a> RestoreContext<'a> {
         let mut learned = std::mem::take(&mut staged.learned);
         learned.extend(changer.move_in(&staged)?);
         learned.extend(changer.retime()?);
+        changer.add_whiteouts()?;
         changer.set_times_of_links()?;
         changer.remove_attributes()?;
         if let Some((index, stats)) = index {
@@ -199,10 +206,17 @@ impl<'a> RestoreContext<'a> {
         // The old listing of a changed directory is of no more use, and may be huge.
         let changed = plan.changed_directories();
         let keep = |path: &RelPath| {
-            (path.is_root() || manifest.entry(path).is_some())
+            let is_saved =
+                || self.goal.checkpoint.is_some_and(|it| it.manifest.entry(path).is_some());
+            (path.is_root() || manifest.entry(path).is_some() || is_saved())
                 && changed.binary_search(path).is_err()
         };
-        cache.add(known, Learned::merge(learned), manifest.entries.len(), &keep);
+        cache.add(
+            known,
+            Learned::merge(learned),
+            manifest.entries.len().max(self.goal.rows.len()),
+            &keep,
+        );
     }
 
     fn warnings(&self, plan: &Plan, unsaved: &[Unsaved]) -> Vec<String> {
@@ -213,7 +227,7 @@ impl<'a> RestoreContext<'a> {
         };
         let mut all = (plan.other_mounts.iter().map(mounted))
             .chain(plan.closed.iter().map(opened))
-            .chain(unsaved.iter().map(Unsaved::warning));
+            .chain(unsaved.iter().map(|unsaved| unsaved.warning("the undo")));
         let mut warnings: Vec<_> = all.by_ref().take(text::SCREENFUL).collect();
         if let more @ 1.. = all.count() {
             let more = text::counted(more as u64, "more path stays", "more paths stay");
@@ -226,8 +240,16 @@ impl<'a> RestoreContext<'a> {
         matches!(self.old, Old::Saved { .. })
     }
 
+    /// The hint for an entry that cannot be saved.
+    pub(super) fn way_out(&self, remedy: &str) -> String {
+        let or_discard =
+            if self.saves() { ", or go on without an undo, with --discard" } else { "" };
+        format!("{remedy}{or_discard}")
+    }
+
     pub(super) fn contents(&self) -> Contents<'_> {
         Contents::new(self.template.snapshot, &self.tree, self.template.manifest, self.control)
+            .under(self.goal.checkpoint.zip(self.checkpoint_tree.as_ref()))
     }
 
     pub(super) fn learner(&self) -> Learner<'a> {
@@ -246,8 +268,12 @@ impl<'a> RestoreContext<'a> {
     }
 
     pub(super) fn changed(&self, path: &RelPath) -> Error {
-        Error::about(Code::ChangedAfterCopying, self.shown(path), "changed during the restore")
-            .with_hint("stop the process that writes there")
+        Error::about(
+            Code::ChangedAfterCopying,
+            self.shown(path),
+            "changed while it was being restored or saved",
+        )
+        .with_hint("stop the process that writes there")
     }
 }
 

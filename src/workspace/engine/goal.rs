@@ -7,8 +7,10 @@ use std::sync::LazyLock;
 use super::Standard;
 use crate::base::{Name, RelPath, Timestamp};
 use crate::git::DOT_GIT;
-use crate::model::SUPPLIED_MODE;
+use crate::git::index_file::MAX_INDEX_BYTES;
+use crate::model::{AttemptState, SUPPLIED_MODE};
 use crate::model::{Difference, Entry, FileNode, Manifest, MountMode, Node, Placed, Role, Root};
+use crate::snapshot::Template;
 use crate::sys::with_huge_pages;
 
 /// The part of a directory that may be changed.
@@ -127,6 +129,10 @@ pub(crate) struct Goal<'a> {
     pub(crate) clears_the_way: bool,
     /// The index of a made `.git`, if the snapshot has one.
     pub(super) git_index: Option<RelPath>,
+    /// The checkpoint that is laid over the snapshot.
+    pub(super) checkpoint: Option<Template<'a>>,
+    /// The paths at which an overlay must hide what its lower layer has.
+    pub(super) whiteouts: Vec<&'a RelPath>,
 }
 
 impl<'a> Goal<'a> {
@@ -145,6 +151,8 @@ impl<'a> Goal<'a> {
             new_time,
             takes_everything: matches!(scope, Scope::Everything),
             clears_the_way: false,
+            checkpoint: None,
+            whiteouts: Vec::new(),
             git_index: manifest.git_roots().next().map(|_| index),
         };
         let only = match scope {
@@ -162,6 +170,49 @@ impl<'a> Goal<'a> {
             goal.narrow_to(only);
         }
         goal
+    }
+
+    /// Makes the goal that of `checkpoint`, whose base has the manifest `base`. Under an
+    /// overlay, what it has in a mount goes into the mount point.
+    pub(crate) fn lay_over(&mut self, checkpoint: Template<'a>, base: &Manifest) {
+        let saved = checkpoint.manifest;
+        let row_of = |entry: &'a Entry| GoalRow {
+            path: Cow::Borrowed(&entry.path),
+            want: Want::Entry(entry.node.clone()),
+            is_checked_out: false,
+        };
+        let mut rows = with_huge_pages(Vec::with_capacity(self.rows.len() + saved.entries.len()));
+        rows.extend(saved.laid_over(std::mem::take(&mut self.rows), row_of));
+        self.rows = rows;
+        self.checkpoint = Some(checkpoint);
+        let is_in_lower_layer = |path: &&RelPath| {
+            let mut mounts = self.mount_points.iter().map(|root| &root.target);
+            base.entry(path).is_some()
+                && mounts.any(|mount| path.is_within(mount) || mount.is_within(path))
+        };
+        self.whiteouts =
+            self.state().iter().flat_map(|state| &state.absent).filter(is_in_lower_layer).collect();
+        // An index that was saved with its time could not be read, and comes back as it was.
+        self.git_index.take_if(|index| {
+            saved.entry(index).is_some_and(|entry| {
+                entry.file().is_none_or(|file| file.mtime.is_some() || file.size > MAX_INDEX_BYTES)
+            })
+        });
+    }
+
+    pub(super) fn state(&self) -> Option<&'a AttemptState> {
+        self.checkpoint?.manifest.checkpoint.as_deref()
+    }
+
+    /// The standard for the directory or link at `path`, to which a checkpoint may give a time.
+    pub(super) fn standard_at(&self, path: &RelPath) -> Standard {
+        let times = self.state().map_or(&[][..], |state| &state.times);
+        match (self.standard, times.binary_search_by(|(dated, _)| dated.cmp(path))) {
+            (Standard::Fresh { top, .. }, Ok(index)) => {
+                Standard::Fresh { time: times[index].1, top }
+            }
+            (standard, _) => standard,
+        }
     }
 
     fn add_entries(&mut self, manifest: &'a Manifest, mounts: MountMode, only: &[RelPath]) {

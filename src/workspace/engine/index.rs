@@ -4,20 +4,21 @@
 //! `git apply --index` would refuse every file. An entry gets stat data only if its file is
 //! known to hold the entry's blob, since git will then not read it.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::sync::OnceLock;
 
 use super::access::{DirModes, Need};
 use super::goal::{Goal, GoalRow, Want, is_within_any};
 use super::plan::Plan;
-use super::{Mtimes, RestoreContext};
-use crate::base::{Context, RelPath, Result, path_order, pool};
+use super::{Mtimes, RestoreContext, Standard};
+use crate::base::{Code, Context, Error, RelPath, Result, path_order, pool};
 use crate::fs::Durability;
 use crate::fs::{self, Cursor};
-use crate::git::index_file::{self, StatData};
+use crate::git::index_file::{self, IndexEntry, StatData};
 use crate::git::objects::ObjectFormat;
-use crate::model::{FileNode, Hash, Manifest, Node, Placed};
-use crate::snapshot::Contents;
+use crate::model::{Entry, FileNode, Hash, Manifest, Node, Placed};
+use crate::snapshot::{Contents, Template};
 use crate::sys::{File, Stat, with_huge_pages};
 
 /// For each row of a goal that has a made index, the stat data of its entry once that is right.
@@ -25,7 +26,9 @@ pub(super) struct RowStats(Vec<OnceLock<StatData>>);
 
 impl RowStats {
     pub(super) fn new(goal: &Goal) -> Self {
-        let count = if goal.git_index.is_some() { goal.rows.len() } else { 0 };
+        let writes_index =
+            goal.git_index.is_some() && !matches!(goal.standard, Standard::Dated { .. });
+        let count = if writes_index { goal.rows.len() } else { 0 };
         let mut stats = with_huge_pages(Vec::with_capacity(count));
         stats.resize_with(count, OnceLock::new);
         Self(stats)
@@ -73,6 +76,12 @@ impl<'a> MadeIndex<'a> {
 
     fn find_rows(&mut self) -> Result<()> {
         let rows = &self.context.goal.rows;
+        let committed = self.committed_blobs()?;
+        let is_committed = |entry: &IndexEntry| {
+            committed
+                .as_ref()
+                .is_none_or(|all| all.get(entry.path).is_some_and(|blob| blob == entry.object))
+        };
         let mut live = Vec::new();
         let mut next = 0;
         index_file::visit_entries(
@@ -91,7 +100,9 @@ impl<'a> MadeIndex<'a> {
                     matches!(rows[row].want, Want::Entry(Node::File(_) | Node::Symlink { .. }))
                 };
                 let found = found.filter(is_leaf);
-                if let Some(row) = found.filter(|&row| !rows[row].is_checked_out) {
+                if let Some(row) =
+                    found.filter(|&row| !(rows[row].is_checked_out && is_committed(&entry)))
+                {
                     live.push(LiveEntry {
                         position: self.rows.len(),
                         row,
@@ -107,12 +118,37 @@ impl<'a> MadeIndex<'a> {
         Ok(())
     }
 
+    /// The blob at each path of the snapshot's index, if a checkpoint has replaced that index.
+    /// An attempt may have staged another blob than its file holds.
+    fn committed_blobs(&self) -> Result<Option<HashMap<Vec<u8>, Vec<u8>>>> {
+        let context = self.context;
+        let Template { snapshot, manifest, .. } = context.template;
+        if context
+            .goal
+            .checkpoint
+            .is_none_or(|checkpoint| checkpoint.manifest.entry(self.path).is_none())
+        {
+            return Ok(None);
+        }
+        let mut bytes = Vec::new();
+        if let Some(file) = manifest.entry(self.path).and_then(Entry::file) {
+            let mut contents = Contents::new(snapshot, &context.tree, manifest, context.control);
+            contents.read(self.path, file, &mut |chunk| bytes.extend_from_slice(chunk))?;
+        }
+        let mut blobs = HashMap::new();
+        index_file::visit_entries(&bytes, format_of(manifest), |entry| {
+            _ = blobs.insert(entry.path.to_owned(), entry.object.to_owned())
+        });
+        Ok(Some(blobs))
+    }
+
     /// A file from the live worktree may differ from the commit, so its blob id is computed.
     /// Gives 1 or 0 for each, and the store remembers the answer.
     fn which_hold_their_blobs(&self, live: &[LiveEntry]) -> Result<Vec<u8>> {
         let context = self.context;
         let positions: Vec<_> = live.iter().map(|entry| entry.position).collect();
-        let question = ("blobs", context.template.id.0.0, positions);
+        let question =
+            ("blobs", context.goal.checkpoint.unwrap_or(context.template).id.0.0, positions);
         let cache = context.cache.filter(|_| !live.is_empty());
         if let Some(answer) = cache.and_then(|store| store.recall(&question)) {
             return Ok(answer);
@@ -149,7 +185,11 @@ impl<'a> MadeIndex<'a> {
         };
         let format = format_of(context.template.manifest);
         let Some(body) = index_file::set_stat_data(&mut self.bytes, format, stat_of) else {
-            return Ok(());
+            return Err(Error::about(
+                Code::InvalidManifest,
+                self.path,
+                "is listed as git's index, but is none",
+            ));
         };
         let fill = |out: &mut dyn Write| {
             let (written, checksum) = pool::join(
@@ -232,11 +272,15 @@ fn format_of(manifest: &Manifest) -> ObjectFormat {
 
 /// The hash that an index of `size` bytes would have without its stat data.
 pub(super) fn hash_without_stat_data(file: &File, size: u64, manifest: &Manifest) -> Option<Hash> {
+    Some(manifest.algorithm().hash(&without_stat_data(file, size, manifest)?))
+}
+
+pub(super) fn without_stat_data(file: &File, size: u64, manifest: &Manifest) -> Option<Vec<u8>> {
     let mut bytes = file.read_whole(size).ok()?;
     let format = format_of(manifest);
     let body = index_file::set_stat_data(&mut bytes, format, StatData::default)?;
-    let mut hasher = manifest.algorithm().hasher();
-    hasher.update(body);
-    hasher.update(&index_file::checksum(body, format));
-    Some(hasher.finish())
+    let checksum = index_file::checksum(body, format);
+    let length = body.len();
+    bytes[length..].copy_from_slice(&checksum);
+    Some(bytes)
 }

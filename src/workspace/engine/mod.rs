@@ -6,6 +6,8 @@
 //! | `survey`, `plan` | Finds where the directory differs from that. |
 //! | `stage` | Writes and checks the new entries, in hidden folders. |
 //! | `undo`, `unsaved` | Saves the old entries in the store. |
+//! | `checkpoint` | Saves them alone, and changes nothing. |
+//! | `copier` | Copies them, for both. |
 //! | `apply` | Removes the old entries, and renames the new ones into place. |
 //! | `index` | Gives a made `.git` the stat data of the files beside it. |
 //!
@@ -14,7 +16,9 @@
 
 mod access;
 mod apply;
+mod checkpoint;
 mod context;
+mod copier;
 mod goal;
 mod index;
 mod owner;

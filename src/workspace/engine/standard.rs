@@ -18,6 +18,8 @@ const TOP_OF_HIERARCHY_FLAG: u32 = 0x2_0000;
 pub(crate) enum Standard {
     /// Only what a manifest lists counts, and the owner if one is given.
     Listed { mtimes: Mtimes, owner: Option<Owner> },
+    /// As `Listed` with exact times, and directories and links have `time` as their mtime.
+    Dated { time: Timestamp },
     /// Nothing that a command can observe may differ from a first fill. Directories and
     /// links get `time` as their mtime.
     Fresh { time: Timestamp, top: TopInode },
@@ -39,14 +41,14 @@ impl Standard {
     pub(super) fn mtimes(self) -> Mtimes {
         match self {
             Self::Listed { mtimes, .. } => mtimes,
-            Self::Fresh { .. } => Mtimes::Exact,
+            Self::Dated { .. } | Self::Fresh { .. } => Mtimes::Exact,
         }
     }
 
     pub(super) fn owner(self) -> Option<Owner> {
         match self {
             Self::Listed { owner, .. } => owner,
-            Self::Fresh { .. } => None,
+            Self::Dated { .. } | Self::Fresh { .. } => None,
         }
     }
 
@@ -54,6 +56,7 @@ impl Standard {
     pub(super) fn times_of_others(self) -> Option<Times> {
         match self {
             Self::Listed { .. } => None,
+            Self::Dated { time } => Some(Times { accessed: None, modified: time }),
             Self::Fresh { time, .. } => Some(Times { accessed: Some(UNREAD), modified: time }),
         }
     }
@@ -71,7 +74,7 @@ impl Standard {
     /// file's attributes and flags would be slow, so a reset keeps only those that it wrote.
     pub(super) fn accepts_file(self, found: &Stat, is_pristine: bool) -> bool {
         match self {
-            Self::Listed { .. } => self.accepts_owner(found),
+            Self::Listed { .. } | Self::Dated { .. } => self.accepts_owner(found),
             Self::Fresh { .. } => is_pristine && found.accessed == UNREAD,
         }
     }
@@ -79,12 +82,13 @@ impl Standard {
     pub(super) fn accepts_link(self, found: &Stat) -> bool {
         self.accepts_owner(found)
             && self.accepts_times(found)
-            && (found.links == 1 || matches!(self, Self::Listed { .. }))
+            && (found.links == 1 || !self.is_pristine())
     }
 
     pub(super) fn accepts_owner(self, found: &Stat) -> bool {
         let wanted = match self {
             Self::Listed { owner, .. } => owner.map(|owner| (owner.user, owner.group)),
+            Self::Dated { .. } => None,
             Self::Fresh { .. } => Some((process::user(), process::group())),
         };
         wanted.is_none_or(|wanted| wanted == (found.owner, found.group))
@@ -92,8 +96,10 @@ impl Standard {
 
     /// For a directory or a link.
     pub(super) fn accepts_times(self, found: &Stat) -> bool {
-        let times = Times { accessed: Some(found.accessed), modified: found.identity.mtime };
-        self.times_of_others().is_none_or(|wanted| wanted == times)
+        self.times_of_others().is_none_or(|wanted| {
+            wanted.modified == found.identity.mtime
+                && wanted.accessed.is_none_or(|atime| atime == found.accessed)
+        })
     }
 
     /// Whether a directory must be made anew, with all in it, because a command has changed
@@ -125,7 +131,7 @@ impl Standard {
     /// The mode bits that new entries inherit from the directory `parent`.
     pub(super) fn inherited_mode(self, parent: &Identity) -> u32 {
         match self {
-            Self::Listed { .. } => parent.mode & SETGID,
+            Self::Listed { .. } | Self::Dated { .. } => parent.mode & SETGID,
             Self::Fresh { .. } => 0,
         }
     }
@@ -136,7 +142,7 @@ impl Standard {
         let prefixes: &[&[u8]] = match self {
             Self::Fresh { .. } => &[b"user.", b"trusted.overlay.", b"system.posix_acl_"],
             Self::Listed { .. } if may_be_layer => &[b"user.overlay.", b"trusted.overlay."],
-            Self::Listed { .. } => return Vec::new(),
+            Self::Listed { .. } | Self::Dated { .. } => return Vec::new(),
         };
         let mut names = dir.attribute_names();
         names.retain(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)));

@@ -1,4 +1,4 @@
-//! What an undo cannot bring back, since a snapshot has no place for it.
+//! What an undo or a checkpoint cannot bring back, since a snapshot has no place for it.
 
 use std::path::PathBuf;
 
@@ -13,20 +13,18 @@ use crate::fs::{self, Cursor};
 use crate::model::{Field, Limits, Placed};
 use crate::sys::{self, Kind, process};
 
-pub(super) const DISCARD: &str = "go on without an undo, with --discard";
-
-/// Something that was removed or replaced, and that the undo cannot bring back.
+/// Something that an undo or a checkpoint cannot bring back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Unsaved {
     /// The entry, relative to the workspace.
     #[serde(serialize_with = "json::path")]
     pub path: PathBuf,
-    /// What the undo lacks. An entry is listed once for each reason.
+    /// What is lacking. An entry is listed once for each reason.
     pub reason: UnsavedReason,
 }
 
-/// Why an undo lacks something.
+/// Why an undo or a checkpoint lacks something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -44,6 +42,8 @@ pub enum UnsavedReason {
     SpecialMode,
     /// It is saved, but without its extended attributes or its ACL.
     Attributes,
+    /// It is saved in a checkpoint, but as a file of its own and not as a hard link.
+    HardLink,
 }
 
 impl Unsaved {
@@ -51,7 +51,7 @@ impl Unsaved {
         Self { path: path.as_ref().to_owned(), reason }
     }
 
-    pub(super) fn warning(&self) -> String {
+    pub(crate) fn warning(&self, saved_in: &str) -> String {
         let what = match self.reason {
             UnsavedReason::SpecialFile => "is a special file",
             UnsavedReason::UpperLayer => "is an overlay's upper layer",
@@ -59,8 +59,9 @@ impl Unsaved {
             UnsavedReason::Owner => "has another owner or group",
             UnsavedReason::SpecialMode => "has a setuid, setgid or sticky bit",
             UnsavedReason::Attributes => "has extended attributes",
+            UnsavedReason::HardLink => "is a hard link",
         };
-        format!("{} {what}, which the undo cannot bring back", text::quote(&self.path))
+        format!("{} {what}, which {saved_in} cannot bring back", text::quote(&self.path))
     }
 }
 
@@ -127,11 +128,11 @@ fn refuse_past_limits(
     let (code, problem) = if found.is_unexplored {
         (Code::PathLimit, format!("holds a path of over {MAX_PATH_BYTES} bytes, too long to save"))
     } else if bytes > max_bytes {
-        (Code::ByteLimit, format!("takes the undo past {max_bytes} bytes"))
+        (Code::ByteLimit, format!("takes what must be saved past {max_bytes} bytes"))
     } else {
         return Ok(());
     };
     let top = plan.topmost().find(|top| step.path.is_within(&top.path)).unwrap_or(step);
     Err(Error::about(code, context.shown(&top.path), problem)
-        .with_hint(format!("move it away, or {DISCARD}")))
+        .with_hint(context.way_out("move it away")))
 }

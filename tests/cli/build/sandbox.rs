@@ -45,12 +45,6 @@ fn every_user_and_command_gets_the_same_sandbox() {
     }
 }
 
-/// A system that is only `sh` and its libraries.
-pub(super) fn make_system(project: &Project) {
-    project.sh("mkdir -p system/{bin,etc,root,tmp}; cp -L /bin/sh system/bin; echo seed > system/root/.profile
-        cp -L --parents $(ldd /bin/sh | grep -o '/[^ ]*') system");
-}
-
 #[test]
 fn a_system_replaces_the_hosts_directories_and_keeps_what_setup_leaves() {
     let Some(project) = Project::new() else { return };

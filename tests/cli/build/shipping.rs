@@ -1,6 +1,5 @@
 //! What a task needs goes wherever the task goes, and stays for as long as it does.
 
-use super::sandbox::make_system;
 use super::*;
 
 fn two_tasks() -> Option<(Project, Vec<String>)> {

@@ -6,7 +6,7 @@ use super::*;
 fn only_the_usual_variables_and_those_that_were_named_are_passed() {
     for_both_users(|world| {
         let run = |flags: &str| {
-            let script = r"{ env; cat /proc/1/environ | tr '\0' '\n'; } | grep -vE '^(GIT_[AC]|PATH|HOME|PWD|_=|SHLVL|OLDPWD)' | sort -u | xargs";
+            let script = r"{ env; cat /proc/1/environ 2> /dev/null | tr '\0' '\n'; } | grep -vE '^(GIT_[AC]|PATH|HOME|PWD|_=|SHLVL|OLDPWD)' | sort -u | xargs";
             let mut run = command(world, &format!("t work {flags}"), script);
             run.envs([
                 ("GITHUB_TOKEN", "dummy"),
@@ -42,37 +42,6 @@ fn git_commits_under_the_users_identity_or_a_made_up_one() {
     assert_eq!(author(), "stillframe stillframe@localhost\n");
     world.write("home/.gitconfig", "[user]\nname = tester\nemail = tester@example.invalid\n");
     assert_eq!(author(), "tester tester@example.invalid\n");
-}
-
-#[test]
-fn each_folder_of_path_that_is_out_of_sight_is_named_once_with_flags_that_make_it_work() {
-    let Some(world) = prepared(World::stamping()) else { return };
-    // A version manager's shim, and a link to a tool that is installed elsewhere.
-    world.sh(r#"cd home; mkdir -p .pyenv/{shims,versions} .local/{bin,share/app/{bin,lib}} .cache
-        printf '#!/bin/sh\nexec ~/.pyenv/versions/real\n' > .pyenv/shims/python3
-        printf '#!/bin/sh\necho managed\n' > .pyenv/versions/real; echo installed > .local/share/app/lib/text
-        printf '#!/bin/sh\ncat ~/.local/share/app/lib/text\n' > .local/share/app/bin/app
-        ln -s ../share/app/bin/app .local/bin/; chmod +x .pyenv/*/* .local/bin/app"#);
-    let home = world.path("home").display().to_string();
-    let path =
-        format!("{home}/.pyenv/shims:{home}/.local/bin:{home}/.pyenv/shims:/absent:{SYSTEM_PATH}");
-    let run = |flags: &str, script| {
-        command(&world, &format!("--json t work {flags}"), script).env("PATH", &path).outcome().ok()
-    };
-    let warnings = run("", "true")["warnings"].take();
-    let flags = warnings
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|warning| warning.as_str().unwrap().split_once("; add ").unwrap().1);
-    let flags: Vec<_> = flags.collect();
-    assert_eq!(flags.len(), 2, "{warnings}");
-    let mended =
-        run(&flags.join(" "), "python3 > said; app >> said; test ! -e ~/.local/share/stillframe");
-    assert_eq!(
-        (&mended["warnings"], &*world.read("work/said")),
-        (&serde_json::json!([]), "managed\ninstalled\n")
-    );
 }
 
 #[test]

@@ -133,3 +133,11 @@ fn a_refusal_by_apparmor_names_the_profile_that_mends_it() {
         .outcome();
     outcome.fails(125, "cannot_confine").saying("AppArmor").saying("bwrap-userns-restrict");
 }
+
+#[test]
+fn bubblewraps_own_file_cannot_be_changed_through_proc() {
+    for_both_users(|world| {
+        // This changes nothing but the ctime, so a failing test does no harm.
+        sh(world, "t work", "! touch -c -r /proc/1/exe /proc/1/exe 2> /dev/null");
+    });
+}

@@ -3,7 +3,7 @@
 use super::*;
 
 /// A task with sources, a link, a closed directory, a made `.git`, and two kinds of mount.
-const TASK: &str = r#"
+pub(super) const TASK: &str = r#"
 umask 022; cd src; git init -q; mkdir -p app/deep lib/deps/{pkg/sub,.cache} data/shut
 echo grammar > p.y; echo parser > p.c; echo 1 | tee app/{a,deep/b} lib/own lib/deps/pkg/{a,sub/b}
 echo rows | tee data/shut/rows > index.db; ln -s p.y link; ln -s pkg/a lib/deps/link

@@ -1,29 +1,11 @@
 //! Signals, locks, the terminal, and the end of every process.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::*;
-
-/// Returns once the command has printed its first line.
-fn started(mut command: Command) -> Child {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut line = String::new();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-    assert_eq!(line.trim_end(), "ready");
-    child
-}
-
-/// Whether every process that had the command's stdout has ended, or does so in time.
-fn all_end(child: &mut Child) -> bool {
-    let pipe = child.stdout.take().unwrap();
-    let mut watched = [rustix::event::PollFd::new(&pipe, rustix::event::PollFlags::HUP)];
-    let patience = rustix::event::Timespec { tv_sec: 20, tv_nsec: 0 };
-    rustix::event::poll(&mut watched, Some(&patience)).unwrap() == 1
-}
 
 #[test]
 fn no_process_outlives_the_command() {

@@ -147,3 +147,34 @@ fn the_library_runs_a_command_with_its_own_streams_and_variables() {
     });
     assert_eq!(error.code(), stillframe::Code::Interrupted);
 }
+
+#[test]
+fn each_folder_of_path_that_is_out_of_sight_is_named_once_with_flags_that_make_it_work() {
+    let Some(world) = prepared(World::stamping()) else { return };
+    // A version manager's shim, and a link to a tool that is installed elsewhere.
+    world.sh(r#"cd home; mkdir -p .pyenv/{shims,versions} .local/{bin,share/app/{bin,lib}} .cache
+        printf '#!/bin/sh\nexec ~/.pyenv/versions/real\n' > .pyenv/shims/python3
+        printf '#!/bin/sh\necho managed\n' > .pyenv/versions/real; echo installed > .local/share/app/lib/text
+        printf '#!/bin/sh\ncat ~/.local/share/app/lib/text\n' > .local/share/app/bin/app
+        ln -s ../share/app/bin/app .local/bin/; chmod +x .pyenv/*/* .local/bin/app"#);
+    let home = world.path("home").display().to_string();
+    let path =
+        format!("{home}/.pyenv/shims:{home}/.local/bin:{home}/.pyenv/shims:/absent:{SYSTEM_PATH}");
+    let run = |flags: &str, script| {
+        command(&world, &format!("--json t work {flags}"), script).env("PATH", &path).outcome().ok()
+    };
+    let warnings = run("", "true")["warnings"].take();
+    let flags = warnings
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|warning| warning.as_str().unwrap().split_once("; add ").unwrap().1);
+    let flags: Vec<_> = flags.collect();
+    assert_eq!(flags.len(), 2, "{warnings}");
+    let mended =
+        run(&flags.join(" "), "python3 > said; app >> said; test ! -e ~/.local/share/stillframe");
+    assert_eq!(
+        (&mended["warnings"], &*world.read("work/said")),
+        (&serde_json::json!([]), "managed\ninstalled\n")
+    );
+}

@@ -18,6 +18,28 @@ macro_rules! args {
 }
 pub(crate) use args;
 
+/// Stands for the binary, and runs each `exec` in a sandbox that `start` has made for it.
+const JOINING: &str = r#"#!/bin/bash
+real=${0%/*}/real; own=() shared=() json=()
+[ "$1" = exec ] || [ "$1 $2" = "--json exec" ] || exec "$real" "$@"
+while [ "$1" != -- ]; do
+    case $1 in
+        exec) ;;
+        --json) json=(--json) ;;
+        --reset) reset=--reset ;;
+        -q) own+=(-q) ;;
+        --timeout | --kill-after | --cwd) own+=("$1" "$2"); shift ;;
+        --store) store=(--store "$2"); shared+=("$1" "$2"); shift ;;
+        *) shared+=("$1") ;;
+    esac
+    shift
+done
+started=$("$real" start -q "${json[@]}" "${shared[@]}" $reset --while $$) || { echo "$started"; exit 125; }
+"$real" exec "${json[@]}" "${shared[@]}" "${own[@]}" --must-join "$@"
+status=$?
+"$real" stop -q "${store[@]}" "${shared[1]}" && exit $status
+"#;
+
 thread_local! {
     /// Otherwise another test's child would hold our files open for writing from
     /// its fork to its exec, and a capture would rightly call them busy.
@@ -32,6 +54,8 @@ pub struct World {
     root: PathBuf,
     /// Set if commands drop to another user.
     user: Option<u32>,
+    /// Whether each `exec` joins a running sandbox.
+    is_joining: bool,
     /// Set if this world is on a volume of its own, with the world that holds its image.
     volume: Option<(Mounted, Box<World>)>,
 }
@@ -72,7 +96,15 @@ impl World {
         for folder in ["home", "src"] {
             fs::create_dir(root.join(folder)).unwrap();
         }
-        Self { root, user: None, volume: None }
+        // The tests of a lone command are compiled a second time, in modules of this name.
+        let is_joining =
+            std::thread::current().name().is_some_and(|test| test.contains("::joined::"));
+        if is_joining {
+            write(&root.join("joining"), JOINING);
+            chmod(&root.join("joining"), 0o755);
+            super::symlink(env!("CARGO_BIN_EXE_stillframe"), &root.join("real"));
+        }
+        Self { root, user: None, is_joining, volume: None }
     }
 
     /// A world whose commands do not run as root, and own all its files when they start.
@@ -89,6 +121,9 @@ impl World {
                 .arg(self.path("stillframe"))
                 .succeeds();
             self.user = Some(NOBODY);
+            if self.is_joining {
+                fs::rename(self.path("stillframe"), self.path("real")).unwrap();
+            }
         }
         self
     }
@@ -118,7 +153,11 @@ impl World {
     }
 
     pub fn binary(&self) -> PathBuf {
-        self.user.map_or(env!("CARGO_BIN_EXE_stillframe").into(), |_| self.path("stillframe"))
+        match self.user {
+            _ if self.is_joining => self.path("joining"),
+            Some(_) => self.path("stillframe"),
+            None => env!("CARGO_BIN_EXE_stillframe").into(),
+        }
     }
 
     /// Any program, run in this world with nothing of the real environment but `PATH`.

@@ -25,7 +25,7 @@ impl<'a> Blobs<'a> {
         control: &'a Control,
     ) -> Self {
         if let Some((snapshot, manifest)) = side.snapshot().zip(side.manifest()) {
-            let contents = Contents::new(snapshot, top, manifest, control);
+            let contents = Contents::new(snapshot, top, manifest, control).under(side.changes());
             return Self::Snapshot { contents, manifest };
         }
         let cursor = Cursor::new(top);

@@ -10,7 +10,7 @@ use self::blobs::Blobs;
 use self::changes::{Change, Changes};
 use super::kept::Kept;
 use super::trees::{Purpose, Trees};
-use super::{Compared, Diff, Side, side};
+use super::{Compared, Diff, Side, select, side};
 use crate::base::{Code, Control, Error, RelPath, Result, text};
 use crate::formats::patch::{MAX_APPLIED_BYTES, PatchWriter};
 use crate::fs::{Existing, Output, output_mode, paths};
@@ -61,7 +61,9 @@ impl Diff {
         if self.selection.tracked {
             drop_unlisted(&mut trees, sides);
         }
-        let Trees { entries: [old, new], algorithm, mut compared, opened: _opened } = trees;
+        // The modes must be put back before the sandbox goes on, and so in this order.
+        let _paused = std::mem::take(&mut trees.paused);
+        let Trees { entries: [old, new], algorithm, mut compared, opened: _opened, .. } = trees;
         let Changes { changes, warnings } = Changes::between(&old, &new);
         let tops = [sides[0].open_files()?, sides[1].open_files()?];
         let [mut old_blobs, mut new_blobs] =
@@ -104,9 +106,12 @@ impl Diff {
             }
         }
         let snapshots = sides.iter().filter_map(|side| side.snapshot()).count();
-        if self.selection.uses_git() && snapshots != 1 {
+        if self.selection.uses_git()
+            && snapshots != 1
+            && select::attempt_beside_task(sides).is_none()
+        {
             let problem = "in a patch, --gitignore and --tracked need a snapshot on one side \
-                           and a directory on the other";
+                           and a directory or a checkpoint on the other";
             return Err(Error::new(Code::Usage, problem).with_hint("use --exclude"));
         }
         Ok(())
@@ -126,7 +131,9 @@ fn shows_private(changes: &[Change], entries: &[Entry]) -> bool {
 /// Leaves out what only the directory has. Its own index would say what the run wants tracked.
 fn drop_unlisted(trees: &mut Trees, sides: [&Side; 2]) {
     let [old, new] = &mut trees.entries;
-    let (listed, found) = if sides[0].snapshot().is_some() { (old, new) } else { (new, old) };
+    let attempt = select::attempt_beside_task(sides).map(|(attempt, _)| attempt);
+    let is_first_listed = attempt.map_or(sides[0].snapshot().is_some(), |attempt| attempt == 1);
+    let (listed, found) = if is_first_listed { (old, new) } else { (new, old) };
     let mut dropped: Vec<RelPath> = Vec::new();
     found.to_mut().retain(|entry| {
         let is_listed = Entry::find(listed, &entry.path).is_some();

@@ -38,7 +38,7 @@ impl Surveyor<'_, '_> {
     }
 
     pub(super) fn differing_fields(&mut self, wanted: &Node, seen: &Seen) -> Result<Vec<Field>> {
-        let standard = self.context.goal.standard;
+        let standard = self.context.goal.standard_at(seen.path);
         Ok(match (wanted, seen.kind()) {
             (Node::Symlink { link }, Kind::Symlink) if self.read_link(seen)? != *link => {
                 vec![Field::Target]

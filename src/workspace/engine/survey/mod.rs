@@ -200,7 +200,7 @@ impl<'a> Surveyor<'a, '_> {
         }
         if is_rejected {
             self.add_missing(below.clone());
-        } else if !goal.standard.accepts_times(&stat) {
+        } else if !goal.standard_at(path).accepts_times(&stat) {
             self.plan.mistimed.push(path.clone());
         }
         !is_rejected

@@ -90,6 +90,7 @@ ACTIONS = [
     lambda _: git("update-index", "--assume-unchanged", "p.y"),
     lambda _: git("switch", "-c", "mine"),
     lambda _: git("clean", "-xfd"),
+    lambda _: git("add", "-A"),
 ]
 
 for _ in range(rng.randint(1, 25)):
