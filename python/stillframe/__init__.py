@@ -16,6 +16,7 @@ from stillframe._errors import (
 )
 from stillframe._exec import Executed, run
 from stillframe._exec import exec as exec
+from stillframe._fleet import grade_all
 from stillframe._grading import BuiltTask, BuiltTasks, build, grade
 from stillframe._keys import key, trust_add, trust_list, trust_remove
 from stillframe._results import (
@@ -45,6 +46,7 @@ from stillframe._results import (
     Tagged,
     Unsaved,
 )
+from stillframe._sandboxes import Checkpoint, Started, checkpoint, list_sandboxes, start, stop
 from stillframe._shipping import export, pack, unpack
 from stillframe._snapshot import Snapshot, materialize, remove, restore, verify
 from stillframe._store import delete_tags, gc, list_snapshots, tag, temporary_store
@@ -57,6 +59,7 @@ __all__ = [
     "BuiltTask",
     "BuiltTasks",
     "CapturedTasks",
+    "Checkpoint",
     "Collected",
     "Delta",
     "Difference",
@@ -83,6 +86,7 @@ __all__ = [
     "Signer",
     "Signers",
     "Snapshot",
+    "Started",
     "StillframeError",
     "Stored",
     "SystemFailure",
@@ -95,13 +99,16 @@ __all__ = [
     "capture",
     "capture_task",
     "capture_tasks",
+    "checkpoint",
     "delete_tags",
     "diff",
     "export",
     "find_binary",
     "gc",
     "grade",
+    "grade_all",
     "key",
+    "list_sandboxes",
     "list_snapshots",
     "ls",
     "materialize",
@@ -113,6 +120,8 @@ __all__ = [
     "restore",
     "run",
     "scan",
+    "start",
+    "stop",
     "tag",
     "temporary_store",
     "trust_add",

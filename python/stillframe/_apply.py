@@ -49,6 +49,17 @@ def bytes_of(patch: Patch | PathArg) -> bytes:
         raise InvalidInput("not_found", message) from cause
 
 
+def graded_bytes_of(patch: Patch | PathArg) -> bytes:
+    if isinstance(patch, str) and patch.endswith((".patch", ".diff")) and os.path.isfile(patch):
+        hint = "pass a file as a pathlib.Path"
+        raise InvalidInput("usage", f"{patch!r} is a file's name, and not a patch", hint=hint)
+    try:
+        return bytes_of(patch)
+    except UnicodeEncodeError:
+        # Text from JSON can hold half a surrogate pair, which must give a verdict too.
+        return str(patch).encode(errors="replace")
+
+
 def failure_of(applied: Executed) -> StillframeError:
     said = applied.output[-_OUTPUT_SHOWN:].decode(errors="replace").strip()
     if applied.status in _DOES_NOT_APPLY:

@@ -33,10 +33,12 @@ def ask(
     stdin: bytes | None = None,
     shares_terminal: bool = False,
     on_stderr: Callable[[bytes], object] | None = None,
+    on_stdout: Callable[[bytes], object] | None = None,
 ) -> Steps[Json]:
     """Runs the command to its end, and gives its JSON, which may report a failure.
 
-    `env` is only for a command that `stillframe` runs. `stillframe` itself keeps ours.
+    `env` is only for a command that `stillframe` runs. `stillframe` itself keeps ours. Unless there
+    is `on_stdout`, that command's stdout goes to `on_stderr` too.
     """
     for argument in arguments:
         if "\0" in argument:
@@ -45,20 +47,30 @@ def ask(
     words = [os.fspath(find_binary()), "--json", "--quiet", command]
     with ExitStack() as stack:
         try:
-            passed = [] if env is None else [_file_of(_encoded(env), stack)]
+            passed = {} if env is None else {"environment": _file_of(_encoded(env), stack)}
+            readers = {}
+            if on_stdout is not None:
+                ours, passed["stdout"] = os.pipe()
+                stack.callback(os.close, ours)
+                stack.callback(os.close, passed["stdout"])
+                readers[ours] = on_stdout
             no_input = None if shares_terminal else subprocess.DEVNULL
             child = subprocess.Popen(
-                [*words, *(f"--environment=/proc/self/fd/{file}" for file in passed), *rest],
+                [
+                    *words,
+                    *(f"--{flag}=/proc/self/fd/{file}" for flag, file in passed.items()),
+                    *rest,
+                ],
                 stdin=no_input if stdin is None else _file_of(stdin, stack),
                 stdout=subprocess.PIPE,
                 stderr=None if shares_terminal else subprocess.PIPE,
-                pass_fds=passed,
+                pass_fds=tuple(passed.values()),
             )
         except OSError as cause:
             raise SystemFailure("io", f"cannot run {words[0]!r}: {cause.strerror}") from cause
         stack.enter_context(child)
         stack.callback(child.kill)
-        process = Process(child, on_stderr or said.extend, guest_depth)
+        process = Process(child, on_stderr or said.extend, guest_depth, readers)
         yield from process.follow()
     if child.returncode < 0:
         raise SystemFailure("interrupted", f"stillframe was ended by signal {-child.returncode}")

@@ -28,16 +28,20 @@ _EXEC_DEPTH = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Executed:
-    """A command that ran in a workspace. None of its processes is left."""
+    """A command that ran in a workspace. Unless it `joined`, none of its processes is left."""
 
     status: int
     """Its exit code, or 128 plus the signal that killed it. After a timeout, 124."""
     timed_out: bool
     """Whether its time ran out. A command can also exit 124 by itself."""
     output: bytes = field(repr=False)
-    """The last `max_output` bytes of its stdout and stderr, which share one pipe."""
+    """The last `max_output` bytes of its stdout and stderr together."""
     omitted: int
     """How many bytes it wrote before those."""
+    stdout: bytes | None = field(default=None, repr=False)
+    """With `separate_stderr`, the last `max_output` bytes of its stdout alone."""
+    stderr: bytes | None = field(default=None, repr=False)
+    """Likewise for its stderr."""
     snapshot: Snapshot = field(repr=False)
     hidden_id: str | None = None
     """The id of the tag's twin, if the snapshot was named by a tag that has one."""
@@ -46,6 +50,8 @@ class Executed:
     """Where the command saw `dir`."""
     restored: bool
     """Whether the workspace was restored first."""
+    joined: bool = False
+    """Whether it joined a running sandbox."""
     mount_mode: Literal["read_only", "overlay", "copy"]
     warnings: tuple[str, ...]
 
@@ -73,7 +79,8 @@ def exec(
       matches them by globs. `env` replaces those few, but for `HOME` and `PWD` if it lacks them.
     - `input` is its stdin, which is otherwise empty.
     - The result keeps the last `max_output` bytes (1 MiB) that it writes. `log`, a binary file,
-      gets them all as they come.
+      gets them all as they come. With `separate_stderr` the result also has the two streams
+      apart, and their order in `output` is only that in which they were read.
     """
     return (yield from execute(snapshot, dir, command, options))
 
@@ -83,31 +90,35 @@ def execute(
     dir: PathArg,
     command: Sequence[PathArg],
     options: Mapping[str, Any],
-    before_grading: bool = False,
+    **hidden_flags: bool,
 ) -> Steps[Executed]:
-    """As `exec`. With `before_grading`, a workspace that has the hidden files is refused."""
+    """As `exec`, with the flags that only this package uses."""
     own = {name: value for name, value in options.items() if name not in _NOT_FLAGS}
     passed = options.get("pass_env")
-    words = flags(trusting(snapshot, own), ExecOptions, env=passed, before_grading=before_grading)
+    words = flags(trusting(snapshot, own), ExecOptions, env=passed, **hidden_flags)
     tail = _Tail(options.get("max_output"), options.get("log"))
+    names = ("stdout", "stderr") if options.get("separate_stderr") else ()
+    apart = {name: _Tail(options.get("max_output"), tail) for name in names}
     given = options.get("input")
     result = yield from ask(
         ["exec", snapshot_word(snapshot), path_word(dir), *words, *_program(command)],
         guest_depth=_EXEC_DEPTH,
         env=options.get("env"),
         stdin=given.encode() if isinstance(given, str) else given,
-        on_stderr=tail.add,
+        on_stderr=apart.get("stderr", tail).write,
+        on_stdout=apart["stdout"].write if apart else None,
     )
     return decode(
         Executed,
         checked(result),
         output=bytes(tail.kept),
         omitted=tail.omitted,
+        **{name: bytes(stream.kept) for name, stream in apart.items()},
         snapshot=decode(Snapshot, result, warnings=()),
     )
 
 
-_NOT_FLAGS = {"env", "pass_env", "input", "log", "max_output"}
+_NOT_FLAGS = {"env", "pass_env", "input", "log", "max_output", "separate_stderr"}
 
 
 @blocking
@@ -154,7 +165,7 @@ class _Tail:
         self.kept = bytearray()
         self.omitted = 0
 
-    def add(self, chunk: bytes) -> None:
+    def write(self, chunk: bytes) -> None:
         if self._log is not None:
             self._log.write(chunk)
         self.kept += chunk

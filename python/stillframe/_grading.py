@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from stillframe._apply import bytes_of
+from stillframe._apply import graded_bytes_of
 from stillframe._command import ask, checked
 from stillframe._errors import InvalidInput
 from stillframe._options import BuildOptions, GradeOptions, PathArg
@@ -71,7 +70,7 @@ def grade(
     hidden: PathArg | None = None,
     **options: Unpack[GradeOptions],
 ) -> Steps[Graded]:
-    """Tells whether the workspace `dir`, or else `patch`, resolves a built task.
+    """Tells whether the workspace or checkpoint `dir`, or else `patch`, resolves a built task.
 
     `patch` is a `Patch`, its bytes or text, or the `Path` of its file. The twin is `hidden`, or
     else `snapshot.hidden`, or else that of the tag. This raises only if nothing was graded.
@@ -92,11 +91,4 @@ def _patch_words(patch: Patch | PathArg | None) -> tuple[list[str], bytes | None
         return [], None
     if not isinstance(source, str | bytes):
         return [f"--patch={path_word(source)}"], None
-    if isinstance(source, str) and source.endswith((".patch", ".diff")) and os.path.isfile(source):
-        hint = "pass a file as a pathlib.Path"
-        raise InvalidInput("usage", f"{source!r} is a file's name, and not a patch", hint=hint)
-    try:
-        return ["--patch=-"], bytes_of(source)
-    except UnicodeEncodeError:
-        # Text from JSON can hold half a surrogate pair, which must give a verdict too.
-        return ["--patch=-"], str(source).encode(errors="replace")
+    return ["--patch=-"], graded_bytes_of(source)

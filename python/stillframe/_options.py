@@ -139,6 +139,7 @@ class UnpackOptions(Trust, Limits, total=False):
 class Access(TypedDict, total=False):
     no_network: bool
     network: bool
+    allow_port: int | Iterable[int] | None
     allow_read: PathArgs | None
     allow_write: PathArgs | None
     env: Mapping[str, str] | None
@@ -148,19 +149,35 @@ class Access(TypedDict, total=False):
 class Running(TypedDict, total=False):
     timeout: Duration | None
     kill_after: Duration | None
-    cwd: PathArg | None
     input: bytes | str | None
     log: Log | None
     max_output: int | None
 
 
-class WorkspaceOptions(Trust, Access, total=False):
+class Placing(TypedDict, total=False):
+    cwd: PathArg | None
+    separate_stderr: bool
+
+
+class SandboxOptions(Trust, Access, total=False):
     writable_mounts: bool
     copy_mounts: bool
     workdir: PathArg | None
 
 
-class StepOptions(Access, Running, total=False):
+class StartOptions(SandboxOptions, total=False):
+    reset: bool
+
+
+class CheckpointOptions(Common, total=False):
+    tag: str | Iterable[str] | None
+
+
+class WorkspaceOptions(SandboxOptions, Placing, total=False):
+    pass
+
+
+class StepOptions(Access, Placing, Running, total=False):
     pass
 
 

@@ -5,7 +5,7 @@ import math
 import os
 import signal
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from time import monotonic
 
 from stillframe._steps import Steps, Wait
@@ -29,6 +29,7 @@ class Process:
         child: "subprocess.Popen[bytes]",
         on_stderr: Callable[[bytes], object],
         guest_depth: int | None,
+        other_pipes: Mapping[int, Callable[[bytes], object]],
     ) -> None:
         assert child.stdout is not None
         self.stdout = bytearray()
@@ -36,7 +37,8 @@ class Process:
         self._guest_depth = guest_depth
         self._result_pipe = child.stdout.fileno()
         self._readers: dict[int, Callable[[bytes], object]] = {
-            self._result_pipe: self.stdout.extend
+            self._result_pipe: self.stdout.extend,
+            **other_pipes,
         }
         if child.stderr is not None:
             self._readers[child.stderr.fileno()] = on_stderr
@@ -63,7 +65,8 @@ class Process:
                 yield from self._wait(_KILL_AGAIN)
 
     def _kill(self) -> None:
-        if self._guest_depth is None or not os.access("/proc/thread-self/children", os.R_OK):
+        # An `exec` that has joined a sandbox has no child. Its death ends the command there.
+        if self._guest_depth is None or not _children(self._child.pid):
             self._child.kill()
             return
         # Spare `stillframe` itself: it reaps the rest, so its exit proves that all are gone.

@@ -103,11 +103,17 @@ class Mount:
 
 @dataclass(frozen=True, kw_only=True)
 class Unsaved:
-    """An entry that an undo cannot bring back."""
+    """An entry that an undo or a checkpoint cannot bring back."""
 
     path: Path
     reason: Literal[
-        "special_file", "upper_layer", "unreadable_link", "owner", "special_mode", "attributes"
+        "special_file",
+        "upper_layer",
+        "unreadable_link",
+        "owner",
+        "special_mode",
+        "attributes",
+        "hard_link",
     ]
 
 
@@ -304,6 +310,8 @@ class Stored(Totals):
     """The root that it was last captured from, if that is known."""
     undo: bool = False
     """Whether a restore stored it, to put back what was in `source`."""
+    base: str | None = None
+    """For a checkpoint, the id of its task."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,7 +54,7 @@ def _texts(name: str, value: Any) -> list[str]:
         return [text_of(pattern) for pattern in each(value)]
     if name in _PATH_LISTS:
         return [path_word(path) for path in each(value)]
-    if name == "pause" and not isinstance(value, int | str):
+    if name in ("pause", "allow_port") and not isinstance(value, int | str):
         return [str(pid) for pid in value]
     if name in _PATHS:
         return [path_word(value)]

@@ -1,4 +1,4 @@
-"""Every function of `stillframe`, and its `Workspace`, to be awaited under asyncio.
+"""The functions of `stillframe`, and its `Workspace`, to be awaited under asyncio.
 
 The event loop watches each command's pipes, so no thread is started. A call that is cancelled
 ends its processes, and raises `CancelledError` only when they are gone, however often it is
@@ -75,6 +75,7 @@ build = _awaitable(stillframe.build)
 capture = _awaitable(stillframe.capture)
 capture_task = _awaitable(stillframe.capture_task)
 capture_tasks = _awaitable(stillframe.capture_tasks)
+checkpoint = _awaitable(stillframe.checkpoint)
 delete_tags = _awaitable(stillframe.delete_tags)
 diff = _awaitable(stillframe.diff)
 exec = _awaitable(stillframe.exec)
@@ -82,6 +83,7 @@ export = _awaitable(stillframe.export)
 gc = _awaitable(stillframe.gc)
 grade = _awaitable(stillframe.grade)
 key = _awaitable(stillframe.key)
+list_sandboxes = _awaitable(stillframe.list_sandboxes)
 list_snapshots = _awaitable(stillframe.list_snapshots)
 ls = _awaitable(stillframe.ls)
 materialize = _awaitable(stillframe.materialize)
@@ -93,6 +95,8 @@ remove = _awaitable(stillframe.remove)
 restore = _awaitable(stillframe.restore)
 run = _awaitable(stillframe.run)
 scan = _awaitable(stillframe.scan)
+start = _awaitable(stillframe.start)
+stop = _awaitable(stillframe.stop)
 tag = _awaitable(stillframe.tag)
 trust_add = _awaitable(stillframe.trust_add)
 trust_list = _awaitable(stillframe.trust_list)
@@ -119,11 +123,15 @@ class Workspace(WorkspaceBase):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._close()
+        await _finish(self._close())
 
     reset = _awaitable(stillframe.Workspace.reset)
     reset_to = _awaitable(stillframe.Workspace.reset_to)
     run = _awaitable(stillframe.Workspace.run)
+    read_file = _awaitable(stillframe.Workspace.read_file)
+    write_file = _awaitable(stillframe.Workspace.write_file)
+    checkpoint = _awaitable(stillframe.Workspace.checkpoint)
+    rollback = _awaitable(stillframe.Workspace.rollback)
     patch = _awaitable(stillframe.Workspace.patch)
     deliver_hidden = _awaitable(stillframe.Workspace.deliver_hidden)
     grade = _awaitable(stillframe.Workspace.grade)

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -115,6 +116,19 @@ def recipe(tasks, commit, fix):
 def built(bubblewrap, recipe):
     Path("tasks.json").write_text(json.dumps(recipe))
     return stillframe.build("tasks.json", tag="suite/{task}")["t1"]
+
+
+@pytest.fixture
+def offline(bubblewrap):
+    """Runs Python with only a loopback device, so that no framework can call out."""
+
+    def run(*arguments):
+        words = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+        done = subprocess.run([*words, sys.executable, *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
 
 
 @pytest.hookimpl(wrapper=True)

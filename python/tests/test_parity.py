@@ -16,14 +16,16 @@ from stillframe import _errors, _options, aio
 FUNCTIONS = {
     "capture": ["capture", "capture_task", "capture_tasks"],
     "diff": ["diff", "patch"],
-    "list": ["list_snapshots"],
+    "list": ["list_snapshots", "list_sandboxes"],
     "quiesce": ["quiesce", "quiesce_tasks"],
     "rm": ["remove"],
     "tag": ["tag", "delete_tags"],
     "completions": [],  # For a shell.
     "man": [],  # For a terminal.
 }
-KEYWORDS = {"output": "out", "mount": "mounts", "from": "from_snapshot"}
+KEYWORDS = {"output": "out", "mount": "mounts", "from": "from_snapshot", "while": "while_pid"}
+
+NO_FLAG = {"env", "pass_env", "input", "log", "max_output", "separate_stderr"}
 
 # Nothing is printed, so nothing needs a form.
 ABOUT_PRINTING = {"json", "quiet", "color", "help"}
@@ -72,7 +74,7 @@ def test_keywords_are_the_flags_of_the_command():
         excused = {flag for flag in flags if (words[0], flag) in UNUSED | ITS_OWN_FUNCTION}
         wanted = {KEYWORDS.get(flag, flag) for flag in flags - ABOUT_PRINTING - excused}
         missing[name] = wanted - named - options
-        unknown[name] = options - flags - {"env", "pass_env", "input", "log", "max_output"}
+        unknown[name] = options - flags - NO_FLAG
     assert {name: flags for name, flags in missing.items() if flags} == {}
     assert {name: flags for name, flags in unknown.items() if flags} == {}
 
@@ -82,7 +84,7 @@ def test_every_function_and_step_can_be_awaited():
         found = inspect.getmembers(owner, inspect.isfunction)
         return {name for name, _ in found if not name.startswith("_")}
 
-    for name in functions(stillframe) - {"find_binary", "temporary_store"}:
+    for name in functions(stillframe) - {"find_binary", "grade_all", "temporary_store"}:
         function = getattr(aio, name)
         assert inspect.iscoroutinefunction(function)
         assert function.__wrapped__ is getattr(stillframe, name)

@@ -31,6 +31,7 @@ from . import (
     power,
     rest,
     restore,
+    sandboxes,
     volumes,
 )
 from .findings import Findings
@@ -55,6 +56,7 @@ SECTIONS: dict[str, Callable[[Rig], Findings]] = {
     "inject": inject.run,
     "materialize": materialize.run,
     "restore": restore.run,
+    "sandboxes": sandboxes.run,
     "power": power.run,
     "converge": converge.run,
 }

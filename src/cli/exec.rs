@@ -1,11 +1,12 @@
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
 use std::time::Duration;
 
-use stillframe::{Code, Error, Exec, Executed, Result};
+use stillframe::{Code, Error, Exec, Executed, Result, escape};
 
 use super::console::Text;
 use super::context::Context;
@@ -57,6 +58,9 @@ pub struct Args {
     /// Refuse a workspace in which no sandbox is running
     #[arg(long, hide = true)]
     must_join: bool,
+    /// Send the command's stdout to this file or pipe
+    #[arg(long, value_name = "FILE", hide = true)]
+    stdout: Option<PathBuf>,
     /// The program and its arguments; no shell reads them
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -105,7 +109,11 @@ impl Args {
         job = self.cwd.iter().fold(job, Exec::cwd);
         job = self.timeout.into_iter().fold(job, Exec::timeout);
         job = self.kill_after.into_iter().fold(job, Exec::kill_after);
-        if context.console.json {
+        if let Some(path) = &self.stdout {
+            let failure =
+                |cause| Error::new(Code::Io, format!("cannot open {}: {cause}", escape(path)));
+            job = job.stdout(File::create(path).map_err(failure)?);
+        } else if context.console.json {
             let stderr = io::stderr().as_fd().try_clone_to_owned();
             let failure = |cause| Error::new(Code::Io, format!("cannot pass on stderr: {cause}"));
             job = job.stdout(stderr.map_err(failure)?);

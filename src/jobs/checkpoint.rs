@@ -98,7 +98,7 @@ impl Checkpoint {
         let (manifest, unsaved) = workspace.save_checkpoint(
             task.template(),
             &draft.tree(),
-            previous.as_ref().map(|it| &it.manifest),
+            previous.as_ref().map(OpenSnapshot::template),
         )?;
         // The commands go on while the copy is signed and synced.
         paused.map_or(Ok(()), |paused| paused.check(control))?;
@@ -113,7 +113,7 @@ impl Checkpoint {
             Some(previous) => store.insert_from(draft, new, &previous.snapshot)?,
             None => store.insert(draft, new)?,
         };
-        workspace.note_checkpoint(stored.id);
+        workspace.note_checkpoint(Some(stored.id));
         let mut warnings: Vec<_> =
             unsaved.iter().take(text::SCREENFUL).map(|it| it.warning("a rollback")).collect();
         for tag in &self.tags {

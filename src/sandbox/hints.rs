@@ -52,7 +52,8 @@ pub(crate) fn not_run(program: &Program, view: &View, host: &Host) -> Error {
     let visible: Vec<_> =
         candidates.iter().filter_map(|path| view.on_host(&sight.resolve(path))).collect();
     let Some(file) = visible.iter().find(|file| is_executable(file)) else {
-        return match visible.is_empty() {
+        let is_made_up = candidates.iter().any(|path| view.has(&sight.resolve(path)));
+        return match visible.is_empty() && !is_made_up {
             true => missing("was not found in the sandbox", &candidates),
             false => unusable("is not an executable file"),
         };

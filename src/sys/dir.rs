@@ -345,6 +345,6 @@ impl Dir {
 
     /// A path to this very directory, for calls that take no descriptor.
     pub(super) fn magic_link(&self) -> String {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+        format!("/proc/thread-self/fd/{}", self.0.as_raw_fd())
     }
 }

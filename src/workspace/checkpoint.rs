@@ -52,7 +52,7 @@ impl<'a> Workspace<'a> {
         &self,
         task: Template,
         tree: &Tree,
-        previous: Option<&Manifest>,
+        previous: Option<Template>,
     ) -> Result<(Manifest, Vec<Unsaved>)> {
         let time = NewTime { is_unused: false, ..self.checkout_time(task) };
         let standard = Standard::Dated { time: time.time };
@@ -72,9 +72,8 @@ impl<'a> Workspace<'a> {
     }
 
     /// This goes to the cache, since a running sandbox holds the lock on the record.
-    pub(crate) fn note_checkpoint(&self, id: Id) {
-        self.store.inspect(|store| {
-            store.remember(("checkpoint", &self.dir.path), id.to_string().as_bytes())
-        });
+    pub(crate) fn note_checkpoint(&self, id: Option<Id>) {
+        let text = id.map(|id| id.to_string()).unwrap_or_default();
+        self.store.inspect(|store| store.remember(("checkpoint", &self.dir.path), text.as_bytes()));
     }
 }

@@ -157,14 +157,17 @@ impl<'a> Workspace<'a> {
         let mut goal =
             Goal::new(template.manifest, Scope::Everything, mounts, standard, checkout_time);
         checkpoint.inspect(|checkpoint| goal.lay_over(*checkpoint, template.manifest));
-        self.discard_for(template, &goal)?;
+        let filled = self.discard_for(template, &goal);
+        // One that has turned out to be damaged must not pass its files on to the next.
+        checkpoint
+            .inspect(|checkpoint| self.note_checkpoint(filled.is_ok().then_some(checkpoint.id)));
+        filled?;
 
         self.record.snapshot = held;
         self.record.hidden_files = HiddenFiles::Withheld;
         self.record.workdir = (workdir != self.dir.path).then(|| json::OwnedPath(workdir.into()));
         self.note_filled(template, mounts, checkout_time.time);
         self.record.twin = state.and_then(|state| state.twin).or(self.record.twin);
-        checkpoint.inspect(|checkpoint| self.note_checkpoint(checkpoint.id));
         self.save()
     }
 

@@ -1,7 +1,9 @@
 //! The server's side of one joined command: starting it, timing it, and ending it.
 //!
-//! What a command has started outlives it only if it ends by itself, with its client still there.
+//! What a command has started outlives it only if it ends by itself: not after a timeout, not by
+//! a signal that we passed on, and with its client still there.
 
+use std::collections::HashSet;
 use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io;
@@ -109,8 +111,14 @@ impl Server<'_> {
             keepers.insert(job.keeper());
             job
         };
-        let watched = watch(&mut job, program.timeout, link);
+        let mut passed_on = HashSet::new();
+        let watched = watch(&mut job, program.timeout, link, &mut passed_on);
         let ended = match watched {
+            Ok(Watched::Ended(JoinedEnd::Exited(status)))
+                if passed_on.contains(&(i32::from(status) - 128)) =>
+            {
+                self.kill(&job)
+            }
             Ok(Watched::Ended(_)) => Ok(()),
             Ok(Watched::TimedOut) => self.terminate(&job, program.kill_after, link),
             Ok(Watched::ClientGone) | Err(_) => self.kill(&job),
@@ -163,7 +171,12 @@ impl Server<'_> {
     }
 }
 
-fn watch(job: &mut JoinedJob, timeout: Option<Duration>, link: &Link) -> io::Result<Watched> {
+fn watch(
+    job: &mut JoinedJob,
+    timeout: Option<Duration>,
+    link: &Link,
+    passed_on: &mut HashSet<i32>,
+) -> io::Result<Watched> {
     let start = Instant::now();
     loop {
         let left = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
@@ -171,7 +184,8 @@ fn watch(job: &mut JoinedJob, timeout: Option<Duration>, link: &Link) -> io::Res
             Some(0) => return job.end().map(Watched::Ended),
             Some(_) => match link.receive() {
                 Ok((Request::Signal { number, is_for_group }, _)) => {
-                    job.signal(number, is_for_group)
+                    passed_on.insert(number);
+                    job.signal(number, is_for_group);
                 }
                 _ => return Ok(Watched::ClientGone),
             },

@@ -16,8 +16,9 @@ use crate::fs::{self, Cursor, Input, Reader, Tree};
 use crate::git::index_file::MAX_INDEX_BYTES;
 use crate::live::{KnownFiles, Learned, Learner, Lookup};
 use crate::model::{AttemptState, Entry, FileNode, Limits, Manifest, Node, Part, Placed, Role};
+use crate::snapshot::Template;
 use crate::store::KnownCache;
-use crate::sys::{Kind, OsError};
+use crate::sys::{Identity, Kind, OsError};
 use crate::workspace::mount_point::is_opaque;
 
 type Change<'a> = (&'a Step<'a>, &'a Found);
@@ -28,7 +29,7 @@ impl RestoreContext<'_> {
     pub(crate) fn save_checkpoint(
         &self,
         tree: &Tree,
-        previous: Option<&Manifest>,
+        previous: Option<Template>,
     ) -> Result<(Manifest, Vec<Unsaved>)> {
         let base = self.template.manifest;
         let cache =
@@ -100,12 +101,16 @@ impl RestoreContext<'_> {
     fn spare_copies<'c>(
         &self,
         changes: &[Change<'c>],
-        previous: Option<&Manifest>,
+        previous: Option<Template>,
         known: &KnownFiles,
         entries: &mut Vec<Entry>,
         learned: &mut Vec<Learned>,
     ) -> Result<Vec<Change<'c>>> {
+        let stored =
+            previous.and_then(|previous| Some((previous.manifest, previous.snapshot.tree().ok()?)));
+        let Some((previous, stored)) = &stored else { return Ok(changes.to_vec()) };
         let start = || Sparer {
+            stored: Cursor::new(stored),
             cursor: Cursor::new(&self.dir.dir),
             known: known.lookup(),
             learner: Learner::new(self.control),
@@ -115,7 +120,7 @@ impl RestoreContext<'_> {
         };
         let workers =
             pool::each(self.control.threads(), changes, start, |worker, &(step, found)| {
-                let saved = previous.and_then(|previous| previous.entry(&step.path));
+                let saved = previous.entry(&step.path);
                 match saved.and_then(|saved| Some((saved, saved.file()?))) {
                     Some((saved, file)) if worker.is_unchanged(&step.path, found, file)? => {
                         worker.spared.push(saved.clone())
@@ -272,6 +277,8 @@ impl RestoreContext<'_> {
 /// One thread's state.
 struct Sparer<'a, 'c> {
     cursor: Cursor<'a>,
+    /// In the previous checkpoint's tree.
+    stored: Cursor<'a>,
     known: Lookup<'a>,
     learner: Learner<'a>,
     reader: Reader<'a>,
@@ -282,9 +289,12 @@ struct Sparer<'a, 'c> {
 impl Sparer<'_, '_> {
     fn is_unchanged(&mut self, path: &RelPath, found: &Found, saved: &FileNode) -> Result<bool> {
         let seen = found.stat.identity;
-        if seen.kind() != Kind::File
-            || (seen.permissions(), seen.size, Some(seen.mtime))
-                != (saved.mode, saved.size, saved.mtime)
+        let is_alike = |found: Identity| {
+            (found.kind(), found.size, Some(found.mtime)) == (Kind::File, saved.size, saved.mtime)
+        };
+        if !(is_alike(seen)
+            && seen.permissions() == saved.mode
+            && self.stored.stat(path).is_ok_and(|it| is_alike(it.identity)))
         {
             return Ok(false);
         } else if let Some(known) = self.known.file(path, &seen) {

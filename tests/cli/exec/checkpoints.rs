@@ -97,7 +97,8 @@ fn a_file_that_an_earlier_checkpoint_holds_is_shared_and_not_read_again() {
     sh(&world, "t work", "seq 10000 > large");
     let folders = [1, 2, 3].map(|step| {
         sh(&world, "t work", &format!("echo {step} > code.txt"));
-        world.sh("strace -f -o trace -e trace=openat $STILLFRAME checkpoint work --tag c");
+        world
+            .sh("strace -f -o trace -e trace=openat $STILLFRAME checkpoint work --tag c --no-sync");
         world.run("verify c").ok()["path"].as_str().unwrap().to_owned()
     });
     assert!(!world.read("trace").contains("\"large\""));
@@ -241,13 +242,15 @@ fn damage_or_a_strangers_checkpoint_reaches_no_command() {
         .env("XDG_CONFIG_HOME", world.path("other"))
         .outcome();
     stranger.fails(125, "unknown_signer");
-    tamper(&std::path::Path::new(folder_of(&saved)).join("tree/new"), |path| write(path, "evil\n"));
-    assert_eq!(
-        json(&world, "c fork", "true").fails(125, "differs").differences(),
-        ["modified new content"]
-    );
-    // The damaged file is not passed on to the next checkpoint either.
+    let stored = std::path::Path::new(folder_of(&saved)).join("tree/new");
+    tamper(&stored, |path| write(path, "longer than it was\n"));
     sh(&world, "t work", "touch more");
-    checkpoint(&world, "work --tag d");
-    assert_eq!(sh(&world, "d fork", "cat new"), "mine\n");
+    let saved = checkpoint(&world, "work --tag c");
+    assert_eq!(sh(&world, "c fork", "cat new"), "mine\n");
+
+    // This damage keeps the size and the time, so only a rollback finds it.
+    let stored = std::path::Path::new(folder_of(&saved)).join("tree/new");
+    tamper(&stored, |path| write(path, "evil\n"));
+    let refused = json(&world, "c other", "true").fails(125, "differs");
+    assert_eq!(refused.differences(), ["modified new content"]);
 }

@@ -20,14 +20,16 @@ fn no_process_outlives_the_command() {
 #[test]
 fn no_process_outlives_our_sigkill_and_the_workspace_is_locked_until_then() {
     for_both_users(|world| {
+        // An overlay keeps a lock to itself, so this file is outside the workspace.
+        world.write("held", "");
         for kill in [kill_process, kill_process_group] {
             let script =
-                "exec 3> held; flock 3; trap '' TERM HUP; setsid sleep 60 & echo ready; wait";
-            let mut run = command(world, "t work --writable-mounts", script);
+                "exec 3> ../held; flock 3; trap '' TERM HUP; setsid sleep 60 & echo ready; wait";
+            let mut run = command(world, "t work --writable-mounts --allow-write held", script);
             run.process_group(0);
             let mut child = started(run);
             kill(Pid::from_child(&child), Signal::KILL).unwrap();
-            world.sh("flock -w 20 work flock -n work/held true");
+            world.sh("flock -w 20 work flock -n held true");
             assert!(all_end(&mut child));
             child.wait().unwrap();
         }

@@ -29,7 +29,8 @@ fn with_sandbox(flags: &str, test: impl Fn(&World)) {
     });
 }
 
-/// Leaves a process that has a lock on `work/held` for as long as it lives.
+/// Leaves a process that has a lock on `work/held` for as long as it lives. An overlay would
+/// keep that lock to itself.
 const HOLD: &str = "exec 3> held; flock 3; setsid sleep 600 &";
 
 fn is_held(world: &World) -> bool {
@@ -54,11 +55,8 @@ fn pid_of(started: &Value) -> Pid {
 #[test]
 fn temporary_files_the_home_and_processes_last_until_stop() {
     for_both_users(|world| {
-        let started = start(world, "t work --writable-mounts");
-        assert_eq!(
-            (&started["restored"], &started["mount_mode"]),
-            (&true.into(), &"overlay".into())
-        );
+        let started = start(world, "t work --copy-mounts");
+        assert_eq!((&started["restored"], &started["mount_mode"]), (&true.into(), &"copy".into()));
         sh(
             world,
             "t work",
@@ -79,7 +77,7 @@ fn temporary_files_the_home_and_processes_last_until_stop() {
         world.assert_no_staging();
         assert_eq!(world.run("stop work").ok()["was_running"], false);
         assert_eq!(world.run("stop absent").ok()["was_running"], false);
-        assert_eq!(start(world, "t work --writable-mounts")["restored"], false);
+        assert_eq!(start(world, "t work --copy-mounts")["restored"], false);
         sh(
             world,
             "t work",
@@ -91,7 +89,7 @@ fn temporary_files_the_home_and_processes_last_until_stop() {
 
 #[test]
 fn nothing_else_can_have_the_workspace_or_remove_its_snapshot() {
-    with_sandbox("--writable-mounts", |world| {
+    with_sandbox("--copy-mounts", |world| {
         sh(world, "t work", &format!("touch /tmp/kept; {HOLD}"));
         json(world, "t work --reset", "true").fails(125, "in_use").saying("stillframe stop");
         start_outcome(world, "t work").fails(3, "in_use").saying("stillframe stop");
@@ -135,7 +133,7 @@ fn a_death_is_reported_once_whichever_process_was_killed() {
     for_both_users(|world| {
         // These are the server, the keeper, bubblewrap and the sandbox's first process.
         for generation in 0..4 {
-            let mut pid = pid_of(&start(world, "t work --reset --writable-mounts"));
+            let mut pid = pid_of(&start(world, "t work --reset --copy-mounts"));
             sh(world, "t work", HOLD);
             for _ in 0..generation {
                 let children =
@@ -145,10 +143,10 @@ fn a_death_is_reported_once_whichever_process_was_killed() {
             kill_process(pid, Signal::KILL).unwrap();
             world.sh("flock -w 20 work flock -n work/held true");
             assert!(running_in(world).is_empty());
-            json(world, "t work --writable-mounts", "touch ran")
+            json(world, "t work --copy-mounts", "touch ran")
                 .fails(125, "sandbox_ended")
                 .saying("has died");
-            sh(world, "t work --writable-mounts", "test ! -e ran");
+            sh(world, "t work --copy-mounts", "test ! -e ran");
         }
         kill_process(pid_of(&start(world, "t work")), Signal::KILL).unwrap();
         start(world, "t work --reset");
@@ -218,13 +216,12 @@ fn the_library_holds_a_sandbox_up_in_a_thread() {
     let control = &Control::new();
     let (ready, is_ready) = std::sync::mpsc::channel();
     std::thread::scope(|scope| {
+        let tell = move |_: &_| {
+            ready.send(()).unwrap();
+            Ok(())
+        };
         let start = Start::new().store(store.clone()).trust(trust);
-        scope.spawn(|| {
-            start
-                .serve(task, work, control, move |_| Ok(ready.send(()).unwrap()))
-                .map(drop)
-                .unwrap()
-        });
+        scope.spawn(|| start.serve(task, work, control, tell).map(drop).unwrap());
         is_ready.recv().unwrap();
         let job = |script: &str| Exec::new("/bin/sh").args(["-c", script]).store(store.clone());
         let statuses = ["touch /tmp/a", "test -e /tmp/a"]

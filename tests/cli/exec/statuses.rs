@@ -61,6 +61,7 @@ fn a_command_that_cannot_start_is_126_or_127() {
     let Some(world) = prepared(World::stamping()) else { return };
     direct(&world, "-- absent").fails(127, "command_not_found");
     direct(&world, "-- ./code.txt").fails(126, "command_not_executable");
+    direct(&world, "-- /etc/passwd").fails(126, "command_not_executable");
     direct(&world, "-- ./lib").fails(126, "command_not_executable");
 }
 

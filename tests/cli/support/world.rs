@@ -174,11 +174,12 @@ impl World {
                 .env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
         }
         if let Some(user) = self.user {
-            Command::new("chown")
+            // A sandbox that is ending may remove files meanwhile, so this can fail.
+            let _ = Command::new("chown")
                 .arg("-hR")
                 .arg(format!("{user}:{user}"))
                 .arg(&self.root)
-                .succeeds();
+                .output();
             command.uid(user).gid(user);
         }
         command

@@ -58,13 +58,14 @@ fn a_sandbox_that_resumes_itself_is_busy_and_the_hint_names_stop() {
     let Some(project) = Project::new() else { return };
     project.built(serde_json::json!({}));
     start(&project, "t work");
-    // A timer sends SIGCONT every 100 µs.
+    // Timers send SIGCONT all the time. A SIGSTOP ends only those whose signal is pending.
     let restless = "
 import ctypes, signal, time
-libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
-assert libc.timer_create(1, (ctypes.c_int * 16)(0, 0, signal.SIGCONT), ctypes.byref(timer)) == 0
 signal.signal(signal.SIGCONT, lambda *_: None)
-assert libc.timer_settime(timer, 0, (ctypes.c_long * 4)(0, 100000, 0, 100000), None) == 0
+libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
+for number in range(1, 51):
+    assert libc.timer_create(1, (ctypes.c_int * 16)(0, 0, signal.SIGCONT), ctypes.byref(timer)) == 0
+    assert libc.timer_settime(timer, 0, (ctypes.c_long * 4)(0, 10**7, 0, number * 200000), None) == 0
 print('ready', flush=True)
 time.sleep(600)";
     let mut child = started(python(&project, restless));

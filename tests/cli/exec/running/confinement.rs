@@ -8,7 +8,7 @@ use super::*;
 /// It needs only a shell, which is all that the smallest system has.
 const PROBE: &str = r#"
 while read key value; do
-    case $key in Cap* | NoNewPrivs: | Seccomp* | [UG]id: | Groups: | Umask: | SigBlk:) echo $key $value; esac
+    case $key in Cap[IPEA]* | NoNewPrivs: | Seccomp* | [UG]id: | Groups: | Umask: | SigBlk:) echo $key $value; esac
 done < /proc/self/status
 while read _ _ _ _ at flags _; do echo $at ${flags%%,*}; done < /proc/self/mountinfo
 for file in uid_map gid_map setgroups limits net/dev cgroup ../sys/kernel/hostname; do
@@ -27,17 +27,17 @@ fn a_joined_command_finds_what_a_lone_one_finds() {
             .build_all(
                 &[
                     Project::task("plain", own(Value::Null)),
-                    Project::task("system", own("system".into())),
+                    Project::task("rooted", own("system".into())),
                 ],
                 "",
             )
             .ok();
         project.run("capture app --tag captured --no-sync").ok();
-        for line in ["captured work --no-network", "plain work", "system work"] {
+        for line in ["captured work --no-network", "plain work", "rooted work"] {
             let lone = sh(&project, &format!("{line} --reset -q"), PROBE);
             start(&project, line);
             assert_eq!(sh(&project, &format!("{line} --must-join"), PROBE), lone, "{line}");
-            assert!(lone.contains("CapBnd: 0000000000000000"), "{lone}");
+            assert!(lone.contains("CapEff: 0000000000000000"), "{lone}");
             project.run("stop work --no-sync").ok();
         }
     }

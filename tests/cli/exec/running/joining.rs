@@ -147,7 +147,8 @@ fn signals_reach_the_command_and_our_death_ends_all_that_it_started() {
             let trapping = "trap 'exit 7' TERM INT HUP USR1 WINCH; sleep 60 & echo ready; wait";
             assert_eq!(end(trapping, signal).code(), Some(7));
         }
-        assert_eq!(end("echo ready; exec sleep 60", Signal::TERM).signal(), Some(15));
+        assert_eq!(end(&format!("{HOLD} echo ready; wait"), Signal::TERM).signal(), Some(15));
+        assert!(!is_held(world));
         end(&format!("{HOLD} echo ready; wait"), Signal::KILL);
         world.sh("flock -w 20 work/held true");
         sh(world, "t work --must-join", "true");
@@ -158,15 +159,13 @@ fn signals_reach_the_command_and_our_death_ends_all_that_it_started() {
 fn orphans_are_reaped_whichever_shell_is_the_first_process() {
     let Some(world) = prepared(World::stamping()) else { return };
     for shell in ["dash", "bash", "busybox"].into_iter().filter(|shell| has(shell)) {
-        let script = format!(
-            "$STILLFRAME start -q t work --while $$
+        let script = "$STILLFRAME start -q t work --while $$
              $STILLFRAME exec t work -- sh -ec 'for n in $(seq 1 64); do kill -$n 1 2> /dev/null || :; done'
              for round in 1 2 3; do
                  pid=$($STILLFRAME exec t work -- sh -c 'sleep 600 & echo $!')
                  $STILLFRAME exec t work --timeout 20s -- sh -c \"kill $pid; while test -e /proc/$pid; do :; done\"
              done
-             $STILLFRAME stop -q work"
-        );
+             $STILLFRAME stop -q work";
         // The shell takes the place of `sh` only for the first process.
         let swap = format!(
             r#"[ "$4" != /bin/sh ] || set -- "${{@:1:3}}" /usr/bin/env bash -c 'exec -a sh {shell} "$@"' - "${{@:5}}""#
@@ -174,7 +173,7 @@ fn orphans_are_reaped_whichever_shell_is_the_first_process() {
         world
             .command("bash")
             .env("PATH", wrapped_bubblewrap(&world, &swap))
-            .args(["-ec", &script])
+            .args(["-ec", script])
             .succeeds();
     }
 }
