@@ -140,7 +140,7 @@ class Scene:
             landed = kill([job.pid if victim in jobs else owner.pid])
         outcome = finish(job)
         if outcome.status is None:
-            self.tally.fault(f"{name} hung")
+            self.tally.fault(f"{job.args!r} hung")
         self.tally.counts.update(runs=int(landed), alive=int(landed and self.goes_on()))
         if self.random.random() < 0.5 and owner.poll() is None and victim != "the --while process":
             self.expect(self.run(*start), "start --reset, straight after the kill")

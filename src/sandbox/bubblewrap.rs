@@ -17,7 +17,7 @@ use serde::Deserialize;
 use super::arguments::Options;
 use super::hints::{self, is_executable};
 use super::ports::PortRelay;
-use super::supervise::{Supervised, await_readable, supervise};
+use super::supervise::{Supervised, await_input, supervise};
 use super::{Host, Mount, Program, RESET_HINT, View, environment};
 use crate::base::{Code, Context, Control, Error, Result, text};
 use crate::sys::procfs::{self, Pid};
@@ -190,10 +190,15 @@ impl Bubblewrap {
         let (info, writer) = io::pipe().cannot("run", &self.path)?;
         options.add_descriptor("--info-fd", writer);
         let job = self.spawn(options, program, launch.locked)?;
-        await_readable(&info, launch.control)?;
         // This reads to the end, since bubblewrap fails if it cannot write all that it has to say.
-        let info = serde_json::from_reader::<_, Info>(io::BufReader::new(info));
-        Ok((job, info.ok().map(|info| info.first)))
+        let mut json = Vec::new();
+        let mut piece = [0; 512];
+        while await_input(&info, &job, launch.control)?
+            && let Ok(count @ 1..) = (&info).read(&mut piece)
+        {
+            json.extend(&piece[..count]);
+        }
+        Ok((job, serde_json::from_slice::<Info>(&json).ok().map(|info| info.first)))
     }
 
     fn spawn(&self, options: Options, program: &Program, locked: &Dir) -> Result<Job> {

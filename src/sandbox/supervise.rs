@@ -4,7 +4,7 @@
 //! and the command. Bubblewrap passes on no signal, and would die of any.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,8 @@ use super::Program;
 use crate::base::{Code, Control, Error, Result};
 use crate::sys::procfs::{self, Pid};
 use crate::sys::signal::{self, Relay, SIGCONT, SIGSTOP, SIGTERM, SIGWINCH};
-use crate::sys::{Job, JobEvent, wait};
+use crate::sys::wait::{self, Ready};
+use crate::sys::{Job, JobEvent};
 
 pub(super) const POLL: Duration = Duration::from_millis(20);
 
@@ -71,13 +72,23 @@ pub(super) fn supervise(
     }
 }
 
-/// Waits until a read of `source` would return, but not through a cancellation.
-pub(super) fn await_readable(source: impl AsFd, control: &Control) -> Result<()> {
+/// Waits until a read of one of `sources` would return, but not through a cancellation.
+/// Returns the position of the first such.
+pub(super) fn await_readable(sources: &[BorrowedFd], control: &Control) -> Result<usize> {
     let failure = |cause| Error::new(Code::Io, format!("cannot wait for the sandbox: {cause}"));
-    while !wait::is_readable(&source, POLL).map_err(failure)? {
-        control.check()?;
+    let awaited: Vec<_> = sources.iter().copied().map(Ready::ToRead).collect();
+    loop {
+        match wait::first(&awaited, Some(POLL)).map_err(failure)? {
+            Some(first) => return Ok(first),
+            None => control.check()?,
+        }
     }
-    Ok(())
+}
+
+/// Returns false if bubblewrap ends first. If it was killed early, its child waits for it for
+/// ever, and so `input` would never end.
+pub(super) fn await_input(input: impl AsFd, bubblewrap: &Job, control: &Control) -> Result<bool> {
+    Ok(await_readable(&[input.as_fd(), bubblewrap.as_fd()], control)? == 0)
 }
 
 impl Processes {

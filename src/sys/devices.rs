@@ -80,7 +80,7 @@ impl DeviceGuard {
 }
 
 /// A standard stream that is `/dev/null` would still lead to the writable mount.
-pub(super) fn reopen_null_streams() -> io::Result<()> {
+fn reopen_null_streams() -> io::Result<()> {
     let Ok(null) = fs::open(NULL, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()) else {
         return Ok(());
     };

@@ -23,7 +23,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::keeper::{self, Cleanup};
 use super::procfs::{self, Pid};
-use super::{Job, JobEvent, Namespaces, checked, devices, seccomp, signal, socket};
+use super::{Job, JobEvent, Namespaces, checked, seccomp, signal, socket};
 
 /// The keeper's socket, once all other descriptors are closed.
 const SOCKET: RawFd = 3;
@@ -69,7 +69,6 @@ impl JoinedJob {
         let prepare = move || {
             let mark = namespaces.enter()?;
             socket::send(&theirs, &[0], &[mark.as_fd()])?;
-            devices::reopen_null_streams()?;
             drop_privileges()?;
             seccomp.as_deref().map_or(Ok(()), seccomp::install)?;
             rustix::process::umask(Mode::from_raw_mode(umask));

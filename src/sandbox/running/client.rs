@@ -46,7 +46,7 @@ impl Client {
                 Knock::Died => return Ok(Found::Died),
                 Knock::Answered(stream) => Link(stream),
             };
-            await_readable(&link, control)?;
+            await_readable(&[link.as_fd()], control)?;
             match link.receive::<Answer<Greeting>>() {
                 Ok((greeting, _)) => {
                     return Ok(Found::Running(Self {
@@ -158,7 +158,7 @@ impl Client {
     pub(crate) fn stop(self, control: &Control) -> Result<()> {
         // If this fails, it is ending already.
         let _ = self.link.send(&Request::Stop, &[]);
-        await_readable(&self.link, control)
+        await_readable(&[self.link.as_fd()], control).map(drop)
     }
 
     fn send(&self, request: &Request, passed: &[BorrowedFd]) -> Result<()> {
@@ -193,8 +193,8 @@ impl Paused {
         let Self(client) = self;
         let sent = client.send(request, &[]);
         let answer = sent
-            .and_then(|()| await_readable(&client.link, control))
-            .and_then(|()| client.receive());
+            .and_then(|()| await_readable(&[client.link.as_fd()], control))
+            .and_then(|_| client.receive());
         answer.map_err(|error| match error.code() {
             Code::Interrupted => error,
             _ => Error::about(

@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -43,6 +44,8 @@ impl Server<'_> {
             kill_after: command.kill_after,
             ..Program::new(command.name.0.clone().into())
         };
+        let streams = streams.into_iter().map(|stream| self.without_our_null(stream.into()));
+        let streams = streams.collect::<io::Result<Vec<_>>>().unwrap_or_default();
         let streams = streams.try_into().map_err(|_| {
             Error::new(Code::Io, "the sandbox has too many commands at once")
                 .with_hint("raise `ulimit -n`")
@@ -57,9 +60,16 @@ impl Server<'_> {
         }
     }
 
+    fn without_our_null(&self, stream: File) -> io::Result<OwnedFd> {
+        let found = stream.metadata()?;
+        let is_null =
+            found.file_type().is_char_device() && found.rdev() == self.null.metadata()?.rdev();
+        Ok(if is_null { self.null.try_clone()? } else { stream }.into())
+    }
+
     /// So that `start` fails, and not the first command, where nothing can join.
     pub(super) fn try_joining(&self) -> Result<()> {
-        let null = || File::open("/dev/null").map(OwnedFd::from).cannot("open", "/dev/null");
+        let null = || self.null.try_clone().map(OwnedFd::from).cannot("open", "/dev/null");
         let spawn = Spawn {
             words: Vec::new(),
             variables: Vec::new(),

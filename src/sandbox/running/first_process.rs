@@ -11,7 +11,7 @@ use std::os::unix::net::UnixStream;
 use crate::base::{Code, Context, Error, Result, text};
 use crate::sandbox::arguments::Options;
 use crate::sandbox::bubblewrap::{cannot_confine, contents};
-use crate::sandbox::supervise::await_readable;
+use crate::sandbox::supervise::await_input;
 use crate::sandbox::{Bubblewrap, Launch, Program};
 use crate::sys::procfs::Pid;
 use crate::sys::wait::{ProcessHandle, Ready};
@@ -53,8 +53,9 @@ impl FirstProcess {
         let (job, pid) = bubblewrap.spawn_and_find(options, &program, launch)?;
         drop(program);
         let handle = pid.map(ProcessHandle::open);
-        await_readable(&input, launch.control)?;
-        let (Some(pid), Some(handle), Ok(())) = (pid, handle, input.read_exact(&mut [0])) else {
+        let is_ready =
+            await_input(&input, &job, launch.control)? && input.read_exact(&mut [0]).is_ok();
+        let (Some(pid), Some(handle), true) = (pid, handle, is_ready) else {
             let said = contents(&complaints).cannot("run", path)?;
             return Err(match said.trim() {
                 "" => Error::new(Code::Io, "bubblewrap was killed"),

@@ -1,6 +1,7 @@
 //! Holds a sandbox up, and answers each client in a thread of its own.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
@@ -26,6 +27,9 @@ const IDLE_POLL: Duration = Duration::from_secs(1);
 pub(crate) struct Server<'a> {
     pub(super) launch: Launch<'a>,
     pub(super) namespaces: Arc<Namespaces>,
+    /// The sandbox's `/dev/null`, opened before any command could replace it. Root could change
+    /// the machine's own through a stream that led there.
+    pub(super) null: File,
     /// The parents of the joined commands. A pause holds this lock from its start to its end,
     /// so nothing joins the sandbox meanwhile, and no timeout resumes a process.
     keepers: Mutex<HashSet<Pid>>,
@@ -50,6 +54,11 @@ impl<'a> Server<'a> {
         let server = Self {
             launch,
             namespaces: Arc::new(Namespaces::of(first.pid).map_err(cannot_join)?),
+            null: File::options()
+                .read(true)
+                .write(true)
+                .open(format!("/proc/{}/root/dev/null", first.pid))
+                .map_err(cannot_join)?,
             keepers: Mutex::default(),
             stoppers: Mutex::default(),
             _ports: ports.map(|ports| PortRelay::start(first.pid, ports)).transpose()?,

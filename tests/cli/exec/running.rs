@@ -196,6 +196,15 @@ fn start_fails_as_exec_would_and_leaves_nothing() {
         assert!(running_in(&world).is_empty());
         world.assert_no_staging();
     }
+    // Bubblewrap's child outlives it, if it is killed at the right moment.
+    let killed = "! grep -qze --as-pid-1 /proc/$$/fd/$2 || { sleep 600 <&0 & kill -9 $$; }";
+    let mut start = world.stillframe(["--json", "start", "t", "work"]);
+    start
+        .env("PATH", wrapped_bubblewrap(&world, killed))
+        .outcome()
+        .fails(5, "io")
+        .saying("was killed");
+
     let no_overlay =
         "! grep -qze --overlay /proc/$$/fd/$2 || { echo 'bwrap: no such device' >&2; exit 1; }";
     let mut start = world.stillframe(["--json", "start", "t", "work", "--writable-mounts"]);
