@@ -45,6 +45,7 @@ ATTEMPT = Suite(
             'stillframe diff -q base . --patch --store "$WORK/store" > "$OUT.patch"',
             f"{UNDOES_THE_CHANGES}; {IS_CLEAN}",
         ),
+        in_worktree("floor stat, twice", "floor stat . && floor stat .", ""),
         in_worktree(
             "git add, diff",
             'git add -A && git diff --cached --binary > "$OUT.patch"',

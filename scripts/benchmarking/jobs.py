@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from .attempts import ATTEMPT, EXEC, VERIFY_STORED
+from .sandboxes import IDLE, WHOLE_ATTEMPT
 from .suite import Job, Suite
 from .tasks import BUILD_SUITE, GRADE
 
@@ -40,6 +41,13 @@ OVERLAY = """
     mount -t overlay overlay "$MOUNT" -o "lowerdir=$SRC,upperdir=upper,workdir=work"
 """
 
+# The image is sparse, and the copies share their blocks.
+XFS = """
+    truncate -s 12G "$WORK/image"; mkfs.xfs -q -m reflink=1 "$WORK/image"
+    mount -o loop "$WORK/image" "$MOUNT"; cp -a "$SRC" "$MOUNT/source"
+"""
+CP_REFLINK = Job("cp -a --reflink", 'cp -a --reflink "$SRC" "$OUT"')
+
 # The tag v1 is the workload, and each later one changes three files.
 REPOSITORY = """
     git init -q --bare --initial-branch main "$WORK/repository"
@@ -65,6 +73,10 @@ GROWTH_OF_FILES = """
     all=$(size $(sed 's|$|/tree|' "$OUT.paths")) one=$(size "$(head -1 "$OUT.paths")/tree")
     awk "BEGIN { print $all / $one }"
 """
+REFS_DISK = "disk of a further commit ÷ of the first, each with its .git"
+GROWTH_OF_STORE = """
+    awk "BEGIN { print $(du -sk "$OUT" | cut -f1) / $(cat "$OUT.before") - 1 }"
+"""
 REFS_FIGURE = "bytes of the files of twenty refs ÷ of one"
 
 # The programs themselves are read back in, so that only the tree is cold.
@@ -76,6 +88,8 @@ DROP_CACHES = """
 
 SUITES = {
     "attempt": ATTEMPT,
+    "whole-attempt": WHOLE_ATTEMPT,
+    "idle": IDLE,
     "exec": EXEC,
     "build": BUILD_SUITE,
     "grade": GRADE,
@@ -187,6 +201,17 @@ SUITES = {
                     'stillframe capture -q "$OUT" --include-git --no-sync -o "$OUT.snapshot"',
                 ),
             ),
+            Job("--ref, first commit", f'{CHECK_OUT} v1 --store "$OUT"'),
+            Job(
+                "--ref, further commit",
+                f'{CHECK_OUT} v2 --store "$OUT" > "$OUT.path"',
+                before=f"""
+                    {CHECK_OUT} v1 --store "$OUT" > /dev/null
+                    du -sk "$OUT" | cut -f1 > "$OUT.before"
+                """,
+                check=VERIFY_STORED,
+                figures=((REFS_DISK, GROWTH_OF_STORE),),
+            ),
             Job(
                 "twenty refs into the store",
                 f'for n in $(seq 20); do {CHECK_OUT} "v$n" --git none --store "$OUT"; done'
@@ -205,6 +230,14 @@ SUITES = {
         (CAPTURE, FLOOR_COPY),
         mount='mount -t tmpfs -o size=2g tmpfs "$MOUNT"; cp -a "$SRC/." "$MOUNT"',
         suffix=" on tmpfs",
+        round_share=0.6,
+    ),
+    "reflinks": Suite(
+        REAL,
+        (CAPTURE, capture("capture, BLAKE3", "--no-sync --hash blake3"), CP_REFLINK),
+        mount=XFS,
+        source="source",
+        suffix=" on XFS",
         round_share=0.6,
     ),
     "overlay": Suite(

@@ -5,7 +5,8 @@ from statistics import median
 from typing import NamedTuple
 
 from .attempts import NEW_DISK
-from .jobs import ALL, REAL, REFS_FIGURE
+from .jobs import ALL, REAL, REFS_DISK, REFS_FIGURE
+from .sandboxes import CHECKPOINT_DISK, IDLE_MEMORY
 from .tasks import COMMANDS, COPIES, INSTALLS
 from .timing import Results
 
@@ -24,6 +25,7 @@ def rows(workloads: Iterable[str], suffix: str) -> tuple[str, ...]:
 
 
 LINUX = ("linux",)
+CHECKED_OUT = ("linux, checked out",)
 MANY = ("node_modules", "linux", "one-directory")
 BY_FLOOR = ", beside the floor"
 MOUNTED = (*rows(REAL, " on tmpfs"), *rows(REAL, " on overlayfs"))
@@ -32,7 +34,11 @@ STAT_BOUND = "3 floor stat + 50 ms"
 TARGETS = [
     Target("restore --discard", "git reset, clean", LINUX, 0.6),
     Target("restore --discard", "rsync --delete", LINUX, 0.3),
-    Target("diff --patch", "git add, diff", LINUX, 1),
+    Target("diff --patch", "floor stat, twice", LINUX, 1.1),
+    Target("exec --reset -- git status", "git reset, clean, status", CHECKED_OUT, 0.7),
+    Target("checkpoint", "git add, write-tree", CHECKED_OUT, 1),
+    Target("rollback", "git reset, clean", CHECKED_OUT, 0.7),
+    Target("100 joined commands", "100 bare bwraps", CHECKED_OUT, 1.5),
     Target("exec --reset", "cp -a", ("project",), 0.1),
     Target("grade", "cp -a", ("project, graded",), 0.25),
     Target("grade of a workspace", "cp -a", ("project, graded",), 0.25),
@@ -55,9 +61,19 @@ TARGETS = [
     Target("quiesce", "floor rest", MANY, 1.2),
     Target("store, unchanged", STAT_BOUND, (*LINUX, *MOUNTED), 1),
     Target("--ref, --git head", "git clone --depth 1, capture", LINUX, 1.25),
+    Target("--ref, further commit", "--ref, first commit", LINUX, 0.25),
 ]
 
-FIGURES = {NEW_DISK: 1024, REFS_FIGURE: 1.01, INSTALLS: 1, COPIES: 1, COMMANDS: 0}
+FIGURES = {
+    NEW_DISK: 1024,
+    REFS_FIGURE: 1.01,
+    INSTALLS: 1,
+    COPIES: 1,
+    COMMANDS: 0,
+    CHECKPOINT_DISK: 1024,
+    IDLE_MEMORY: 5,
+    REFS_DISK: 0.1,
+}
 
 
 def table(header: list[str], body: Iterable[Iterable[str]]) -> str:

@@ -24,6 +24,7 @@ class Suite:
     workloads: tuple[str, ...]
     jobs: tuple[Job, ...]
     setup: str = ""
+    teardown: str = ""
     # Brings what the set-up made into the cache, before each round.
     warm: str = ""
     # Slow peers get fewer rounds, and very short jobs more.
@@ -32,4 +33,6 @@ class Suite:
     needs_root: str = ""
     # Where the source lies, if not on the disk: how to mount it at $MOUNT.
     mount: str = ""
+    # If set, the source is this folder of the mount, and the outputs go beside it.
+    source: str = ""
     suffix: str = ""

@@ -17,6 +17,7 @@ DEBIAN_PEERS = {
     "cc": "gcc",
     "git": "git",
     "jq": "jq",
+    "mkfs.xfs": "xfsprogs",
     "mtree": "mtree-netbsd",
     "npm": "npm",
     "ostree": "ostree",

@@ -56,7 +56,8 @@ class Bench:
         try:
             if suite.mount:
                 self.shell(suite.mount, SRC=source, WORK=work, MOUNT=mount)
-                source = mount
+                source = mount / suite.source
+            outputs = mount if suite.source else self.outputs
             self.shell(suite.setup, SRC=source, WORK=work)
             for turn in range(max(1, round(self.rounds * suite.round_share))):
                 # A machine may reclaim idle pages even when it has memory to spare.
@@ -64,15 +65,16 @@ class Bench:
                 first = turn % len(suite.jobs)
                 for job in suite.jobs[first:] + suite.jobs[:first]:
                     if turn == 0 or not job.once:
-                        self.measure(job, row, size, source, work)
+                        out = Path(tempfile.mkdtemp(dir=outputs)) / "out"
+                        self.measure(job, row, size, {"SRC": source, "WORK": work, "OUT": out})
+            self.shell(suite.teardown, WORK=work)
         finally:
             if mount.is_mount():
                 self.shell('umount "$MOUNT"', MOUNT=mount)
 
-    def measure(self, job: Job, row: str, size: int, source: Path, work: Path) -> None:
-        out = Path(tempfile.mkdtemp(dir=self.outputs)) / "out"
-        paths = {"SRC": source, "WORK": work, "OUT": out}
-        self.shell(f'{job.before}\nsync -f "$WORK"', (), **paths)
+    def measure(self, job: Job, row: str, size: int, paths: dict[str, Path]) -> None:
+        out = paths["OUT"]
+        self.shell(f'{job.before}\nsync -f "$SRC" "$WORK"', (), **paths)
         if job.writes:
             touch_memory(size)
         total = 0.0

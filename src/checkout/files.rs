@@ -59,7 +59,7 @@ pub(super) fn write(
     budget: &mut Budget,
 ) -> Result<Vec<Entry>> {
     let fetch_rules = FetchRules::read(view, rows)?;
-    let ByOrigin { links: mut entries, plain, mut converted, lfs } =
+    let ByOrigin { links: mut entries, mut plain, mut converted, lfs } =
         classify(view, selected, &fetch_rules)?;
     let files = plain.iter().chain(&converted).map(|file| &file.target);
     for target in files.chain(lfs.iter().map(|(target, _)| target)) {
@@ -70,10 +70,13 @@ pub(super) fn write(
     let copies = converted.iter().zip(temporary);
     tasks.extend(copies.map(|(file, from)| WriteFiles::CopyConverted(&file.target, from)));
     let threads = view.control.threads();
+    let mut reused = Output::new(to);
+    plain.retain(|file| !reused.reuse(&file.target, file.target.recipe(file.row.object.as_bytes())));
+    entries.append(&mut reused.entries);
     let batch = plain.len().div_ceil(threads * BATCHES_PER_THREAD).max(MIN_FILES_PER_PROCESS);
     tasks.extend(plain.chunks(batch).map(WriteFiles::Stream));
 
-    let start = || Output::new(to.tree, to.algorithm);
+    let start = || Output::new(to);
     let outputs = pool::run(threads, tasks, start, |output, task, _| perform(view, task, output))?;
     entries.extend(outputs.into_iter().flat_map(|output| output.entries));
     Ok(entries)
@@ -91,7 +94,10 @@ fn perform(view: &View, task: WriteFiles, output: &mut Output) -> Result<()> {
         WriteFiles::CopyConverted(target, from) => output.copy_temporary(target, &from),
         WriteFiles::Empty(target) => output.write(target, |_| Ok(())),
         WriteFiles::CopyLfs(target, pointer, from) => {
-            if output.copy_with_sha256(target, &from)? == Some(pointer.hash) {
+            // The bare hash cannot be taken for a blob's id, which is text.
+            if output.reuse(target, target.recipe(&pointer.hash.0))
+                || output.copy_with_sha256(target, &from)? == Some(pointer.hash)
+            {
                 return Ok(());
             }
             let problem = format!("has damaged Git LFS content in {}", text::quote(&from));

@@ -4,7 +4,7 @@
 use super::budget::Budget;
 use super::listing::CommitEntry;
 use super::output::{self, Output, Target};
-use super::packs::Tips;
+use super::packs::{PackFile, Tips};
 use super::view::{self, View};
 use crate::base::{Name, RelPath, Result};
 use crate::git::DOT_GIT;
@@ -21,12 +21,12 @@ const LFS_FILTER: &str = "\
 \tsmudge = git-lfs smudge -- %f
 ";
 
-/// `packs` names files in the view. Gives the entries in manifest order.
+/// Gives the entries in manifest order.
 pub(super) fn write(
     view: &View,
     rows: &[CommitEntry],
     tips: &Tips,
-    packs: &[String],
+    packs: &[PackFile],
     mut output: Output,
     budget: &mut Budget,
 ) -> Result<Vec<Entry>> {
@@ -57,12 +57,19 @@ pub(super) fn write(
         output.write(&admit(name, text.len() as u64)?, |take| take(0, text))?;
     }
 
-    // Git filled this index from the commit alone, so it holds no stat data.
-    let index = ("index".to_owned(), view.path.join(".git/index"));
-    let packs = packs.iter().map(|name| (format!("objects/pack/{name}"), view.path.join(name)));
-    for (name, from) in packs.chain([index]) {
-        output.copy_temporary(&admit(&name, output::size_of(&from)?)?, &from)?;
+    for PackFile { name, recipe } in packs {
+        let from = view.path.join(name);
+        let path = format!("objects/pack/{name}");
+        let earlier = output.made.earlier(recipe).filter(|file| file.path == inside(&path));
+        let size = earlier.map_or_else(|| output::size_of(&from), |file| Ok(file.size))?;
+        let target = admit(&path, size)?;
+        if !output.reuse(&target, *recipe) {
+            output.copy_temporary(&target, &from)?;
+        }
     }
+    // Git filled this index from the commit alone, so it holds no stat data.
+    let index = view.path.join(".git/index");
+    output.copy_temporary(&admit("index", output::size_of(&index)?)?, &index)?;
     output.entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     Ok(output.entries)
 }

@@ -27,7 +27,7 @@ use std::path::{Path, PathBuf};
 use self::budget::Budget;
 use self::listing::CommitEntry;
 use self::output::Output;
-use self::packs::Tips;
+use self::packs::{PackFile, Tips};
 use self::scope::Scope;
 use self::view::View;
 use self::withheld::ObjectSearch;
@@ -41,6 +41,7 @@ use crate::git::tree::Mode;
 use crate::git::{DOT_GIT, GitDir};
 use crate::live::{Asset, Revision, Source};
 use crate::model::{Algorithm, Entry, Git, Manifest, Part, Placed, Role, Totals};
+use crate::store::MadeFiles;
 
 const OTHER_HEAD: &str = "the worktree's HEAD is not the ref, so the live roots may hold \
     build outputs or packages of another commit; make them in a worktree that is at the ref";
@@ -63,6 +64,7 @@ pub(crate) struct NewTree<'a> {
     /// Takes the temporary files.
     pub(crate) output_dir: &'a OutputDir,
     pub(crate) algorithm: Algorithm,
+    pub(crate) made: &'a MadeFiles,
     /// The private keys, which it must not hold.
     pub(crate) keys: Vec<PathBuf>,
     pub(crate) hidden_content: HiddenContent,
@@ -180,7 +182,7 @@ impl<'a> CommitPlan<'a> {
                 self.keep_sparse(&view, &remaining, &parts)?;
             }
             let packs = self.pack(&view, &tips, &remaining, &scope, to)?;
-            let output = Output::new(to.tree, to.algorithm);
+            let output = Output::new(to);
             let entries = git_dir::write(&view, &rows, &tips, &packs, output, &mut budget)?;
             parts.push(Part::new(DOT_GIT.into(), Role::Git, entries));
         }
@@ -243,14 +245,14 @@ impl<'a> CommitPlan<'a> {
         rows: &[&CommitEntry],
         scope: &Scope,
         to: &NewTree,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<PackFile>> {
         if self.git_dir == GitDir::History && !tips.shallow.is_empty() {
             self.warn(Some("the history in .git ends early, since the source is shallow".into()));
         }
         let mut search = ObjectSearch::new(view, self.source, &scope.hidden, to)?;
-        let lists = packs::list(view, tips, rows.len(), &mut search)?;
+        let lists = packs::list(view, tips, rows, &mut search)?;
         search.finish(view, &rows.iter().map(|row| &row.object).collect())?;
-        packs::write(view, lists, self.git_dir)
+        packs::write(view, lists, self.git_dir, to.made)
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use super::NewTree;
 use crate::base::{Code, Context, Error, RelPath, Result, Timestamp};
 use crate::fs::{Input, Reader, Tree, Writer, paths};
 use crate::model::{Algorithm, Entry, FileNode, Hash, Node};
+use crate::store::{MadeFiles, Recipe};
 use crate::sys::Dir;
 
 /// Takes a piece of a file and its offset.
@@ -16,6 +18,7 @@ pub(super) struct Output<'a> {
     writer: Writer<'a>,
     reader: Reader<'a>,
     algorithm: Algorithm,
+    pub(super) made: &'a MadeFiles,
     pub(super) entries: Vec<Entry>,
 }
 
@@ -26,10 +29,26 @@ pub(super) struct Target {
     pub(super) size: u64,
 }
 
+impl Target {
+    /// The recipe of this file, if `content` names its bytes.
+    pub(super) fn recipe(&self, content: &[u8]) -> Recipe {
+        Recipe::of(&[content, self.path.as_bytes(), &self.mode.to_le_bytes(), &self.size.to_le_bytes()])
+    }
+}
+
 impl<'a> Output<'a> {
-    pub(super) fn new(tree: &'a Tree<'a>, algorithm: Algorithm) -> Self {
+    pub(super) fn new(to: &NewTree<'a>) -> Self {
+        let NewTree { tree, algorithm, made, .. } = *to;
         let reader = Reader::new(algorithm, tree.control);
-        Self { tree, writer: tree.writer(), reader, algorithm, entries: Vec::new() }
+        Self { tree, writer: tree.writer(), reader, algorithm, made, entries: Vec::new() }
+    }
+
+    /// Notes the target's recipe, and says whether the store will supply the file. If it will
+    /// not, the caller must write it.
+    pub(super) fn reuse(&mut self, target: &Target, recipe: Recipe) -> bool {
+        self.made.note(recipe, &target.path);
+        let earlier = self.made.earlier(&recipe).filter(|file| file.path == target.path);
+        earlier.inspect(|file| self.record(target, file.hash)).is_some()
     }
 
     /// Writes the pieces that `fill` gives, which must add up to the target's size.

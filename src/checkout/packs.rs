@@ -1,15 +1,18 @@
 //! Packs exactly the objects that a made `.git` holds.
 //!
 //! The bytes must not depend on how the source is packed, or on our threads. So
-//! git reuses nothing of the source's packs, and each git has one thread. To use
-//! several cores, the objects are split among packs by their file names, which
-//! keeps the versions of a file together for delta compression.
+//! git reuses nothing of the source's packs, and each git has one thread.
+//!
+//! The objects are split among packs by their file names, which keeps the versions of a file
+//! together for delta compression. Commits and trees, which differ in every commit, have a
+//! pack of their own. So several cores can work, and most packs are those of the last commit.
 
 use std::collections::HashSet;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
+use super::listing::CommitEntry;
 use super::view::{self, View};
 use super::withheld::ObjectSearch;
 use crate::base::{Code, Context, Error, Result, pool, text};
@@ -17,12 +20,23 @@ use crate::git::GitDir;
 use crate::git::objects::{ObjectId, object_id};
 use crate::git::repository::{Origin, Tag};
 use crate::git::split_at_byte;
+use crate::git::tree::Mode;
+use crate::store::{MadeFiles, Recipe};
 
-/// A commit gets another pack for each so many entries, up to `MAX_PACKS`.
-const ENTRIES_PER_PACK: usize = 2048;
-const MAX_PACKS: usize = 8;
+/// The packs of files double in number until each has fewer than twice this many.
+const FILES_PER_PACK: usize = 512;
+/// Git repacks by itself once it has 50 packs.
+const MAX_FILE_PACKS: usize = 32;
 /// Git groups objects for deltas by the ends of their paths, and misreads a very long line.
 const PATH_END_BYTES: usize = 256;
+const ENDINGS: [&str; 2] = ["idx", "pack"];
+
+/// A pack or its index.
+pub(super) struct PackFile {
+    /// Unless the store will supply the file, the view has it under this name.
+    pub(super) name: String,
+    pub(super) recipe: Recipe,
+}
 
 /// What a made `.git` holds, apart from what these lead to.
 pub(super) struct Tips {
@@ -67,10 +81,13 @@ impl Tips {
 pub(super) fn list(
     view: &View,
     tips: &Tips,
-    entries: usize,
+    rows: &[&CommitEntry],
     search: &mut ObjectSearch,
 ) -> Result<Vec<PathBuf>> {
-    let count = (entries / ENTRIES_PER_PACK).clamp(1, MAX_PACKS);
+    let file_packs = 1 << (rows.len() / FILES_PER_PACK).clamp(1, MAX_FILE_PACKS).ilog2();
+    let count = if file_packs == 1 { 1 } else { file_packs + 1 };
+    let folders = rows.iter().filter(|row| row.mode == Mode::Directory);
+    let folders: HashSet<_> = folders.map(|row| row.path.as_bytes()).chain([&b""[..]]).collect();
     let paths: Vec<_> = (0..count).map(|n| view.path.join(format!("objects-{n}"))).collect();
     let lists = paths.iter().map(|path| File::create(path).map(BufWriter::new));
     let mut lists = lists.collect::<Result<Vec<_>, _>>().cannot("write in", &view.path)?;
@@ -85,7 +102,8 @@ pub(super) fn list(
         let (object, path) = split_at_byte(&line, b' ').unwrap_or((&line, b""));
         search.note(object, path)?;
         let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        let list = &mut lists[usize::from(blake3::hash(name).as_bytes()[0]) % count];
+        let by_name = || usize::from(blake3::hash(name).as_bytes()[0]) % file_packs;
+        let list = &mut lists[if folders.contains(path) { count - 1 } else { by_name() }];
         let path_end = &path[path.len().saturating_sub(PATH_END_BYTES)..];
         list.write_all(&[object, b" ", path_end, b"\n"].concat()).cannot("write in", &view.path)?;
     }
@@ -93,21 +111,38 @@ pub(super) fn list(
     Ok(paths)
 }
 
-/// Packs each list, and gives the names of the new files in the view.
-pub(super) fn write(view: &View, lists: Vec<PathBuf>, kind: GitDir) -> Result<Vec<String>> {
+/// Packs each list whose pack the store cannot supply.
+pub(super) fn write(
+    view: &View,
+    lists: Vec<PathBuf>,
+    kind: GitDir,
+    made: &MadeFiles,
+) -> Result<Vec<PackFile>> {
     // One commit has only one version of each file, so a search for deltas gains little.
     let window = if kind == GitDir::Head { "--window=0" } else { "--window=10" };
     let fixed = ["--no-reuse-object", "--threads=1", "--compression=1", "--depth=50", window];
     let options = ["pack-objects", "-q", "--non-empty", "--delta-base-offset"];
     let arguments = [&options[..], &fixed, &["pack"]].concat();
-    let names = pool::run(view.control.threads(), lists, Vec::new, |names, list, _| {
-        let input = File::open(&list).cannot("read", &list)?;
-        for id in view.run_on_file(&arguments, input)?.records(b'\n')? {
-            names.extend(["idx", "pack"].map(|end| format!("pack-{}.{end}", text::one_line(&id))));
+    let version = view.run(&["version"], b"")?.expect_record(b'\n')?;
+    let files = pool::run(view.control.threads(), lists, Vec::new, |files, list, _| {
+        let objects = fs::read(&list).cannot("read", &list)?;
+        let recipe = |end: &str| Recipe::of(&[&version, window.as_bytes(), &objects, end.as_bytes()]);
+        let earlier = |end| {
+            let recipe = recipe(end);
+            let name = made.earlier(&recipe)?.path.name()?;
+            Some(PackFile { name: text::one_line(name.as_bytes()), recipe })
+        };
+        if let [Some(index), Some(pack)] = ENDINGS.map(earlier) {
+            files.extend([index, pack]);
+            return Ok(());
+        }
+        for id in view.run(&arguments, &objects)?.records(b'\n')? {
+            let name = |end| format!("pack-{}.{end}", text::one_line(&id));
+            files.extend(ENDINGS.map(|end| PackFile { name: name(end), recipe: recipe(end) }));
         }
         Ok(())
     })?;
-    Ok(names.concat())
+    Ok(files.into_iter().flatten().collect())
 }
 
 fn missing(view: &View, object: &[u8]) -> Error {

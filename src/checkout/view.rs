@@ -82,10 +82,6 @@ impl<'a> View<'a> {
         self.start(self.isolated(arguments), self.in_memory(input)?)
     }
 
-    pub(super) fn run_on_file(&self, arguments: &[&str], input: File) -> Result<Stream<'_>> {
-        self.start(self.isolated(arguments), input)
-    }
-
     /// A path from the source's config or the user's. This is all that is read of either.
     pub(super) fn configured_path(&self, key: &str) -> Result<Option<PathBuf>> {
         let mut include = OsString::from("include.path=");

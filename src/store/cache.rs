@@ -1,8 +1,8 @@
 //! What the last capture of a source saw, so that the next can start from it.
 //!
 //! A cache file holds a line with the name of the snapshot's folder, a byte for its
-//! durability, the fingerprints of its entries, the baseline, and a trailer. The
-//! release is part of every key. A file that cannot be read, for any reason, is a miss.
+//! durability, the fingerprints of its entries, its made files, the baseline, and a trailer.
+//! The release is part of every key. A file that cannot be read, for any reason, is a miss.
 //!
 //! A cached hash goes into a signed manifest, so each user has a private cache.
 
@@ -13,17 +13,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::Store;
 use super::cache_file::CacheFile;
 use super::folders::FolderName;
+use super::{MadeFile, MadeFiles, Recipe, Store};
 use crate::base::{MAX_KERNEL_PATH, Name};
 use crate::fs::Durability;
 use crate::fs::paths;
 use crate::live::{Baseline, Confirmed, Live};
+use crate::model::Manifest;
 use crate::sys::{Dir, ListBuffer, process};
 
 /// Part of every key, and raised whenever the layout of a cache file changes.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 
 /// A hidden file that is this old was left by a process that died while writing it.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
@@ -53,26 +54,28 @@ impl<'a> Cache<'a> {
         Self(CacheFile::new(store, key_of(what), Some(source)))
     }
 
-    pub(super) fn load(&self, live: &Live) -> Option<(Cached, Baseline)> {
+    pub(super) fn load(&self, live: &Live) -> Option<(Cached, Vec<(Recipe, MadeFile)>, Baseline)> {
         let body = live.can_resume().then(|| self.0.read())??;
         let (name, rest) = split_name(&body)?;
         let (is_synced, rest) = rest.split_first()?;
         let durability = if *is_synced == 1 { Durability::Synced } else { Durability::Unsynced };
         let (count, rest) = rest.split_first_chunk()?;
         let length = usize::try_from(u64::from_le_bytes(*count)).ok()?.checked_mul(8)?;
-        let (numbers, rest) = rest.split_at_checked(length)?;
+        let (numbers, mut rest) = rest.split_at_checked(length)?;
         let fingerprints = numbers.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-        Some((Cached { name, durability, fingerprints }, live.read_baseline(rest)?))
+        let made = MadeFiles::read(&mut rest)?;
+        Some((Cached { name, durability, fingerprints }, made, live.read_baseline(rest)?))
     }
 
     /// Records that a snapshot was made from `confirmed`. A failure only slows the next capture.
-    pub(super) fn save(&self, cached: &Cached, confirmed: &Confirmed) {
+    pub(super) fn save(&self, cached: &Cached, manifest: &Manifest, made: &MadeFiles, confirmed: &Confirmed) {
         self.0.write(|out| {
             let mut head = [cached.name.as_name().as_bytes(), b"\n"].concat();
             head.push((cached.durability == Durability::Synced).into());
             head.extend((cached.fingerprints.len() as u64).to_le_bytes());
             head.extend(cached.fingerprints.iter().flat_map(|number| number.to_le_bytes()));
             out.write_all(&head)?;
+            made.write(manifest, out)?;
             confirmed.write_baseline(out)
         });
     }

@@ -4,9 +4,10 @@
 //! whose fingerprint still holds is linked without being hashed again. Damage that
 //! keeps the fingerprint is for `verify` and `materialize` to find.
 //!
-//! Each entry gets at most one stat in a capture. Those of the baseline get it
-//! before the source is read, so that a file which was touched is copied afresh.
+//! Each entry gets at most one stat in a capture. Those of the baseline, and the made files,
+//! get it before the source is read, so that a file which was touched is written afresh.
 
+use super::MadeFiles;
 use super::cache::{Cache, Cached};
 use super::folders::{FolderName, is_unshared};
 use super::reuse::{Observed, ReuseRule, observe_missing};
@@ -25,29 +26,42 @@ pub(crate) struct PreviousSnapshot {
     snapshot: Snapshot,
     /// In order.
     fingerprints: Vec<u64>,
-    /// The baseline's entries, in manifest order, as they were before the source was read.
+    /// The entries that may be reused, in manifest order, as they were before the source was read.
     seen: Vec<(RelPath, Option<Observed>)>,
 }
 
 impl PreviousSnapshot {
     /// Opens the snapshot that `cache` names, and resumes `live` from its baseline.
-    /// The files that `live` then leaves unread are those that this can supply.
-    pub(crate) fn resume(cache: &Cache, live: &mut Live, control: &Control) -> Option<Self> {
-        let (Cached { name, durability, fingerprints }, mut baseline) = cache.load(live)?;
+    /// This can supply the files that `live` then leaves unread, and the made files.
+    pub(crate) fn resume(
+        cache: &Cache,
+        live: &mut Live,
+        control: &Control,
+    ) -> Option<(Self, MadeFiles)> {
+        let (Cached { name, durability, fingerprints }, made, mut baseline) = cache.load(live)?;
         let snapshot = cache.0.store.open_folder(&name).ok()?;
         let tree = snapshot.tree().ok()?;
-        let targets = baseline.targets();
+        let mut targets = baseline.targets();
+        let first_made = targets.len();
+        targets.extend(made.iter().map(|(_, file)| file.path.clone()));
         let mut seen = vec![None; targets.len()];
         observe_missing(&tree, &mut seen, |index| &targets[index], control).ok()?;
         let seen = targets.into_iter().zip(seen).collect();
         let mut previous = Self { name, durability, snapshot, fingerprints, seen };
-        baseline.forget_files(|index| {
+        let is_untouched = |index: usize| {
             let (path, found) = &previous.seen[index];
-            !found.is_some_and(|found| previous.is_untouched(path, &found))
-        });
+            found.is_some_and(|found| previous.is_untouched(path, &found))
+        };
+        baseline.forget_files(|index| !is_untouched(index));
+        let made = (first_made..).zip(made).filter(|(index, _)| is_untouched(*index));
+        let made = MadeFiles::new(made.map(|(_, file)| file));
         previous.seen.sort_by(|a, b| a.0.cmp(&b.0));
         live.resume(baseline);
-        Some(previous)
+        Some((previous, made))
+    }
+
+    pub(crate) fn tree(&self) -> Result<Dir> {
+        self.snapshot.tree()
     }
 
     fn is_untouched(&self, path: &RelPath, found: &Observed) -> bool {

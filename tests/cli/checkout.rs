@@ -4,6 +4,7 @@ mod git_dir;
 mod lfs;
 mod random;
 mod refusals;
+mod reuse;
 mod sources;
 mod submodules;
 mod tasks;

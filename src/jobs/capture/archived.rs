@@ -19,7 +19,7 @@ impl CaptureContext<'_> {
         trees: &mut Trees,
         draft: Draft,
     ) -> Result<Held> {
-        let copied = self.copy(trees, &draft)?;
+        let copied = self.copy(trees, &draft, &super::Earlier::default())?;
         let mode = copied.trees.openness(draft.stat()?.group);
         let described = draft.add_manifest(&copied.manifest)?;
         let id = described.id;

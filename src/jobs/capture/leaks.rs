@@ -51,12 +51,11 @@ pub(super) struct Leak<'a> {
 /// Searches the launchers and links of `manifest` for the path `root`. The spelling
 /// that most of them hold comes first.
 ///
-/// Files are read from `tree`. One that is not there yet, because the store has
-/// it from an earlier capture, is read from `root`. A `store` remembers the files
+/// A file is read from the first of `trees` that has it. A `store` remembers the files
 /// that held nothing, so they are not opened again.
 pub(super) fn find<'a>(
     manifest: &'a Manifest,
-    tree: &Dir,
+    trees: &[&Dir],
     root: &Path,
     store: Option<&Store>,
 ) -> Vec<Leak<'a>> {
@@ -67,9 +66,7 @@ pub(super) fn find<'a>(
     let mut holders = vec![Vec::new(); paths.len()];
     let first_in = |text: &[u8]| paths.iter().position(|path| mentions(text, path));
 
-    let original = Dir::open(root).ok();
-    let mut in_tree = Cursor::new(tree);
-    let mut in_original = original.as_ref().map(Cursor::new);
+    let mut cursors: Vec<_> = trees.iter().map(|tree| Cursor::new(tree)).collect();
     let mut buffer = vec![0; 64 << 10];
     let mut read = |cursor: &mut Cursor, path: &RelPath, search: Extent| {
         let file = cursor.parent_of(path).and_then(|(dir, name)| dir.open_file(name)).ok()?;
@@ -83,15 +80,12 @@ pub(super) fn find<'a>(
                 (Node::File(file), Some(search)) => {
                     let token =
                         Algorithm::Blake3.hash(&[&file.hash.0[..], &[search as u8]].concat());
-                    let is_known = known_clear.contains(&token);
-                    let found =
-                        if is_known { Some(None) } else { read(&mut in_tree, &entry.path, search) };
-                    // Only the tree's copy is sure to have that hash.
+                    let found = match known_clear.contains(&token) {
+                        true => Some(None),
+                        false => cursors.iter_mut().find_map(|at| read(at, &entry.path, search)),
+                    };
                     clear.extend((found == Some(None)).then_some(token));
-                    found.unwrap_or_else(|| {
-                        let source = entry.path.rebased(&owner.target, &owner.source)?;
-                        read(in_original.as_mut()?, &source, search)?
-                    })
+                    found.flatten()
                 }
                 _ => None,
             };

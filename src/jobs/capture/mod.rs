@@ -33,7 +33,7 @@ use crate::live::Sink;
 use crate::live::{ConfirmedTrees, Evidence, Hidden, Source, Trees};
 use crate::model::{Algorithm, Hash, Id, Manifest, Workdir};
 use crate::snapshot::{Draft, Key, Signer, Signing, Snapshot, Summary};
-use crate::store::{Destination, Hold, Mask, MaskKind, MaskList, Store, Tag};
+use crate::store::{Destination, Hold, MadeFiles, Mask, MaskKind, MaskList, Store, Tag};
 use crate::sys::{Dir, File, Kind};
 
 const UNSHARED_OUTSIDE_STORE: &str = "--no-share holds only in a store: this snapshot shares \
@@ -308,7 +308,7 @@ impl Capture {
                 context.archive(path, compression, &mut trees, draft)?
             }
             (Destination::Path(path), None) => {
-                let copied = context.copy(&mut trees, &draft)?;
+                let copied = context.copy(&mut trees, &draft, &Earlier::default())?;
                 let mode = copied.trees.openness(draft.stat()?.group);
                 let (snapshot, id) =
                     draft.publish_at(path, &copied.manifest, mode, context.signer())?;
@@ -338,9 +338,17 @@ struct Copied<'a> {
     manifest: Manifest,
 }
 
+/// What the last capture into the store offers to this one.
+#[derive(Default)]
+struct Earlier {
+    /// Has the files that the draft goes without.
+    tree: Option<Dir>,
+    made: MadeFiles,
+}
+
 impl CaptureContext<'_> {
     /// Copies until a pass confirms the copy, and then checks what it holds.
-    fn copy<'t>(&self, trees: &'t mut Trees, draft: &Draft) -> Result<Copied<'t>> {
+    fn copy<'t>(&self, trees: &'t mut Trees, draft: &Draft, earlier: &Earlier) -> Result<Copied<'t>> {
         let tree = draft.tree();
         let times = self.options.times;
         let copier = || Copier { writer: tree.writer(), times };
@@ -355,6 +363,7 @@ impl CaptureContext<'_> {
                     tree: &tree,
                     output_dir: self.output_dir,
                     algorithm,
+                    made: &earlier.made,
                     keys: self.options.signing.key_paths(),
                     hidden_content: self.hidden.content.clone(),
                 };
@@ -369,7 +378,8 @@ impl CaptureContext<'_> {
         match &self.options.purpose {
             Purpose::Workspace => {
                 let found = || {
-                    self.find_leaks(&manifest, tree.dir).into_iter().next().map(|leak| leak.path)
+                    let trees: Vec<_> = [tree.dir].into_iter().chain(&earlier.tree).collect();
+                    self.find_leaks(&manifest, &trees).into_iter().next().map(|leak| leak.path)
                 };
                 manifest.workdir = self.workdir.clone().or_else(found);
             }
@@ -379,17 +389,17 @@ impl CaptureContext<'_> {
         Ok(Copied { trees, manifest })
     }
 
-    fn find_leaks<'m>(&self, manifest: &'m Manifest, tree: &Dir) -> Vec<leaks::Leak<'m>> {
+    fn find_leaks<'m>(&self, manifest: &'m Manifest, trees: &[&Dir]) -> Vec<leaks::Leak<'m>> {
         let store = match &self.destination {
             Destination::Store(store) => Some(store),
             Destination::Path(_) => None,
         };
-        leaks::find(manifest, tree, &self.source.root, store)
+        leaks::find(manifest, trees, &self.source.root, store)
     }
 
     /// What would go wrong in a run of `snapshot`.
     fn workspace_warnings(&self, snapshot: &Snapshot, manifest: &Manifest) -> Vec<String> {
-        let leaks = snapshot.tree().map(|tree| self.find_leaks(manifest, &tree));
+        let leaks = snapshot.tree().map(|tree| self.find_leaks(manifest, &[&tree]));
         let leaks = leaks.into_iter().flatten();
         let leaks = leaks.filter(|leak| manifest.workdir.as_ref() != Some(&leak.path));
         leaks

@@ -20,6 +20,7 @@ use crate::base::{Code, Context, Error, Result};
 use crate::sandbox::bubblewrap::UMASK;
 use crate::sandbox::supervise::POLL;
 use crate::sandbox::{Program, RESET_HINT, hints};
+use crate::sys::procfs::{self, Pid};
 use crate::sys::signal::{self, SIGCONT, SIGKILL, SIGTERM};
 use crate::sys::wait::{self, Ready};
 use crate::sys::{JoinedEnd, JoinedJob, Spawn};
@@ -161,23 +162,31 @@ impl Server<'_> {
         self.kill(job)
     }
 
+    /// Returns once the processes have closed their files, and so dropped their locks.
     fn kill(&self, job: &JoinedJob) -> io::Result<()> {
         // The keeper may not have started the command yet, and sends this once it has.
         job.signal(SIGKILL, false);
-        while self.signal_all(job, &[SIGKILL])? > 0 || !wait::is_readable(job, Duration::ZERO)? {
+        let mut dying = HashSet::new();
+        loop {
+            // A dying process leaves its namespaces first, and cannot be found by them.
+            dying.extend(self.signal_all(job, &[SIGKILL])?);
+            let is_over = dying.is_empty();
+            dying.retain(|&pid| procfs::is_running(pid));
+            if is_over && wait::is_readable(job, Duration::ZERO)? {
+                return Ok(());
+            }
             thread::sleep(Duration::from_millis(1));
         }
-        Ok(())
     }
 
-    /// Returns how many processes there were.
-    fn signal_all(&self, job: &JoinedJob, signals: &[i32]) -> io::Result<usize> {
+    /// Returns the processes that there were.
+    fn signal_all(&self, job: &JoinedJob, signals: &[i32]) -> io::Result<Vec<Pid>> {
         let _not_paused = self.keepers();
         let processes = job.processes()?;
         for &pid in &processes {
             signals.iter().for_each(|&number| signal::send(pid, number));
         }
-        Ok(processes.len())
+        Ok(processes)
     }
 }
 

@@ -16,7 +16,7 @@ use super::cache::{Cache, Cached};
 use super::folders::FolderName;
 use super::reuse::{Observed, ReuseRule, fingerprints};
 use super::share::{FreshFile, Sharing};
-use super::{BaseFiles, PreviousSnapshot, Store, undos};
+use super::{BaseFiles, MadeFiles, PreviousSnapshot, Store, undos};
 use crate::base::{Code, Context, Control, Error, RelPath, Result};
 use crate::fs::Durability;
 use crate::fs::Tree;
@@ -276,17 +276,18 @@ impl Inserted {
         &mut self,
         cache: &Cache,
         manifest: &Manifest,
+        made: &MadeFiles,
         confirmed: &Confirmed,
         control: &Control,
     ) {
-        if self.is_cached && confirmed.is_as_before {
+        if self.is_cached && confirmed.is_as_before && made.are_all_earlier() {
             return;
         }
         let Ok(tree) = self.snapshot.tree() else { return };
         if let Ok(fingerprints) = fingerprints(&tree, &manifest.entries, &mut self.seen, control) {
             let cached =
                 Cached { name: self.name.clone(), durability: self.durability, fingerprints };
-            cache.save(&cached, confirmed);
+            cache.save(&cached, manifest, made, confirmed);
         }
     }
 }

@@ -57,7 +57,7 @@ fn the_id_depends_on_neither_the_sources_packs_nor_the_threads() {
         for n in 1 2 3; do seq $n 3000 > long; git add -A; git commit -qm $n; done");
     let id = |flags: &str| capture(&world, &format!("src --checkout {flags}"))["id"].clone();
     let loose = [id("--git head"), id("--git history")];
-    assert_eq!(names(&world.path("snap/tree/.git/objects/pack")).len(), 4);
+    assert_eq!(names(&world.path("snap/tree/.git/objects/pack")).len(), 2 * 9);
     world.sh("git -C src -c pack.compression=9 repack -qadfb --window=50; git -C src gc -q");
     assert_eq!([id("--git head --threads 1"), id("--git history --threads 5")], loose);
     assert_holds_exactly(&world, "HEAD v1 v2");
