@@ -21,8 +21,11 @@ def reader(name: str, command: str) -> Job:
 
 
 CAPTURE = capture("capture", "--no-sync")
+CAPTURE_BLAKE3 = capture("capture, BLAKE3", "--no-sync --hash blake3")
+SYNCED_BLAKE3 = capture("capture, BLAKE3, synced", "--hash blake3")
 FLOOR_COPY = Job("floor copy", 'floor copy "$SRC" "$OUT"')
 CP = Job("cp -a", 'cp -a "$SRC" "$OUT"')
+CP_SYNCED = Job("cp -a, sync -f", 'cp -a "$SRC" "$OUT" && sync -f "$OUT"')
 CPZ = Job("cpz", 'cpz "$SRC" "$OUT"')
 REAL = ("node_modules", "large-file", "linux")
 ALL = (*REAL, "one-directory")
@@ -97,10 +100,17 @@ SUITES = {
         REAL,
         (
             CAPTURE,
-            capture("capture, BLAKE3", "--no-sync --hash blake3"),
+            CAPTURE_BLAKE3,
             CPZ,
             CP,
         ),
+    ),
+    # Every copy stays, and nothing prepares the memory that it goes to.
+    "kept": Suite(
+        ("large-file",),
+        tuple(replace(job, writes=False) for job in (CAPTURE_BLAKE3, SYNCED_BLAKE3, CP, CP_SYNCED)),
+        round_share=2,
+        suffix=", every copy kept",
     ),
     "cold": Suite(
         ("node_modules",),
@@ -234,7 +244,7 @@ SUITES = {
     ),
     "reflinks": Suite(
         REAL,
-        (CAPTURE, capture("capture, BLAKE3", "--no-sync --hash blake3"), CP_REFLINK),
+        (CAPTURE, CAPTURE_BLAKE3, CP_REFLINK),
         mount=XFS,
         source="source",
         suffix=" on XFS",

@@ -26,6 +26,7 @@ def rows(workloads: Iterable[str], suffix: str) -> tuple[str, ...]:
 
 LINUX = ("linux",)
 CHECKED_OUT = ("linux, checked out",)
+KEPT = ("large-file, every copy kept",)
 MANY = ("node_modules", "linux", "one-directory")
 BY_FLOOR = ", beside the floor"
 MOUNTED = (*rows(REAL, " on tmpfs"), *rows(REAL, " on overlayfs"))
@@ -45,7 +46,8 @@ TARGETS = [
     Target("store, changed", "git add, write-tree", LINUX, 2),
     Target("capture", "cpz", ("node_modules, cold",), 0.9),
     Target("capture", "cpz", ("node_modules", "linux"), 1.25),
-    Target("capture, BLAKE3", "cp -a", ("large-file",), 1.15),
+    Target("capture, BLAKE3", "cp -a", ("large-file", *KEPT), 1.15),
+    Target("capture, BLAKE3, synced", "cp -a, sync -f", KEPT, 1.15),
     Target("capture", "cp -a", ("node_modules", "linux"), 1),
     Target("capture", "cp -a", ("ten-files",), 3),
     Target("capture", "cp -a, sha256sum", rows(MANY, ", beside slow peers"), 0.5),

@@ -156,7 +156,7 @@ impl RelPath {
 
     fn append(&self, tail: &[u8]) -> Self {
         let slash: &[u8] = if self.is_root() || tail.is_empty() { b"" } else { b"/" };
-        Self(self.0.iter().chain(slash).chain(tail).copied().collect())
+        Self([&self.0, slash, tail].concat().into())
     }
 
     /// What is left after `ancestor`, if this path is it or lies below it.
@@ -226,8 +226,13 @@ impl PartialOrd for RelPath {
 
 /// Compares by words first: neighbouring paths share long prefixes.
 fn common_prefix(left: &[u8], right: &[u8]) -> usize {
-    let words = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
-    let start = 8 * words.take_while(|(a, b)| a == b).count();
+    let mut start = 0;
+    for (a, b) in left.as_chunks().0.iter().zip(right.as_chunks().0) {
+        match u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b) {
+            0 => start += 8,
+            differing => return start + differing.trailing_zeros() as usize / 8,
+        }
+    }
     let bytes = left[start..].iter().zip(&right[start..]);
     start + bytes.take_while(|(a, b)| a == b).count()
 }

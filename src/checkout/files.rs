@@ -71,7 +71,8 @@ pub(super) fn write(
     tasks.extend(copies.map(|(file, from)| WriteFiles::CopyConverted(&file.target, from)));
     let threads = view.control.threads();
     let mut reused = Output::new(to);
-    plain.retain(|file| !reused.reuse(&file.target, file.target.recipe(file.row.object.as_bytes())));
+    plain
+        .retain(|file| !reused.reuse(&file.target, file.target.recipe(file.row.object.as_bytes())));
     entries.append(&mut reused.entries);
     let batch = plain.len().div_ceil(threads * BATCHES_PER_THREAD).max(MIN_FILES_PER_PROCESS);
     tasks.extend(plain.chunks(batch).map(WriteFiles::Stream));

@@ -32,7 +32,12 @@ pub(super) struct Target {
 impl Target {
     /// The recipe of this file, if `content` names its bytes.
     pub(super) fn recipe(&self, content: &[u8]) -> Recipe {
-        Recipe::of(&[content, self.path.as_bytes(), &self.mode.to_le_bytes(), &self.size.to_le_bytes()])
+        Recipe::of(&[
+            content,
+            self.path.as_bytes(),
+            &self.mode.to_le_bytes(),
+            &self.size.to_le_bytes(),
+        ])
     }
 }
 

@@ -126,7 +126,8 @@ pub(super) fn write(
     let version = view.run(&["version"], b"")?.expect_record(b'\n')?;
     let files = pool::run(view.control.threads(), lists, Vec::new, |files, list, _| {
         let objects = fs::read(&list).cannot("read", &list)?;
-        let recipe = |end: &str| Recipe::of(&[&version, window.as_bytes(), &objects, end.as_bytes()]);
+        let recipe =
+            |end: &str| Recipe::of(&[&version, window.as_bytes(), &objects, end.as_bytes()]);
         let earlier = |end| {
             let recipe = recipe(end);
             let name = made.earlier(&recipe)?.path.name()?;

@@ -62,6 +62,11 @@ pub(crate) fn inside(resolved: &Path, directory: Inode) -> Option<RelPath> {
     RelPath::parse(&Path::new(".").join(resolved.strip_prefix(top).ok()?)).ok()
 }
 
+/// As [`inside`], for two paths as the user gave them.
+pub(crate) fn place_in(path: &Path, directory: &Path) -> Option<RelPath> {
+    inside(&resolve(path).ok()?, sys::inode_at(directory).ok()?)
+}
+
 pub(crate) fn open_dir(path: &Path) -> Result<Dir> {
     Dir::open(path).map_err(|cause| Error::input("open", path, cause))
 }

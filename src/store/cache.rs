@@ -68,7 +68,13 @@ impl<'a> Cache<'a> {
     }
 
     /// Records that a snapshot was made from `confirmed`. A failure only slows the next capture.
-    pub(super) fn save(&self, cached: &Cached, manifest: &Manifest, made: &MadeFiles, confirmed: &Confirmed) {
+    pub(super) fn save(
+        &self,
+        cached: &Cached,
+        manifest: &Manifest,
+        made: &MadeFiles,
+        confirmed: &Confirmed,
+    ) {
         self.0.write(|out| {
             let mut head = [cached.name.as_name().as_bytes(), b"\n"].concat();
             head.push((cached.durability == Durability::Synced).into());

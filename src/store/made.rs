@@ -76,7 +76,8 @@ impl MadeFiles {
     /// Reads what [`Self::write`] wrote, from the start of `bytes`.
     pub(super) fn read(bytes: &mut &[u8]) -> Option<Vec<(Recipe, MadeFile)>> {
         let (length, rest) = bytes.split_first_chunk()?;
-        let (mut rows, rest) = rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+        let (mut rows, rest) =
+            rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
         *bytes = rest;
         let mut files = Vec::new();
         while let Some((recipe, rest)) = rows.split_first_chunk() {

@@ -317,26 +317,39 @@ impl Dir {
         Volume::of(self.0.as_fd())
     }
 
-    /// Whether something is mounted here. Before Linux 5.8, a bind mount from
-    /// the same device cannot be told.
+    /// Whether something is mounted here.
     pub(crate) fn is_mounted_on(&self, parent: &Self) -> Result<bool> {
-        let mount_root = fs::StatxAttributes::MOUNT_ROOT;
-        match fs::statx(&self.0, "", AtFlags::EMPTY_PATH, fs::StatxFlags::empty()) {
-            Ok(found) if found.stx_attributes_mask.contains(mount_root) => {
-                Ok(found.stx_attributes.contains(mount_root))
-            }
-            _ => Ok(self.stat()?.identity.inode.device != parent.stat()?.identity.inode.device),
+        let device = |dir: &Self| dir.stat().map(|stat| stat.identity.inode.device);
+        match self.is_mount_root(b"", AtFlags::EMPTY_PATH) {
+            Ok(Some(answer)) => Ok(answer),
+            _ => Ok(device(self)? != device(parent)? || self.is_on_another_mount_than(parent)),
         }
     }
 
-    /// Whether something is mounted at `name`. Before Linux 5.8 this is always false.
+    /// Whether something is mounted at `name`. Before Linux 5.8 only a directory can tell, but
+    /// the kernel lets nobody remove or replace a file on which another is mounted.
     pub(crate) fn has_mount_at(&self, name: Name) -> Result<bool> {
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
-        match fs::statx(&self.0, name.as_bytes(), flags, fs::StatxFlags::empty()) {
-            // Old kernels lack the call, and old seccomp filters forbid it.
-            Err(Errno::NOSYS | Errno::PERM) => Ok(false),
-            found => Ok(found?.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT)),
+        match self.is_mount_root(name.as_bytes(), flags)? {
+            Some(answer) => Ok(answer),
+            None => Ok(self.open_mount_point(name)?.is_on_another_mount_than(self)),
         }
+    }
+
+    /// Returns `None` before Linux 5.8, and under an old seccomp filter.
+    fn is_mount_root(&self, name: &[u8], flags: AtFlags) -> Result<Option<bool>> {
+        let mount_root = fs::StatxAttributes::MOUNT_ROOT;
+        let found = match fs::statx(&self.0, name, flags, fs::StatxFlags::empty()) {
+            Err(Errno::NOSYS | Errno::PERM) => return Ok(None),
+            found => found?,
+        };
+        let is_known = found.stx_attributes_mask.contains(mount_root);
+        Ok(is_known.then(|| found.stx_attributes.contains(mount_root)))
+    }
+
+    /// A rename of `.` always fails, and the kernel compares the mounts first.
+    fn is_on_another_mount_than(&self, other: &Self) -> bool {
+        fs::renameat(&self.0, ".", &other.0, ".") == Err(Errno::XDEV)
     }
 
     pub(super) fn descriptor(&self) -> std::os::fd::BorrowedFd<'_> {

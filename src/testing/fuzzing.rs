@@ -220,6 +220,7 @@ mod tests {
         mutate(task, "tasks-built.yaml", 60);
         mutate(manifest, "built-3/task.json", 100);
         mutate(manifest, "built-3/twin.json", 100);
+        mutate(manifest, "checkpoint-3/manifest.json", 200);
         mutate(report, "reports/pytest.xml", 200);
         mutate(report, "reports/surefire.xml", 200);
         mutate(contract, "contract-1.json", 30);

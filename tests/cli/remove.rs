@@ -75,3 +75,19 @@ fn removal_stops_at_a_mount_point() {
     outcome.fails(5, "io").saying("tree/bin");
     assert_eq!(world.read("precious/file"), "stays");
 }
+
+#[test]
+fn a_kernel_that_cannot_name_mount_points_loses_nothing_in_them() {
+    let world = World::new().with_sample();
+    world.capture();
+    world.write("precious/file", "stays");
+    world.run("materialize snap work").ok();
+    let Some(_added) = Mounted::bind(&world, "precious", "work/added") else { return };
+    let Some(mut mount) = Mounted::bind(&world, "precious", "snap/tree/bin") else { return };
+    let old = "strace -f -o trace --inject=statx:error=ENOSYS $STILLFRAME";
+    let said =
+        world.sh(&format!("{old} restore snap work --discard 2>&1; {old} rm snap 2>&1 || :"));
+    mount.0 = world.path(world.sh("ls -d .stillframe-*/tree/bin").trim());
+    assert!(said.contains("\"added\" is another") && said.contains("tree/bin"), "{said}");
+    assert_eq!(world.read("precious/file"), "stays");
+}

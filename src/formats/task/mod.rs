@@ -17,8 +17,7 @@ use crate::fs::paths;
 use crate::git::GitDir;
 use crate::live::{Asset, Hidden, Revision, Source};
 use crate::model::Workdir;
-use crate::select::HiddenSource;
-use crate::select::Selection;
+use crate::select::{HiddenSource, Selection, exclude_pattern};
 
 const MAX_TASK_FILE_BYTES: u64 = 16 << 20;
 
@@ -161,7 +160,11 @@ impl Task {
         source.elsewhere = self.roots.iter().filter_map(with_directory).collect();
         source.checkout = self.checkout;
         source.git_dir = self.git_dir;
-        source.task_exclude = self.exclude.iter().map(Into::into).collect();
+        // A file that hides tests says where they are, and a harness may keep answers in it.
+        let itself =
+            paths::place_in(&self.shared.path, &source.root).filter(|_| !hidden.is_empty());
+        let patterns = itself.iter().map(exclude_pattern).chain(self.exclude.iter().cloned());
+        source.task_exclude = patterns.map(Into::into).collect();
         source = source.selection(Selection::default());
         source.revision = self.revision.clone();
         source.workdir = self.workdir.clone();

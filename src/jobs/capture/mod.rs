@@ -348,7 +348,12 @@ struct Earlier {
 
 impl CaptureContext<'_> {
     /// Copies until a pass confirms the copy, and then checks what it holds.
-    fn copy<'t>(&self, trees: &'t mut Trees, draft: &Draft, earlier: &Earlier) -> Result<Copied<'t>> {
+    fn copy<'t>(
+        &self,
+        trees: &'t mut Trees,
+        draft: &Draft,
+        earlier: &Earlier,
+    ) -> Result<Copied<'t>> {
         let tree = draft.tree();
         let times = self.options.times;
         let copier = || Copier { writer: tree.writer(), times };

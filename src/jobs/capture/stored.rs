@@ -10,7 +10,8 @@ impl CaptureContext<'_> {
     pub(super) fn store(&self, store: &Store, trees: &mut Trees, draft: Draft) -> Result<Held> {
         let cache =
             Cache::new(store, &trees.own.path, (trees.own.baseline_key(), self.options.times));
-        let (previous, made) = PreviousSnapshot::resume(&cache, &mut trees.own, self.control).unzip();
+        let (previous, made) =
+            PreviousSnapshot::resume(&cache, &mut trees.own, self.control).unzip();
         let tree = previous.as_ref().map(PreviousSnapshot::tree).transpose()?;
         let earlier = Earlier { tree, made: made.unwrap_or_default() };
         let root = trees.own.path.clone();

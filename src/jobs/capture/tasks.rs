@@ -16,7 +16,6 @@ use crate::live::{Hidden, Revision, Source, Stillness};
 use crate::model::{Entry, Manifest, Role};
 use crate::select::Selection;
 use crate::store::{Destination, Store, Tag};
-use crate::sys;
 
 /// Captures the tasks of a [`TaskFile`].
 ///
@@ -293,8 +292,7 @@ pub(super) fn exposure_warnings(manifest: &Manifest, source: &Source) -> Vec<Str
 }
 
 fn target_of_task_file(manifest: &Manifest, source: &Source) -> Option<RelPath> {
-    let file = paths::resolve(source.task_file.as_ref()?).ok()?;
-    let path = paths::inside(&file, sys::inode_at(&source.root).ok()?)?;
+    let path = paths::place_in(source.task_file.as_ref()?, &source.root)?;
     let mut targets =
         manifest.roots.iter().filter_map(|root| path.rebased(&root.source, &root.target));
     targets.find(|target| manifest.entry(target).is_some())

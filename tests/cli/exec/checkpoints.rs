@@ -254,3 +254,40 @@ fn damage_or_a_strangers_checkpoint_reaches_no_command() {
     let refused = json(&world, "c other", "true").fails(125, "differs");
     assert_eq!(refused.differences(), ["modified new content"]);
 }
+
+#[test]
+fn the_golden_checkpoint_still_forks_and_a_spoilt_one_is_refused() {
+    use crate::manifests::{golden, schema_judge};
+    let Some(world) = prepared(World::stamping()) else { return };
+    let golden = golden("checkpoint-3");
+    world.sh(&format!(
+        "cp -r {} golden; $STILLFRAME trust add maker golden/signer.pub
+        $STILLFRAME unpack golden/task.tar; $STILLFRAME unpack golden/checkpoint.tar --tag c",
+        golden.display()
+    ));
+    let look = "cat new/link lib/same; ls; stat -c '%a %Y' . code new new/link";
+    let time = 1_700_000_000;
+    assert_eq!(
+        sh(&world, "c work", look),
+        format!("two\nsame\ncode\nlib\nnew\n750 {time}\n644 {time}\n755 {time}\n777 {time}\n")
+    );
+    let text = world.read("golden/manifest.json");
+    assert_eq!(
+        world.read(format!("{}/manifest.json", folder_of(&checkpoint(&world, "work")))),
+        text
+    );
+
+    for (from, to, words) in [
+        ("manifest/3", "manifest/2", "must be stillframe-manifest/3"),
+        (r#"["old"]"#, r#"["code"]"#, "in the way"),
+        (r#"["old"]"#, r#"["../old"]"#, "not a plain relative path"),
+        (r#"["old"]"#, r#"["lib/same"]"#, "is not listed"),
+        (r#"["old"]"#, r#"["old","old/a"]"#, "overlap"),
+        (r#""top_mode":"0750","#, "", "top_mode"),
+    ] {
+        world.write("bad.json", text.replace(from, to));
+        world.run("diff bad.json c").fails(2, "invalid_manifest").saying(words);
+    }
+    let Some(is_valid) = schema_judge(&world, "manifest-3.schema.json") else { return };
+    assert!(is_valid("golden/manifest.json") && !is_valid("bad.json"));
+}

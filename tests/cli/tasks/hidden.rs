@@ -128,6 +128,18 @@ fn hidden_files_that_could_not_be_delivered_publish_nothing() {
 }
 
 #[test]
+fn a_task_file_that_hides_anything_is_left_out_too_unless_it_asks_to_stay() {
+    let world = suite();
+    let has_it = |more: &str| {
+        let task = format!("{{id: a, sandbox_copy: ., stillframe: {{hidden: oracles, {more}}}}}");
+        world.write("app/t*.yaml", task);
+        let captured = world.run("capture app --tasks app/t*.yaml --task a --no-sync").ok();
+        paths(&world, &captured).contains("t*.yaml")
+    };
+    assert_eq!([has_it(""), has_it("exclude: '!t*.yaml'")], [false, true]);
+}
+
+#[test]
 fn a_snapshot_that_holds_the_task_file_is_warned_of() {
     let world = suite();
     world.write(
