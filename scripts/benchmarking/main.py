@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import report, supplies
@@ -26,6 +27,12 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--floor", type=Path, help="the C source of another yardstick")
     parser.add_argument("--keep", action="store_true", help="leave the outputs in place")
     return parser.parse_args()
+
+
+def remove(path: Path) -> None:
+    """This mostly waits for the disk, so many can run at once."""
+    supplies.run("chmod", "-R", "u+w", path)
+    supplies.run("rm", "-rf", "--one-file-system", path)
 
 
 def main() -> None:
@@ -53,5 +60,6 @@ def main() -> None:
         print(report.markdown(bench.results), flush=True)
     finally:
         if not options.keep:
-            supplies.run("chmod", "-R", "u+w", outputs)
-            supplies.run("rm", "-rf", "--one-file-system", outputs)
+            with ThreadPoolExecutor(16) as pool:
+                list(pool.map(remove, outputs.iterdir()))
+            outputs.rmdir()

@@ -15,7 +15,8 @@ use std::time::{Duration, SystemTime};
 
 use super::cache_file::CacheFile;
 use super::folders::FolderName;
-use super::{MadeFile, MadeFiles, Recipe, Store};
+use super::made::Recipes;
+use super::{MadeFiles, Store};
 use crate::base::{MAX_KERNEL_PATH, Name};
 use crate::fs::Durability;
 use crate::fs::paths;
@@ -54,7 +55,7 @@ impl<'a> Cache<'a> {
         Self(CacheFile::new(store, key_of(what), Some(source)))
     }
 
-    pub(super) fn load(&self, live: &Live) -> Option<(Cached, Vec<(Recipe, MadeFile)>, Baseline)> {
+    pub(super) fn load(&self, live: &Live) -> Option<(Cached, Recipes, Baseline)> {
         let body = live.can_resume().then(|| self.0.read())??;
         let (name, rest) = split_name(&body)?;
         let (is_synced, rest) = rest.split_first()?;

@@ -31,6 +31,8 @@ pub(crate) struct MadeFile {
     pub(crate) hash: Hash,
 }
 
+pub(super) type Recipes = Vec<(Recipe, MadeFile)>;
+
 #[derive(Default)]
 pub(crate) struct MadeFiles {
     /// Those that the previous snapshot can supply.
@@ -74,7 +76,7 @@ impl MadeFiles {
     }
 
     /// Reads what [`Self::write`] wrote, from the start of `bytes`.
-    pub(super) fn read(bytes: &mut &[u8]) -> Option<Vec<(Recipe, MadeFile)>> {
+    pub(super) fn read(bytes: &mut &[u8]) -> Option<Recipes> {
         let (length, rest) = bytes.split_first_chunk()?;
         let (mut rows, rest) =
             rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;

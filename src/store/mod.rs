@@ -82,7 +82,7 @@ pub(crate) use insert::NewSnapshot;
 pub(crate) use known::KnownCache;
 pub(crate) use layers::Layer;
 pub use list::Stored;
-pub(crate) use made::{MadeFile, MadeFiles, Recipe};
+pub(crate) use made::{MadeFiles, Recipe};
 pub(crate) use masks::{Mask, MaskKind, MaskList};
 pub(crate) use needs::Origin;
 pub(crate) use previous::PreviousSnapshot;

@@ -17,7 +17,9 @@ impl Store {
     /// No sandbox shows a store, so nothing here is in any command's sight.
     pub(crate) fn work_folder(&self, control: &Control) -> Result<WorkFolder> {
         let parent = self.create_subfolder(WORK, Durability::Unsynced)?;
-        WorkFolder::inside(parent, &self.path.join(WORK), control.threads())
+        // Unmounting an overlay writes the folder's files out. To remove each one may then wait
+        // for the disk to discard its blocks.
+        WorkFolder::inside(parent, &self.path.join(WORK), control.readers().waiting)
     }
 
     /// Creates a log that only this user can read. No collection removes it while it is open.

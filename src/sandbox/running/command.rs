@@ -164,9 +164,10 @@ impl Server<'_> {
 
     /// Returns once the processes have closed their files, and so dropped their locks.
     fn kill(&self, job: &JoinedJob) -> io::Result<()> {
+        // This comes first, since a child in a namespace of its own is found by its parent.
+        let mut dying = HashSet::<Pid>::from_iter(self.signal_all(job, &[SIGKILL])?);
         // The keeper may not have started the command yet, and sends this once it has.
         job.signal(SIGKILL, false);
-        let mut dying = HashSet::new();
         loop {
             // A dying process leaves its namespaces first, and cannot be found by them.
             dying.extend(self.signal_all(job, &[SIGKILL])?);

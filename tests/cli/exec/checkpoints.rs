@@ -43,7 +43,8 @@ fn only_what_differs_is_saved_and_an_index_with_new_stat_data_does_not() {
 fn a_staged_index_comes_back_with_stat_data_only_for_files_that_hold_their_blobs() {
     let Some(world) = checked_out() else { return };
     // `old` is as the task has it, but its blob in the index is not.
-    let stage = "echo staged | tee code.txt > new; cp -p old /tmp; echo odd > old; git add -A; cp -p /tmp/old .";
+    let stage = "echo staged | tee code.txt > new; git add -A
+        git update-index --cacheinfo 100644,$(echo odd | git hash-object -w --stdin),old";
     sh(&world, "t work", stage);
     checkpoint(&world, "work --tag c");
     assert_eq!(
