@@ -80,10 +80,11 @@ def matches_manifest(root: Path, tree: Tree, entries: list[dict[str, Any]]) -> b
 
 
 def staging_in(folder: Path) -> list[str]:
-    """Lists staging folders. A store's cache is left out, since `gc` is what cleans it."""
+    """Lists staging entries. A store's cache and notes are left out, since `gc` cleans those."""
     places = (folder, *folder.glob("store"), *folder.glob("store/*"))
+    small_files = ("cache", "sources", "masks", "workspaces")
     found = (path for place in places if place.is_dir() for path in place.glob(".stillframe-*"))
-    return [str(path.relative_to(folder)) for path in found if path.parent.name != "cache"]
+    return [str(path.relative_to(folder)) for path in found if path.parent.name not in small_files]
 
 
 def remove(path: Path) -> None:
