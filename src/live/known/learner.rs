@@ -39,6 +39,12 @@ impl<'a> Learner<'a> {
         }
     }
 
+    /// Makes room to learn about this many entries.
+    pub(crate) fn expecting(mut self, entries: usize) -> Self {
+        self.learned.0.reserve(entries);
+        self
+    }
+
     /// Lists the directory at `path` unless it is `known`, and learns it if there is proof.
     pub(crate) fn list<'k>(
         &mut self,

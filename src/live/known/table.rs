@@ -55,6 +55,13 @@ impl Table {
         Some(Self { offsets: offsets.collect(), bytes })
     }
 
+    /// Memory costs nothing until it is written, but a buffer that grows leaves its old self behind.
+    pub(super) fn reserve(&mut self, facts: usize) {
+        const USUAL_BYTES: usize = 160;
+        let _ = self.bytes.try_reserve(facts.saturating_mul(USUAL_BYTES));
+        let _ = self.offsets.try_reserve(facts);
+    }
+
     /// Adds a fact at the end. Call [`Self::sort`] before any search.
     pub(super) fn push(&mut self, fact: &Fact) {
         if let Ok(offset) = u32::try_from(self.bytes.len()) {

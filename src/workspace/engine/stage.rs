@@ -19,6 +19,9 @@ use crate::model::{Entry, FileNode, Modes, Node, Placed};
 use crate::snapshot::{self, Contents, Template};
 use crate::sys::{self, Dir, clock};
 
+/// Planning this many steps leaves much freed memory, beside which the writers would add their own.
+const WORTH_TRIMMING: usize = 100_000;
+
 /// No other job's sweep takes a name that ends in this.
 pub(super) const SUFFIX: &str = ".restore";
 /// The only name in a hidden folder.
@@ -49,6 +52,9 @@ impl<'a> Staged<'a> {
         }
         let files = sites.values().flatten().filter_map(|step| step.wanted?.file());
         context.control.expect_bytes(files.map(|file| file.size).fold(0, u64::saturating_add));
+        if plan.steps.len() > WORTH_TRIMMING {
+            sys::release_free_memory();
+        }
         let mut staged = Self { context, folders: BTreeMap::new(), learned: Vec::new() };
         let mut learners = Vec::new();
         let flusher = Flusher::default();
@@ -157,7 +163,9 @@ fn write_entries<'a>(
     let owner = context.goal.standard.owner();
     // A change of owner moves the ctime, which would void what was learned.
     let learns = context.cache.is_some() && owner.is_none();
-    let start = || (context.contents(), tree.writer(), context.learner());
+    // Threads do not get equal shares.
+    let share = if learns { 2 * steps.len() / control.threads() } else { 0 };
+    let start = || (context.contents(), tree.writer(), context.learner().expecting(share));
     let now = clock::now();
     let workers = pool::each(control.readers(), steps, start, |worker, step| {
         let (contents, writer, learner) = worker;
