@@ -94,6 +94,13 @@ pub(crate) struct Template<'a> {
     pub(crate) id: Id,
 }
 
+impl<'a> Template<'a> {
+    /// What a checkpoint says of its attempt, beyond its entries.
+    pub(crate) fn attempt_state(self) -> Option<&'a AttemptState> {
+        self.manifest.checkpoint.as_deref()
+    }
+}
+
 /// As [`Template`], but it owns both.
 #[derive(Debug)]
 pub(crate) struct OpenSnapshot {

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::base::RelPath;
 use crate::model::{Entry, Hash, Manifest};
@@ -53,18 +53,21 @@ impl MadeFiles {
 
     /// Notes that the new snapshot has this recipe's file at `path`.
     pub(crate) fn note(&self, recipe: Recipe, path: &RelPath) {
-        self.noted.lock().unwrap_or_else(PoisonError::into_inner).push((recipe, path.clone()));
+        self.noted().push((recipe, path.clone()));
+    }
+
+    fn noted(&self) -> MutexGuard<'_, Vec<(Recipe, RelPath)>> {
+        self.noted.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether the cache already knows every file that was noted.
     pub(super) fn are_all_earlier(&self) -> bool {
-        let noted = self.noted.lock().unwrap_or_else(PoisonError::into_inner);
-        noted.iter().all(|(recipe, _)| self.earlier.contains_key(recipe))
+        self.noted().iter().all(|(recipe, _)| self.earlier.contains_key(recipe))
     }
 
     /// Writes the noted files in manifest order, which is the quickest to stat.
     pub(super) fn write(&self, manifest: &Manifest, out: &mut dyn Write) -> io::Result<()> {
-        let mut noted = self.noted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut noted = self.noted();
         noted.sort_unstable_by(|a, b| a.1.cmp(&b.1));
         let mut rows = Vec::new();
         for (recipe, path) in noted.iter() {

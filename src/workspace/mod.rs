@@ -136,7 +136,7 @@ impl<'a> Workspace<'a> {
         mounts: MountMode,
         workdir: &Path,
     ) -> Result<()> {
-        let state = checkpoint.and_then(|checkpoint| checkpoint.manifest.checkpoint.as_deref());
+        let state = checkpoint.and_then(Template::attempt_state);
         let own_time = self.checkout_time(template);
         let checkout_time = state
             .map(|state| state.checkout_time)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::LockedDir;
 use crate::base::{Code, Control, Error, Result};
-use crate::sandbox::running::{Client, Found, Paused};
+use crate::sandbox::running::{Client, Found, Paused, sandbox_ended, stop_hint};
 use crate::store::Store;
 
 /// The lock of a sandbox that has died lasts until the kernel has ended its last process.
@@ -31,12 +31,7 @@ pub(crate) fn to_join(
         Found::Died if will_reset => forget(store, dir, control).map(|()| None),
         Found::Died => {
             forget(store, dir, control)?;
-            Err(Error::about(
-                Code::SandboxEnded,
-                dir,
-                "had a sandbox, which has died with its processes and its /tmp",
-            )
-            .with_hint("start it again; the workspace's files are still there"))
+            Err(sandbox_ended(dir, "had a sandbox, which has died with its processes and its /tmp"))
         }
     }
 }
@@ -81,10 +76,8 @@ pub(crate) fn pause(store: &Store, dir: &Path, control: &Control) -> Result<Opti
 }
 
 pub(crate) fn in_use(dir: &Path) -> Error {
-    Error::about(Code::InUse, dir, "has a running sandbox").with_hint(format!(
-        "{}, or begin again with `start --reset`",
-        crate::sandbox::running::stop_hint(dir)
-    ))
+    Error::about(Code::InUse, dir, "has a running sandbox")
+        .with_hint(format!("{}, or begin again with `start --reset`", stop_hint(dir)))
 }
 
 fn forget(store: &Store, dir: &Path, control: &Control) -> Result<()> {

@@ -162,7 +162,7 @@ impl Task {
         source.git_dir = self.git_dir;
         // A file that hides tests says where they are, and a harness may keep answers in it.
         let itself =
-            paths::place_in(&self.shared.path, &source.root).filter(|_| !hidden.is_empty());
+            if hidden.is_empty() { None } else { paths::place_in(&self.shared.path, &source.root) };
         let patterns = itself.iter().map(exclude_pattern).chain(self.exclude.iter().cloned());
         source.task_exclude = patterns.map(Into::into).collect();
         source = source.selection(Selection::default());

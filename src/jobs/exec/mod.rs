@@ -13,9 +13,10 @@ use serde::Serialize;
 
 use self::setup::{Prepared, Setup};
 pub use self::start::{Served, Start, Started, Stop, Stopped};
-use crate::base::{Code, Control, Error, Result, json};
+use crate::base::{Control, Result, json};
 use crate::fs::paths;
 use crate::model::{Id, MountMode};
+use crate::sandbox::running::sandbox_ended;
 use crate::sandbox::{Bubblewrap, Network, Program, SandboxOptions};
 use crate::snapshot::{Snapshot, Summary, Trust};
 use crate::store::Store;
@@ -236,8 +237,7 @@ impl Exec {
         if let Some(client) = running::to_join(store, &dir, setup.reset, control)? {
             return join::run(client, program, &setup, snapshot, store, control);
         } else if must_join {
-            return Err(Error::about(Code::SandboxEnded, dir, "has no running sandbox")
-                .with_hint("start it again; the workspace's files are still there"));
+            return Err(sandbox_ended(&dir, "has no running sandbox"));
         }
         let bubblewrap = Bubblewrap::find()?;
         setup.prepare(&bubblewrap, snapshot, store, &dir, control, |prepared| {

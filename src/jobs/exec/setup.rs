@@ -103,7 +103,7 @@ impl Setup {
             workspace::refuse_delivered(record, dir)?;
         }
         let scratch = manifest.scratch_paths();
-        let state = checkpoint.and_then(|checkpoint| checkpoint.manifest.checkpoint.as_deref());
+        let state = checkpoint.and_then(Template::attempt_state);
         let hidden_id = state.map_or(twin_of(snapshot), |state| state.twin);
         job(Prepared {
             runner,

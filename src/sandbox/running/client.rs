@@ -172,12 +172,7 @@ impl Client {
 
     fn failure(&self, cause: io::Error) -> Error {
         match is_closed(&cause) {
-            true => Error::about(
-                Code::SandboxEnded,
-                &self.shown,
-                "had a sandbox, which ended while it was in use",
-            )
-            .with_hint("start it again; the workspace's files are still there"),
+            true => sandbox_ended(&self.shown, "had a sandbox, which ended while it was in use"),
             false => Error::io("reach the sandbox of", &self.shown, cause),
         }
     }
@@ -210,6 +205,11 @@ impl Paused {
 fn is_closed(cause: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     matches!(cause.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
+}
+
+pub(crate) fn sandbox_ended(dir: &Path, problem: &str) -> Error {
+    Error::about(Code::SandboxEnded, dir, problem)
+        .with_hint("start it again; the workspace's files are still there")
 }
 
 pub(crate) fn stop_hint(dir: &Path) -> String {

@@ -18,6 +18,6 @@ mod protocol;
 mod server;
 mod streams;
 
-pub(crate) use self::client::{Client, Found, Paused, stop_hint};
+pub(crate) use self::client::{Client, Found, Paused, sandbox_ended, stop_hint};
 pub(crate) use self::protocol::Link;
 pub(crate) use self::server::{End, Server};

@@ -201,7 +201,7 @@ impl<'a> Goal<'a> {
     }
 
     pub(super) fn state(&self) -> Option<&'a AttemptState> {
-        self.checkpoint?.manifest.checkpoint.as_deref()
+        self.checkpoint?.attempt_state()
     }
 
     /// The standard for the directory or link at `path`, to which a checkpoint may give a time.
