@@ -22,6 +22,16 @@ def home(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_git_maintenance():
+    """Otherwise a commit leaves a process behind, which changes `.git` while the test goes on."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GIT_CONFIG_COUNT", "1")
+        patch.setenv("GIT_CONFIG_KEY_0", "maintenance.auto")
+        patch.setenv("GIT_CONFIG_VALUE_0", "false")
+        yield
+
+
 @pytest.fixture
 def app(tmp_path):
     root = tmp_path / "app"
