@@ -1,8 +1,5 @@
 //! The clock that stamps files.
 
-use std::os::fd::OwnedFd;
-use std::sync::OnceLock;
-
 use rustix::fs::{MemfdFlags, fchown, fstat, memfd_create};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -31,9 +28,29 @@ pub(crate) fn now() -> Timestamp {
 /// This can be several milliseconds ahead of [`coarse_now`]. Older kernels give the
 /// coarse time here too.
 pub(crate) fn fresh_stamp() -> Option<Timestamp> {
-    static FILE: OnceLock<Option<OwnedFd>> = OnceLock::new();
-    let file = FILE.get_or_init(|| memfd_create("clock", MemfdFlags::CLOEXEC).ok()).as_ref()?;
-    let stamp = || fchown(file, None, None).and_then(|()| fstat(file)).ok();
-    stamp()?;
-    Some(Stat::from(stamp()?).identity.ctime)
+    // The file is not kept. Our caller could close it, and its number would then stand for
+    // some other file, which the next call would stamp.
+    let file = memfd_create("clock", MemfdFlags::CLOEXEC).ok()?;
+    fstat(&file).and_then(|_| fchown(&file, None, None)).ok()?;
+    Some(Stat::from(fstat(&file).ok()?).identity.ctime)
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::thread::{UnshareFlags, unshare_unsafe};
+
+    use super::*;
+
+    #[test]
+    fn a_fresh_stamp_is_not_behind_the_clock_and_keeps_no_descriptor() {
+        let alone = std::thread::spawn(|| {
+            // SAFETY: no descriptor passes between this thread and another.
+            unsafe { unshare_unsafe(UnshareFlags::FILES) }.unwrap();
+            let open = || std::fs::read_dir("/proc/thread-self/fd").unwrap().count();
+            let (before, earlier) = (open(), coarse_now());
+            assert!(fresh_stamp().unwrap() >= earlier);
+            assert_eq!(open(), before);
+        });
+        alone.join().unwrap();
+    }
 }
