@@ -1,10 +1,10 @@
 //! Puts trees together from the files of snapshots.
 
-use crate::base::{Code, Control, Error, Result, pool};
+use crate::base::{Code, Control, Error, Result};
 use crate::fs::{Subfolder, Tree};
 use crate::git::tree::Mode;
-use crate::model::{Entry, FileNode, Manifest, Node};
-use crate::snapshot::{Contents, Draft, OpenSnapshot, Signer};
+use crate::model::{Entry, Manifest, Node};
+use crate::snapshot::{Draft, OpenSnapshot, Signer};
 use crate::store::{Destination, NewSnapshot, Store};
 
 /// Each file of a new tree is at the same path in one of these. The first should have the most.
@@ -42,8 +42,8 @@ impl<'a> Sources<'a> {
         let draft = Draft::begin(&output_dir, store.path(), self.control)?;
         let first = self.snapshots[0];
         // The store links the other files from the first source.
-        let is_copied = |entry: &&Entry| entry.file().is_some_and(|file| !has(first, entry, file));
-        self.write(manifest.entries.iter().filter(is_copied), &draft.tree())?;
+        let copied = manifest.entries.iter().filter(|entry| !has_file(first, entry));
+        self.write(copied, &draft.tree())?;
         let new = NewSnapshot {
             manifest: &manifest,
             signer,
@@ -59,36 +59,20 @@ impl<'a> Sources<'a> {
     }
 
     fn write<'e>(&self, entries: impl Iterator<Item = &'e Entry>, tree: &Tree) -> Result<()> {
-        let mut left: Vec<_> = entries.filter_map(|entry| Some((entry, entry.file()?))).collect();
+        let mut left: Vec<_> = entries.filter(|entry| entry.file().is_some()).collect();
         for source in &self.snapshots {
-            let files: Vec<_> =
-                left.extract_if(.., |(entry, file)| has(source, entry, file)).collect();
-            let top = source.snapshot.tree()?;
-            let start = || {
-                (
-                    Contents::new(&source.snapshot, &top, &source.manifest, self.control),
-                    tree.writer(),
-                )
-            };
-            pool::each(
-                self.control.readers(),
-                &files,
-                start,
-                |(contents, writer), (entry, file)| contents.copy(&entry.path, file, writer),
-            )?;
+            let files: Vec<_> = left.extract_if(.., |entry| has_file(source, entry)).collect();
+            source.template().copy_files(&files, tree)?;
         }
-        left.first().map_or(Ok(()), |(entry, _)| {
+        left.first().map_or(Ok(()), |entry| {
             Err(Error::about(Code::Io, &entry.path, "is in none of the build's snapshots"))
         })
     }
 }
 
-fn has(source: &OpenSnapshot, entry: &Entry, file: &FileNode) -> bool {
-    source
-        .manifest
-        .entry(&entry.path)
-        .and_then(Entry::file)
-        .is_some_and(|found| found.hash == file.hash)
+fn has_file(source: &OpenSnapshot, entry: &Entry) -> bool {
+    let found = source.manifest.entry(&entry.path).and_then(Entry::file);
+    found.zip(entry.file()).is_some_and(|(found, wanted)| found.hash == wanted.hash)
 }
 
 /// The tree `lower` with the tree `upper` written over it.

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::base::{Code, Control, Result, json, pool, text};
+use crate::base::{Code, Control, Result, json, text};
 use crate::fs::paths;
 use crate::model::Id;
-use crate::snapshot::{Contents, Draft, OpenSnapshot, Signer, Signing, Snapshot, Summary, Trust};
+use crate::snapshot::{Draft, OpenSnapshot, Signer, Signing, Snapshot, Summary, Trust};
 use crate::store::{Destination, Hold, NewSnapshot, Store, Tag};
 use crate::workspace::engine::Unsaved;
 use crate::workspace::{Workspace, running};
@@ -155,12 +155,7 @@ fn open_task(
         signature.as_deref().map_or(Signer::Nobody, Signer::Unchecked),
         None,
     );
-    let files = task.snapshot.tree()?;
-    let tree = draft.tree();
-    let start = || (Contents::new(&task.snapshot, &files, &task.manifest, control), tree.writer());
-    pool::each(control.readers(), &task.manifest.entries, start, |(contents, writer), entry| {
-        entry.file().map_or(Ok(()), |file| contents.copy(&entry.path, file, writer))
-    })?;
+    task.template().copy_files(&task.manifest.entries, &draft.tree())?;
     let snapshot = store.insert(draft, new)?.snapshot;
     Ok(OpenSnapshot { snapshot, ..task })
 }

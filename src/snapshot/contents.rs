@@ -1,11 +1,32 @@
 //! Reads a snapshot's files for those who hand them on. Every byte is hashed on
 //! its way out, so that damage is never delivered as if it were whole.
 
-use crate::base::{Control, Error, RelPath, Result};
-use crate::fs::{Cursor, Input, Reader, Writer};
+use std::borrow::Borrow;
+
+use crate::base::{Control, Error, RelPath, Result, pool};
+use crate::fs::{Cursor, Input, Reader, Tree, Writer};
 use crate::model::{Algorithm, Difference, Entry, Field, FileNode, Hash, Manifest};
 use crate::snapshot::{Snapshot, TREE, Template};
 use crate::sys::{Dir, File, Kind, OsError, Stat};
+
+impl Template<'_> {
+    /// Copies the files among `entries` to the same paths in `tree`.
+    pub(crate) fn copy_files(
+        self,
+        entries: &[impl Borrow<Entry> + Sync],
+        tree: &Tree,
+    ) -> Result<()> {
+        let top = self.snapshot.tree()?;
+        let start =
+            || (Contents::new(self.snapshot, &top, self.manifest, tree.control), tree.writer());
+        let copied =
+            pool::each(tree.control.readers(), entries, start, |(contents, writer), entry| {
+                let entry = entry.borrow();
+                entry.file().map_or(Ok(()), |file| contents.copy(&entry.path, file, writer))
+            });
+        copied.map(drop)
+    }
+}
 
 /// One thread's access to a snapshot's tree.
 pub(crate) struct Contents<'a> {

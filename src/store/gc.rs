@@ -286,11 +286,8 @@ impl<'a> Collection<'a> {
             let mut freed: HashSet<_> = later.iter().map(|folders| folders.id()).collect();
             for folder in first.iter().flat_map(|folders| folders.iter()) {
                 // A checkpoint's task is a snapshot in its own right.
-                let base =
-                    self.store.peek(&folder.name).and_then(|snapshot| snapshot.claimed_base());
-                freed.extend(
-                    self.needs.of(self.store, &folder.name).iter().filter(|&&id| Some(id) != base),
-                );
+                let needed = self.needs.of(self.store, &folder.name);
+                freed.extend(needed.into_iter().flat_map(|needed| &needed.home_and_system));
             }
             let tagged = tags_by_id(
                 self.tag_files

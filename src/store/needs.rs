@@ -15,36 +15,40 @@ use crate::snapshot::{MANIFEST, OpenSnapshot, Snapshot, Summary, Trust, Trusted}
 
 /// What each snapshot of a store needs. A manifest never changes, so each is read once.
 #[derive(Default)]
-pub(super) struct Needs(HashMap<Id, Vec<Id>>);
+pub(super) struct Needs(HashMap<Id, Needed>);
+
+/// What one snapshot needs.
+pub(super) struct Needed {
+    pub(super) home_and_system: Vec<Id>,
+    /// Only a checkpoint has one.
+    task: Option<Id>,
+}
 
 impl Needs {
     /// What the snapshots that are in `store` now need, but for those that are `going`.
     pub(super) fn of_all(&mut self, store: &Store, going: &HashSet<Id>) -> Result<HashSet<Id>> {
         let mut needed = HashSet::new();
         for name in store.folder_names()?.iter().filter(|name| !going.contains(&name.id)) {
-            needed.extend(self.of(store, name));
+            if let Some(Needed { home_and_system, task }) = self.of(store, name) {
+                needed.extend(home_and_system.iter().chain(task));
+            }
         }
         Ok(needed)
     }
 
     /// A folder that we cannot read is another user's, who has folders of their own for its needs.
-    pub(super) fn of(&mut self, store: &Store, name: &FolderName) -> &[Id] {
+    pub(super) fn of(&mut self, store: &Store, name: &FolderName) -> Option<&Needed> {
         let read = || {
             let snapshot = store.peek(name)?;
             let file = snapshot.open_file(MANIFEST, u64::MAX).ok()?;
             let sandbox = TaskSandbox::in_head(BufReader::with_capacity(512, &file)).ok()?;
-            Some(
-                sandbox
-                    .iter()
-                    .flat_map(TaskSandbox::needs)
-                    .chain(snapshot.claimed_base())
-                    .collect(),
-            )
+            let home_and_system = sandbox.iter().flat_map(TaskSandbox::needs).collect();
+            Some(Needed { home_and_system, task: snapshot.claimed_base() })
         };
         if !self.0.contains_key(&name.id) {
             self.0.extend(read().map(|needs| (name.id, needs)));
         }
-        self.0.get(&name.id).map_or(&[], Vec::as_slice)
+        self.0.get(&name.id)
     }
 }
 

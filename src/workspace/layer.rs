@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use crate::base::{Code, Control, Error, RelPath, Result, pool};
+use crate::base::{Code, Control, Error, RelPath, Result};
 use crate::fs::Tree;
 use crate::live::Learned;
 use crate::model::{Difference, Modes, Root};
-use crate::snapshot::{Comparison, Contents, Template};
+use crate::snapshot::{Comparison, Template};
 use crate::store::KnownCache;
 use crate::store::{Layer, Store};
 use crate::sys::Dir;
@@ -79,16 +79,10 @@ impl MountFiles<'_> {
     }
 
     pub(super) fn copy(self, dir: &Dir, shown: &Path, umask: u32) -> Result<()> {
-        let Template { snapshot, manifest, .. } = self.template;
-        let control = self.control;
-        let tree = Tree::thawed(dir, shown, umask, control);
-        let source = snapshot.tree()?;
+        let tree = Tree::thawed(dir, shown, umask, self.control);
         for root in self.roots {
-            let entries = manifest.subtree(&root.target);
-            let start = || (Contents::new(snapshot, &source, manifest, control), tree.writer());
-            pool::each(control.readers(), entries, start, |(contents, writer), entry| {
-                entry.file().map_or(Ok(()), |node| contents.copy(&entry.path, node, writer))
-            })?;
+            let entries = self.template.manifest.subtree(&root.target);
+            self.template.copy_files(entries, &tree)?;
             tree.finish(entries)?;
         }
         Ok(())
