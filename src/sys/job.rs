@@ -14,7 +14,7 @@ use rustix::fs::Mode;
 use super::devices::DeviceGuard;
 use super::keeper::{self, Cleanup};
 use super::procfs::Pid;
-use super::{Dir, Landlock, checked, landlock};
+use super::{Dir, Landlock, checked, landlock, signal};
 use crate::base::text;
 
 /// Dropping it kills the command, if that still runs.
@@ -73,6 +73,7 @@ impl Job {
         let prepare = move || {
             rustix::process::setsid()?;
             keeper::split(theirs.as_raw_fd(), cleanup)?;
+            signal::reset_all();
             rustix::process::umask(Mode::from_raw_mode(umask));
             devices.as_ref().map_or(Ok(()), DeviceGuard::enter)?;
             inherit_only(&passed)

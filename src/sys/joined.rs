@@ -72,7 +72,7 @@ impl JoinedJob {
             drop_privileges()?;
             seccomp.as_deref().map_or(Ok(()), seccomp::install)?;
             rustix::process::umask(Mode::from_raw_mode(umask));
-            signal::forget_handlers();
+            signal::reset_all();
             // SAFETY: nothing below returns, or uses a descriptor but those that are kept. One
             // that is closed is the pipe on which `spawn` waits.
             unsafe {

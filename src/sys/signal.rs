@@ -63,11 +63,26 @@ fn catch() {
     // Past `ulimit -f` a write should fail, not kill. Unlike SIG_IGN, a handler
     // is not passed on to child processes.
     wake_on(libc::SIGXFSZ);
+    // If our parent left one of them blocked, it would never arrive.
+    unblock(RELAYED);
 }
 
-/// After a fork, lets a signal that comes before the `exec` act as it would after it.
-pub(super) fn forget_handlers() {
-    RELAYED.into_iter().for_each(|signal| _ = set_action(signal, libc::SIG_DFL));
+/// After a fork, gives every signal its default action, and unblocks it. An `exec` keeps ignored
+/// and blocked signals, so a test could otherwise fail only because we were run under `nohup`.
+pub(super) fn reset_all() {
+    let all = 1..=libc::SIGRTMAX();
+    all.clone().for_each(|signal| _ = set_action(signal, libc::SIG_DFL));
+    unblock(all);
+}
+
+fn unblock(signals: impl IntoIterator<Item = c_int>) {
+    // SAFETY: all zeroes is an empty `sigset_t`, the pointers outlive the calls, and the
+    // old mask may be null.
+    unsafe {
+        let mut set = mem::zeroed();
+        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&mut set, signal));
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
+    }
 }
 
 /// Makes `signal` end a blocked call, and do nothing else.

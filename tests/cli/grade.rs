@@ -298,3 +298,11 @@ fn a_killed_grade_leaves_nothing_once_gc_has_run() {
         kill_when_ready(&project, "grade t work", signal);
     }
 }
+
+#[test]
+fn a_verdict_is_the_same_under_nohup() {
+    let test = "sh run-tests && ! sh -c 'kill -HUP $$'";
+    let Some(project) = built(json!({"test": test})) else { return };
+    project.attempt(FIX);
+    assert_eq!(project.sh("nohup $STILLFRAME grade t work"), "resolved\n");
+}

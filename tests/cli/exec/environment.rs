@@ -65,3 +65,18 @@ fn cwd_is_relative_to_the_workdir() {
     assert_eq!(sh(&world, "t work --cwd /tmp", "pwd"), "/tmp\n");
     json(&world, "t work --cwd absent", "true").fails(125, "not_found").naming(&["absent"]);
 }
+
+#[test]
+fn no_signal_is_blocked_or_ignored_because_the_callers_was() {
+    let Some(world) = prepared(World::stamping()) else { return };
+    let mut exec = world.command("env");
+    exec.env("PATH", SYSTEM_PATH).args(["--block-signal=TERM,ALRM", "--ignore-signal=HUP,ALRM"]);
+    // A shell would change the mask itself.
+    exec.arg(world.binary()).args(["exec", "t", "work", "--", "cat", "/proc/self/status"]);
+    let status = exec.succeeds();
+    for field in ["SigBlk:\t", "SigIgn:\t"] {
+        let mask = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        // The C library keeps signals 32 and 33 to itself.
+        assert_eq!(u64::from_str_radix(mask, 16).unwrap() & !(0b11 << 31), 0, "{field}");
+    }
+}

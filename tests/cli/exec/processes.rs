@@ -68,6 +68,17 @@ fn signals_reach_the_command_which_decides_how_we_end() {
 }
 
 #[test]
+fn a_signal_that_our_caller_had_blocked_is_passed_on() {
+    let Some(world) = prepared(World::stamping()) else { return };
+    let mut exec = world.command("env");
+    exec.env("PATH", SYSTEM_PATH).arg("--block-signal=TERM").arg(world.binary());
+    exec.args(["exec", "t", "work", "--", "sh", "-c", "echo ready; exec sleep 60"]);
+    let mut child = started(exec);
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(15));
+}
+
+#[test]
 fn the_terminal_is_not_the_commands_but_its_interrupt_key_works() {
     let Some(world) = prepared(World::stamping()).filter(|_| has("script")) else { return };
     // A process can type into a terminal only if that is its controlling one.
