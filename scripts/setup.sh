@@ -48,5 +48,7 @@ ensure_package_managers() {
     PATH=$tools/bin:$PATH
 }
 
+# The tests often wait, for a disk or a timeout, so more run at once than there are cores.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 2))}
 PATH=$PATH:/usr/sbin:/sbin
 ensure_rust
