@@ -65,8 +65,10 @@ def pip_install(python, *arguments):
     env = {
         "CARGO_TARGET_DIR": str(CHECKOUT / "target"),
         **os.environ,
-        "MATURIN_PEP517_ARGS": "--profile dev",
         # Quicker, and cargo then keeps this build apart from the checkout's own.
+        "MATURIN_PEP517_ARGS": (
+            "--profile dev --config profile.dev.package.stillframe.debug-assertions=false"
+        ),
         "CARGO_INCREMENTAL": "0",
         "CARGO_PROFILE_DEV_DEBUG": "false",
     }

@@ -2,10 +2,15 @@
 
 use super::*;
 
-/// A repository with enough files for several packs, whose `git` notes what it is asked for.
-fn watched_repository() -> Option<World> {
+/// Enough files for five packs.
+const MANY: usize = 2100;
+const FEW: usize = 20;
+
+/// A repository with two files more than `files`, whose `git` notes what it is asked for.
+fn watched_repository(files: usize) -> Option<World> {
     let world = World::stamping()?;
-    world.sh(r#"cd src; git init -q; mkdir many; (cd many; seq 2100 | split -l 1 -a 3)
+    world.sh(&format!("mkdir src/many; cd src/many; seq {files} | split -l 1 -a 3"));
+    world.sh(r#"cd src; git init -q
         echo one > version; echo same > same; git add -A; git commit -qm 1; git tag v1
         echo two > version; git commit -qam 2; git tag v2
         mkdir ../bin; cat > ../bin/git <<END; chmod +x ../bin/git
@@ -42,7 +47,7 @@ fn store(world: &World, flags: &str) -> Stored {
 
 #[test]
 fn a_further_commit_costs_only_what_differs() {
-    let Some(world) = watched_repository() else { return };
+    let Some(world) = watched_repository(MANY) else { return };
     let cost = |flags| {
         let stored = store(&world, flags);
         (stored.blobs_read, stored.packs_made)
@@ -64,7 +69,7 @@ fn assert_holds_version(world: &World, version: &str) {
 
 #[test]
 fn a_stored_file_that_was_touched_is_written_afresh() {
-    let Some(world) = watched_repository() else { return };
+    let Some(world) = watched_repository(MANY) else { return };
     let first = store(&world, "--ref v1").path;
     world.sh(&format!(
         "cd {}/tree; for file in same .git/objects/pack/*.idx; do
@@ -78,7 +83,7 @@ fn a_stored_file_that_was_touched_is_written_afresh() {
 
 #[test]
 fn the_same_blob_may_get_another_mode_path_or_line_ending() {
-    let Some(world) = watched_repository() else { return };
+    let Some(world) = watched_repository(FEW) else { return };
     store(&world, "--ref v2");
     for change in [
         "chmod +x same",
@@ -95,7 +100,7 @@ fn the_same_blob_may_get_another_mode_path_or_line_ending() {
 
 #[test]
 fn a_reused_file_still_gives_the_workdir() {
-    let Some(world) = watched_repository() else { return };
+    let Some(world) = watched_repository(FEW) else { return };
     world.sh(r#"cd src; echo "$PWD" > code.pth; git add -A; git commit -qm 3; git tag v3
         git commit -qm 4 --allow-empty; git tag v4; git checkout -q v1"#);
     store(&world, "--ref v3");

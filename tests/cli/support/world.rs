@@ -209,7 +209,8 @@ impl World {
     /// Runs a script that must succeed, and gives its stdout. `$STILLFRAME` is the binary.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        self.command("bash").args(["-euo", "pipefail", "-c", script]).succeeds()
+        // With a whole path, `Command` need not fork this large process to search `PATH`.
+        self.command("/bin/bash").args(["-euo", "pipefail", "-c", script]).succeeds()
     }
 
     /// Captures `src` to `snap`.
