@@ -11,7 +11,6 @@ use std::hash::{DefaultHasher, Hash as _, Hasher as _};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
 
 use super::cache_file::CacheFile;
 use super::folders::FolderName;
@@ -26,9 +25,6 @@ use crate::sys::{Dir, ListBuffer, process};
 
 /// Part of every key, and raised whenever the layout of a cache file changes.
 const LAYOUT: u32 = 4;
-
-/// A hidden file that is this old was left by a process that died while writing it.
-const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// More than the name of a folder takes.
 const MAX_NAME_BYTES: usize = 128;
@@ -133,11 +129,6 @@ impl Store {
         let Some(folder) = self.cache_dir() else { return };
         let is_stale = |name: Name| -> io::Result<bool> {
             let file = folder.open_file(name)?;
-            if name.as_bytes().starts_with(b".") {
-                let written = file.stat()?.identity.mtime.seconds.max(0) as u64;
-                let deadline = Duration::from_secs(written) + ABANDONED_AFTER;
-                return Ok(SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now > deadline));
-            }
             let mut head = [0; MAX_KERNEL_PATH + 1];
             file.fill_at(&mut head, 0)?;
             if name.as_bytes().starts_with(ABOUT_DIRECTORY.as_bytes()) {
@@ -147,7 +138,9 @@ impl Store {
             Ok(split_name(&head).is_none_or(|(name, _)| !self.path_of(&name).exists()))
         };
         let _ = folder.list(&mut ListBuffer::default(), |name, _, _| {
-            if name == RECENT || is_stale(name).unwrap_or(false) {
+            // If a hidden file's writer is still alive, it only fails to save its cache.
+            let is_hidden = name.as_bytes().starts_with(b".");
+            if is_hidden || name == RECENT || is_stale(name).unwrap_or(false) {
                 let _ = folder.remove_file(name);
             }
         });

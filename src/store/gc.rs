@@ -175,12 +175,12 @@ impl Store {
             }
             if !retention.dry_run {
                 fs::sweep(&snapshots, control.threads());
-                self.prune_cache();
-                self.prune_sources();
             }
         }
         if !retention.dry_run {
             self.refreeze_all(&removable, control)?;
+            self.prune_cache();
+            self.prune_sources();
             self.prune_work(control);
             self.prune_steps(control)?;
             self.prune_layers(control);

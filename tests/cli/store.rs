@@ -259,3 +259,10 @@ fn a_store_of_the_first_release_opens_and_lends_its_files() {
     let (new, _) = store(&world, "run");
     assert_ne!(world.sh(&format!("find {}/tree -type f -links +1", new.display())), "");
 }
+
+#[test]
+fn gc_removes_what_killed_writers_left_at_once_even_in_a_store_with_no_snapshot() {
+    World::new().sh("mkdir -p store/{cache,sources}; chmod 700 store/cache
+        touch store/{cache,sources}/.stillframe-0123456789abcdef
+        $STILLFRAME gc --store store; test -z \"$(find store -name '.stillframe-*')\"");
+}
